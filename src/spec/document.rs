@@ -1,0 +1,119 @@
+//! The envelope that all kinds of document share.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{ClusterSpec, MeshSpec};
+
+/// The `apiVersion` of every document.
+pub const API_VERSION: &str = "meshwright/v1";
+
+/// What a document describes.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
+)]
+pub enum Kind {
+    Cluster,
+    Mesh,
+}
+
+impl Kind {
+    pub const ALL: [Self; 2] = [Self::Cluster, Self::Mesh];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Cluster => "Cluster",
+            Self::Mesh => "Mesh",
+        }
+    }
+
+    /// The kind as it is written in URLs.
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::Cluster => "clusters",
+            Self::Mesh => "meshes",
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a kind; allowed: {kinds}", kinds = Kind::ALL.map(Kind::as_str).join(", "))]
+pub struct UnknownKind(String);
+
+impl FromStr for Kind {
+    type Err = UnknownKind;
+
+    /// Takes the singular or the plural, in any case.
+    fn from_str(text: &str) -> Result<Self, UnknownKind> {
+        Self::ALL
+            .into_iter()
+            .find(|kind| {
+                text.eq_ignore_ascii_case(kind.as_str()) || text.eq_ignore_ascii_case(kind.plural())
+            })
+            .ok_or_else(|| UnknownKind(text.to_owned()))
+    }
+}
+
+/// What identifies an object and describes it to people.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Metadata {
+    /// Unique within its kind: up to 63 lowercase letters, digits and hyphens.
+    #[schema(examples("shop"))]
+    pub name: String,
+    /// The team that owns the object. It cannot be changed. Default: the caller's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub team: Option<String>,
+    /// Labels to filter lists by, in Kubernetes' syntax. They do not reach the cloud. Default: none.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// Free text for people and tools, 256 KiB in all. Default: none.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+    /// Set by the server. Sent in a write, it must be that of the stored object.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<Uuid>,
+    /// Raised by the server with each change. Sent in a write, it must be that of the stored object.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1)]
+    pub generation: Option<i64>,
+}
+
+/// A document's `spec`, with its defaults filled in.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Spec {
+    Cluster(Box<ClusterSpec>),
+    Mesh(Box<MeshSpec>),
+}
+
+impl Spec {
+    /// Reads a [`Document::raw_spec`]. It is not validated again: a stricter rule must not strand a stored object.
+    pub fn from_stored(kind: Kind, raw_spec: &Value) -> Result<Self, serde_json::Error> {
+        match kind {
+            Kind::Cluster => Deserialize::deserialize(raw_spec).map(Self::Cluster),
+            Kind::Mesh => Deserialize::deserialize(raw_spec).map(Self::Mesh),
+        }
+    }
+}
+
+/// A document that has passed validation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Document {
+    pub kind: Kind,
+    pub metadata: Metadata,
+    pub spec: Spec,
+    /// The spec as it was sent: no defaults are added, but each scalar has its field's type and usual spelling.
+    pub raw_spec: Value,
+}

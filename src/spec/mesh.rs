@@ -1,0 +1,135 @@
+//! The `Mesh` document.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Cidr, IstioVersion, Values};
+
+/// An Istio mesh over one cluster or several.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct MeshSpec {
+    /// The release of Istio for members that do not name their own.
+    pub version: IstioVersion,
+    /// Whether proxies log each request to their standard output. Default: false.
+    #[serde(default)]
+    pub access_logs: bool,
+    /// The domain of workloads' identities. It cannot be changed once installed. Default: `cluster.local`.
+    #[serde(default = "default_trust_domain")]
+    pub trust_domain: String,
+    /// Where Istio's charts come from.
+    #[serde(default)]
+    pub charts: Charts,
+    /// The registry and path of Istio's images. Default: the service's image hub, or else `docker.io/istio`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image_hub: Option<String>,
+    /// Helm values for every member, laid over those that the service sets. Default: none.
+    #[serde(default)]
+    pub values: IstioValues,
+    /// The clusters of the mesh, by name: 1 to 50. A cluster is in one mesh at most.
+    pub members: BTreeMap<String, Member>,
+}
+
+fn default_trust_domain() -> String {
+    "cluster.local".to_owned()
+}
+
+impl MeshSpec {
+    /// The release of Istio that `member` runs.
+    pub fn version_of(&self, member: &Member) -> IstioVersion {
+        member.version.unwrap_or(self.version)
+    }
+}
+
+/// Where Istio's charts come from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Charts {
+    /// An `https://`, `http://` or `oci://` repository. Default: the service's chart mirror, or else Istio's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repository: Option<String>,
+}
+
+/// Helm values for the releases of Istio's control plane.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct IstioValues {
+    /// Values for the `base` chart. Default: none.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    pub base: Values,
+    /// Values for the `istiod` chart. Default: none.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    pub istiod: Values,
+}
+
+/// One cluster's part in a mesh.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Member {
+    /// Ingress gateways, by name, each behind a load balancer of its own: 20 at most. Default: none.
+    #[serde(default)]
+    pub gateways: BTreeMap<String, Gateway>,
+    /// Members whose pods reach each other directly share a network name. Default: the cluster's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub network: Option<String>,
+    /// The release of Istio for this member. Default: the mesh's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<IstioVersion>,
+    /// Helm values for this member, laid over the mesh's. Default: none.
+    #[serde(default)]
+    pub values: IstioValues,
+    /// Namespaces whose new pods get a sidecar. Default: none.
+    #[serde(default)]
+    #[schema(max_items = 500)]
+    pub inject_namespaces: Vec<String>,
+}
+
+impl Member {
+    /// The network of the member that is listed under `cluster`.
+    pub fn network<'a>(&'a self, cluster: &'a str) -> &'a str {
+        self.network.as_deref().unwrap_or(cluster)
+    }
+}
+
+/// An ingress gateway and its load balancer.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Gateway {
+    /// Who can reach the load balancer. Default: `internal`.
+    #[serde(default)]
+    pub scheme: Scheme,
+    /// Whether the load balancer sends traffic across zones. Default: false.
+    #[serde(default)]
+    pub cross_zone: bool,
+    /// The namespace of the gateway's pods. Default: the gateway's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// The only addresses that may connect. Default: all that can reach the load balancer.
+    #[serde(default)]
+    #[schema(max_items = 60)]
+    pub allow_cidrs: Vec<Cidr>,
+    /// Values for the `gateway` chart, laid over those that the service sets. Default: none.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    pub values: Values,
+}
+
+impl Gateway {
+    /// The namespace of the gateway that is listed under `name`.
+    pub fn namespace<'a>(&'a self, name: &'a str) -> &'a str {
+        self.namespace.as_deref().unwrap_or(name)
+    }
+}
+
+/// Whether a load balancer has public addresses, or only addresses in the cluster's network.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scheme {
+    InternetFacing,
+    #[default]
+    Internal,
+}

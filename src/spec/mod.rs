@@ -1,0 +1,26 @@
+//! The documents that users write: their types, defaults, parsing and validation. Nothing here does I/O.
+//!
+//! The types are the single source of truth. Their doc comments become the JSON Schema and the reference, and the
+//! parser is guided by that schema, so a new field needs only its declaration and, at most, a line in the `check`
+//! method beside it.
+
+mod cluster;
+mod document;
+pub mod eks;
+mod fault;
+mod mesh;
+mod nodes;
+mod scalar;
+mod version;
+
+pub use cluster::ClusterSpec;
+pub use document::{API_VERSION, Document, Kind, Metadata, Spec};
+pub use eks::EksSpec;
+pub use fault::{Fault, Invalid};
+pub use mesh::{Gateway, IstioValues, Member, MeshSpec, Scheme};
+pub use nodes::{Capacity, Size, Taint, TaintEffect};
+pub use scalar::{Cidr, HumanDuration};
+pub use version::{IstioVersion, KubernetesVersion};
+
+/// Free-form settings that are handed on as they are, such as Helm values.
+pub type Values = serde_json::Map<String, serde_json::Value>;
