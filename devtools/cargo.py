@@ -1,0 +1,69 @@
+"""Cargo, on the target directory that all checkouts share."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from devtools.paths import BINARY, ROOT, TARGET
+from devtools.shell import DevError, exclusive, run, say
+
+_INPUTS = ("Cargo.*", "src/**/*", "migrations/**/*")
+_CRATE_ROOTS = ("src/lib.rs", "src/main.rs")
+_ENV = {"CARGO_TARGET_DIR": str(TARGET)}
+
+
+def cargo(*arguments: str) -> None:
+    with _our_turn():
+        run("cargo", *arguments, env=_ENV)
+
+
+def prebuilt() -> Path | None:
+    """The binary that MESHWRIGHT_BIN names, which stands in for a build."""
+    if not (chosen := os.environ.get("MESHWRIGHT_BIN")):
+        return None
+    if not os.access(chosen, os.X_OK):
+        raise DevError(f"MESHWRIGHT_BIN is {chosen}, which is not a program")
+    return Path(chosen).resolve()
+
+
+def build() -> None:
+    """Puts the service at `.dev/bin/meshwright`, where another checkout's build cannot replace it."""
+    if chosen := prebuilt():
+        _place(chosen)
+        return
+    built = TARGET / "debug" / "meshwright"
+    say("Building" if built.exists() else "Building. The first build compiles the cloud SDKs: about 12 min on 2 cores")
+    with _our_turn():
+        run("cargo", "build", "--locked", env=_ENV)
+        _place(built)
+
+
+def _place(program: Path) -> None:
+    # A running binary cannot be written to, but it can be replaced.
+    BINARY.parent.mkdir(parents=True, exist_ok=True)
+    Path(shutil.copy(program, BINARY.with_suffix(".new"))).replace(BINARY)
+
+
+@contextmanager
+def _our_turn() -> Iterator[None]:
+    """Cargo judges by file times, so it would take another checkout's newer build for ours. We judge by content."""
+    if shutil.which("cargo") is None:
+        raise DevError("cargo is not on PATH. Install Rust from https://rustup.rs")
+    stamp = TARGET / "sources.sha256"
+    with exclusive(TARGET / "dev.lock"):
+        digest = _digest()
+        if not stamp.exists() or stamp.read_text() != digest:
+            for root in _CRATE_ROOTS:
+                os.utime(ROOT / root)
+            stamp.write_text(digest)
+        yield
+
+
+def _digest() -> str:
+    digest = hashlib.sha256()
+    for path in sorted(path for pattern in _INPUTS for path in ROOT.glob(pattern) if path.is_file()):
+        digest.update(bytes(path) + hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()

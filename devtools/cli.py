@@ -1,0 +1,63 @@
+"""The command line of `./dev`."""
+
+import argparse
+import sys
+
+from devtools import checks, demo, install, stack
+from devtools.shell import DevError
+
+_SETTINGS = """\
+environment:
+  MESHWRIGHT_CACHE    where builds and tools are kept (default: ~/.cache/meshwright)
+  MESHWRIGHT_BIN      use this binary and build nothing
+  SANDBOX_CHARTS      serve the Helm charts in this directory instead of the stand-ins
+  SANDBOX_TIME_SCALE  how long the sandbox of `up` takes, as a share of a real cloud's time
+"""
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="./dev",
+        description="Runs Meshwright against a local sandbox cloud. Each command installs what it needs.",
+        epilog=_SETTINGS,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    commands.add_parser("demo", help="start everything and provision an example").add_argument(
+        "example", nargs="?", default=demo.DEFAULT_EXAMPLE, help="a name in examples/, or a file (default: %(default)s)"
+    )
+    commands.add_parser("up", help="start PostgreSQL, the sandbox and the service, or those that have died")
+    commands.add_parser("down", help="stop them and discard their data")
+    commands.add_parser("test", help="run the linters and all tests; further arguments go to pytest")
+    commands.add_parser("lint", help="run the formatters' checks, the linters and the type checker")
+    commands.add_parser("install", help="only install the tools, to run pytest by hand")
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    parser = _parser()
+    arguments, rest = parser.parse_known_args(argv)
+    if rest and arguments.command != "test":
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    try:
+        match arguments.command:
+            case "demo":
+                demo.demo(arguments.example)
+            case "up":
+                stack.up()
+            case "down":
+                stack.down()
+            case "test":
+                checks.test(rest)
+            case "lint":
+                checks.lint()
+            case "install":
+                install.for_tests()
+            case _:
+                parser.print_help()
+    except DevError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

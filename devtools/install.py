@@ -1,0 +1,69 @@
+"""Installs what `requirements/` pins into the cache, and does nothing while the pins are unchanged."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from devtools.paths import CACHE, LINTERS, POSTGRES, PYTHON, ROOT, TOOLS, VENV
+from devtools.shell import exclusive, run, say
+
+REQUIREMENTS = ROOT / "requirements"
+
+
+def for_sandbox() -> None:
+    """The least that `./dev up` needs."""
+    _python_packages("sandbox.txt")
+    _programs("kubernetes.conda.txt", TOOLS)
+    _programs("postgresql.conda.txt", POSTGRES)
+
+
+def for_lint() -> None:
+    _python_packages("sandbox.txt")
+    _python_packages("test.txt")
+    _programs("lint.conda.txt", LINTERS)
+
+
+def for_tests() -> None:
+    for_sandbox()
+    for_lint()
+
+
+def _python_packages(name: str) -> None:
+    pins, constraints = REQUIREMENTS / name, REQUIREMENTS / "constraints.txt"
+
+    def install() -> None:
+        if not (VENV / "bin" / "pip").exists():
+            run(sys.executable, "-m", "venv", VENV)
+        run(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-r", pins, "-c", constraints)
+
+    _once(VENV, [pins, constraints], install)
+
+
+def _programs(name: str, prefix: Path) -> None:
+    pins = REQUIREMENTS / name
+    specs = [spec for line in pins.read_text().splitlines() if (spec := line.partition("#")[0].strip())]
+
+    def install() -> None:
+        # Whatever the caller's mask, the user that runs PostgreSQL must be able to read the programs.
+        mask = os.umask(0o022)
+        try:
+            run(PYTHON, "-m", "devtools.conda", prefix, *specs)
+        finally:
+            os.umask(mask)
+
+    _once(prefix, [pins], install)
+
+
+def _once(prefix: Path, pins: list[Path], install: Callable[[], None]) -> None:
+    # The stamp lies inside the prefix, so that removing the prefix installs it again.
+    stamp = prefix / f".{pins[0].name}.sha256"
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in pins)).hexdigest()
+    with exclusive(CACHE / "install.lock"):
+        if stamp.exists() and stamp.read_text() == digest:
+            return
+        say(f"Installing {pins[0].relative_to(ROOT)} into {prefix}")
+        stamp.unlink(missing_ok=True)
+        install()
+        stamp.write_text(digest)

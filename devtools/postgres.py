@@ -1,0 +1,86 @@
+"""A throwaway PostgreSQL server on loopback."""
+
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from devtools.daemon import Daemon, local_environment
+from devtools.paths import POSTGRES
+from devtools.shell import DevError, write_private
+
+_USER = "meshwright"
+
+
+class Postgres:
+    def __init__(self, directory: Path, port: int, password: str, settings: Sequence[str] = ()) -> None:
+        self.daemon = Daemon(directory, "postgres")
+        self._home = directory / "postgres"
+        self._port = port
+        self._password = password
+        self._settings = ["listen_addresses=127.0.0.1", f"port={port}", "unix_socket_directories=", *settings]
+        self._owner = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+
+    def url(self, database: str = "postgres") -> str:
+        return f"postgres://{_USER}:{self._password}@127.0.0.1:{self._port}/{database}"
+
+    def start(self) -> None:
+        if not (self._home / "data" / "PG_VERSION").exists():
+            self._initialise()
+        settings = [f"--{setting}" for setting in self._settings]
+        command = [str(POSTGRES / "bin" / "postgres"), "-D", str(self._home.resolve() / "data"), *settings]
+        self.daemon.start(command, self._environment(), self._owner)
+        self.daemon.wait_until(lambda: self._client("psql", "--no-psqlrc", "--command=SELECT").returncode == 0)
+
+    def stop(self) -> None:
+        # SIGTERM would wait for every client to leave.
+        self.daemon.stop(signal.SIGINT)
+
+    def destroy(self) -> None:
+        self.stop()
+        if self._home.exists():
+            shutil.rmtree(self._home.resolve())
+        self._home.unlink(missing_ok=True)
+
+    def execute(self, statement: str) -> None:
+        self._output("psql", "--no-psqlrc", f"--command={statement}")
+
+    def dump(self, database: str) -> str:
+        return self._output("pg_dump", f"--dbname={database}")
+
+    def _initialise(self) -> None:
+        self.destroy()
+        self._home.parent.mkdir(parents=True, exist_ok=True)
+        if self._owner:
+            # The directory that we were given may lie where only root can go.
+            self._home.symlink_to(tempfile.mkdtemp(prefix="meshwright-postgres-", dir="/var/tmp"))
+        else:
+            self._home.mkdir(mode=0o700)
+        home = self._home.resolve()
+        write_private(home / "password", self._password)
+        if self._owner:
+            for path in (home / "password", home):
+                os.chown(path, self._owner.pw_uid, self._owner.pw_gid)
+        options = [f"--username={_USER}", f"--pwfile={home / 'password'}", "--auth=scram-sha-256", "--no-sync"]
+        options += ["--encoding=UTF8", "--no-locale", f"--pgdata={home / 'data'}"]
+        self.daemon.start([POSTGRES / "bin" / "initdb", *options], self._environment(), self._owner)
+        if self.daemon.wait(timeout=120) != 0:
+            raise DevError(f"initdb failed; see {self.daemon.log}")
+
+    def _environment(self) -> dict[str, str]:
+        return {**local_environment(), "LC_ALL": "C"}
+
+    def _client(self, program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+        login = {"PGHOST": "127.0.0.1", "PGPORT": str(self._port), "PGUSER": _USER, "PGPASSWORD": self._password}
+        env = {**self._environment(), **login, "PGDATABASE": "postgres", "PGCONNECT_TIMEOUT": "10"}
+        return subprocess.run([POSTGRES / "bin" / program, *arguments], env=env, capture_output=True, text=True)
+
+    def _output(self, program: str, *arguments: str) -> str:
+        done = self._client(program, *arguments)
+        if done.returncode != 0:
+            raise DevError(f"{program} failed: {done.stderr.strip()}")
+        return done.stdout
