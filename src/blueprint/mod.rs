@@ -1,0 +1,90 @@
+//! Blueprints turn a spec into graphs of resources. They do no I/O.
+
+pub mod eks;
+pub mod istio;
+mod need;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub use need::Need;
+
+use crate::graph::Graph;
+use crate::inventory::Inventory;
+use crate::provider::membership::Exports;
+use crate::settings::Settings;
+use crate::spec::{ClusterSpec, Fault, Spec};
+
+/// All that a blueprint may depend on besides the spec.
+#[derive(Clone, Debug, Default)]
+pub struct Inputs {
+    /// The object's name.
+    pub name: String,
+    pub inventory: Inventory,
+    pub pins: Pins,
+    /// For a cluster: what its mesh needs from it.
+    pub needs: BTreeSet<Need>,
+    /// For a mesh: its members' specs.
+    pub members: BTreeMap<String, ClusterSpec>,
+}
+
+/// Defaults that were chosen once, so that a new release does not change a running object. A refresh clears them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Pins(BTreeMap<String, Value>);
+
+/// A graph that is converged before the next one is looked at.
+#[derive(Clone, Debug, Serialize)]
+pub struct Stage {
+    /// Goes in front of its steps' names. Empty for the last stage.
+    pub name: String,
+    pub graph: Graph,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Blueprint {
+    /// The stages that **remain**, given the inventory; the last is the spec itself. A job draws the blueprint
+    /// again after each stage, and runs the first that differs from the inventory.
+    pub stages: Vec<Stage>,
+    /// Become `status.outputs`. Values may hold references.
+    pub outputs: BTreeMap<String, Value>,
+    /// Become `status.resolved`. Values may hold references.
+    pub resolved: BTreeMap<String, Value>,
+    /// For a cluster: what its mesh may use.
+    pub exports: Option<Exports>,
+    pub pins: Pins,
+    pub warnings: Vec<String>,
+}
+
+impl Blueprint {
+    pub fn add_stage(&mut self, name: impl Into<String>, graph: Graph) {
+        self.stages.push(Stage { name: name.into(), graph });
+    }
+
+    pub fn output(&mut self, name: &str, value: impl Serialize) {
+        self.outputs.insert(name.to_owned(), json!(value));
+    }
+
+    pub fn resolve(&mut self, name: &str, value: impl Serialize) {
+        self.resolved.insert(name.to_owned(), json!(value));
+    }
+
+    /// Today's `default` the first time, and the same value ever after. It shows in `status.resolved`.
+    pub fn pin<T: Serialize + DeserializeOwned>(&mut self, inputs: &Inputs, name: &str, default: T) -> T {
+        let value = inputs.pins.0.get(name).and_then(|pinned| T::deserialize(pinned).ok()).unwrap_or(default);
+        self.pins.0.insert(name.to_owned(), json!(value));
+        self.resolve(name, &value);
+        value
+    }
+}
+
+/// Fails for a spec that is valid in itself but cannot work in these circumstances.
+pub fn draw(spec: &Spec, inputs: &Inputs, settings: &Settings) -> Result<Blueprint, Vec<Fault>> {
+    match spec {
+        Spec::Cluster(cluster) => eks::draw(cluster, inputs, settings),
+        Spec::Mesh(mesh) => istio::draw(mesh, inputs, settings),
+    }
+}

@@ -1,0 +1,89 @@
+//! Digests, and the encryption of secrets with a key that is kept outside the database.
+
+use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
+use aws_lc_rs::digest::SHA256;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use secrecy::{ExposeSecret, SecretString};
+
+/// SHA-256, in hex.
+pub fn digest(data: impl AsRef<[u8]>) -> String {
+    hex::encode(aws_lc_rs::digest::digest(&SHA256, data.as_ref()))
+}
+
+/// 32 bytes from the operating system's generator.
+pub fn random_bytes() -> Result<[u8; 32], CryptoError> {
+    let mut bytes = [0; 32];
+    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| CryptoError::Failed)?;
+    Ok(bytes)
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CryptoError {
+    #[error("an encryption key is 32 bytes in base64; `openssl rand -base64 32` makes one")]
+    MalformedKey,
+    #[error("a stored secret was encrypted with a key that this replica does not have")]
+    WrongKey,
+    #[error("a stored secret is damaged")]
+    Damaged,
+    #[error("the system's cryptography failed")]
+    Failed,
+}
+
+const KEY_ID_LEN: usize = 8;
+
+/// AES-256-GCM. A sealed secret is the key's id, the nonce and the ciphertext.
+pub struct Cipher {
+    key: RandomizedNonceKey,
+    key_id: String,
+}
+
+impl Cipher {
+    pub fn new(base64_key: &SecretString) -> Result<Self, CryptoError> {
+        let bytes = STANDARD.decode(base64_key.expose_secret().trim()).map_err(|_| CryptoError::MalformedKey)?;
+        let key = RandomizedNonceKey::new(&AES_256_GCM, &bytes).map_err(|_| CryptoError::MalformedKey)?;
+        Ok(Self { key, key_id: digest(&bytes)[..KEY_ID_LEN].to_owned() })
+    }
+
+    pub fn generate_key() -> Result<SecretString, CryptoError> {
+        Ok(STANDARD.encode(random_bytes()?).into())
+    }
+
+    /// Tells keys apart without revealing them.
+    pub fn key_id(&self) -> &str {
+        &self.key_id
+    }
+
+    /// `place` names where the secret is stored, so that one copied to another row does not open there.
+    pub fn seal(&self, place: &str, secret: &SecretString) -> Result<Vec<u8>, CryptoError> {
+        let mut data = secret.expose_secret().as_bytes().to_vec();
+        let nonce = self.key.seal_in_place_append_tag(Aad::from(place), &mut data).map_err(|_| CryptoError::Failed)?;
+        Ok([self.key_id.as_bytes(), nonce.as_ref(), &data].concat())
+    }
+
+    pub fn open(&self, place: &str, sealed: &[u8]) -> Result<SecretString, CryptoError> {
+        let rest = sealed.strip_prefix(self.key_id.as_bytes()).ok_or(CryptoError::WrongKey)?;
+        let (nonce, data) = rest.split_first_chunk::<NONCE_LEN>().ok_or(CryptoError::Damaged)?;
+        let mut data = data.to_vec();
+        let plain = self.key.open_in_place(Nonce::from(nonce), Aad::from(place), &mut data);
+        let text = std::str::from_utf8(plain.map_err(|_| CryptoError::Damaged)?);
+        Ok(text.map_err(|_| CryptoError::Damaged)?.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_opens_only_with_its_key_in_its_place() {
+        let cipher = || Cipher::new(&Cipher::generate_key().unwrap()).unwrap();
+        let (ours, other) = (cipher(), cipher());
+        let sealed = ours.seal("here", &"hunter2".into()).unwrap();
+
+        assert!(!sealed.windows(7).any(|window| window == b"hunter2"));
+        assert_eq!(ours.open("here", &sealed).unwrap().expose_secret(), "hunter2");
+        assert!(matches!(ours.open("there", &sealed), Err(CryptoError::Damaged)));
+        assert!(matches!(other.open("here", &sealed), Err(CryptoError::WrongKey)));
+    }
+}

@@ -1,0 +1,141 @@
+//! The resource graph: what a blueprint yields and the planner reads. Nothing here does I/O.
+
+mod input;
+mod order;
+mod traits;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub(crate) use input::outputs;
+pub use input::{Handle, Input, Unresolved, is_resolved, resolve, without_references};
+pub use order::Edges;
+pub use traits::{Impact, Role, Traits, covers};
+
+use crate::provider::Resource;
+
+/// Names a resource within its object, such as `network/vpc`. Keys are stored: renaming one replaces the resource.
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, sqlx::Type, utoipa::ToSchema,
+)]
+#[serde(transparent)]
+#[sqlx(transparent)]
+pub struct Key(String);
+
+impl Key {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for Key {
+    fn from(key: &str) -> Self {
+        Self(key.to_owned())
+    }
+}
+
+impl From<String> for Key {
+    fn from(key: String) -> Self {
+        Self(key)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// One wanted resource.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Node {
+    pub kind: String,
+    /// The resource's settings, with references still in them.
+    pub config: Value,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub depends_on: BTreeSet<Key>,
+    /// Overrides how long the kind may wait.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "humantime_serde")]
+    pub patience: Option<Duration>,
+    /// The spec field behind each immutable setting, to name it in a refusal.
+    #[serde(skip)]
+    pub spec_fields: BTreeMap<String, String>,
+}
+
+/// Resources and the order among them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(transparent)]
+pub struct Graph {
+    nodes: BTreeMap<Key, Node>,
+}
+
+impl Graph {
+    /// Adds a resource. Every reference in it becomes an edge.
+    pub fn add<R: Resource>(&mut self, key: impl Into<Key>, resource: R) -> NodeBuilder<'_, R> {
+        let config = serde_json::to_value(resource).expect("settings are plain data with string keys");
+        let key = key.into();
+        let node = self.insert(key.clone(), R::TRAITS.kind, config);
+        NodeBuilder { node, handle: Handle::new(key) }
+    }
+
+    pub(crate) fn insert(&mut self, key: Key, kind: &str, config: Value) -> &mut Node {
+        let node = Node {
+            kind: kind.to_owned(),
+            depends_on: input::referenced_keys(&config),
+            config,
+            patience: None,
+            spec_fields: BTreeMap::new(),
+        };
+        self.nodes.entry(key).insert_entry(node).into_mut()
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&Node> {
+        self.nodes.get(key)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Key, &Node)> {
+        self.nodes.iter()
+    }
+
+    pub fn edges(&self) -> Edges<Key> {
+        self.iter().map(|(key, node)| (key.clone(), node.depends_on.clone())).collect()
+    }
+}
+
+/// Refines a node that was just added.
+pub struct NodeBuilder<'g, R: Resource> {
+    node: &'g mut Node,
+    handle: Handle<R::Outputs>,
+}
+
+impl<R: Resource> NodeBuilder<'_, R> {
+    /// Orders this resource after another whose outputs it does not use. Deletion runs the other way round.
+    pub fn after(self, other: impl Into<Key>) -> Self {
+        self.node.depends_on.insert(other.into());
+        self
+    }
+
+    pub fn after_all<K: Into<Key>>(self, others: impl IntoIterator<Item = K>) -> Self {
+        others.into_iter().fold(self, Self::after)
+    }
+
+    pub fn patience(self, limit: Option<Duration>) -> Self {
+        self.node.patience = limit;
+        self
+    }
+
+    /// Says which spec field an immutable setting comes from.
+    pub fn spec_field(self, setting: &str, spec_path: impl Into<String>) -> Self {
+        self.node.spec_fields.insert(setting.to_owned(), spec_path.into());
+        self
+    }
+
+    pub fn handle(self) -> Handle<R::Outputs> {
+        self.handle
+    }
+}

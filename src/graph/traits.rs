@@ -1,0 +1,122 @@
+//! What the planner needs to know about a kind of resource.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Ours, known by tag, derived name or parent.
+    Owned,
+    /// A change to something that is not ours, undone on delete.
+    Patch,
+    /// Only read. Its answer is kept until its settings change or a refresh is asked for.
+    Lookup,
+    /// Only read, and read again whenever something before it changes.
+    Check,
+}
+
+impl Role {
+    pub fn mutates(self) -> bool {
+        matches!(self, Self::Owned | Self::Patch)
+    }
+}
+
+/// What a change does to running workloads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Impact {
+    None,
+    Rolling,
+    Destructive,
+}
+
+type Fields = &'static [&'static str];
+
+/// Fields are named as they are serialised, with dots for nesting. A name covers all below it.
+#[derive(Clone, Copy, Debug)]
+pub struct Traits {
+    /// Stored in the inventory, so it never changes.
+    pub kind: &'static str,
+    pub role: Role,
+    pub identity: Fields,
+    pub immutable: Fields,
+    pub rolling: Fields,
+    pub volatile: Fields,
+    pub replaceable: bool,
+    pub replacement_impact: Impact,
+    pub removal_impact: Impact,
+    pub patience: Duration,
+}
+
+impl Traits {
+    pub const fn new(kind: &'static str, role: Role) -> Self {
+        Self {
+            kind,
+            role,
+            identity: &[],
+            immutable: &[],
+            rolling: &[],
+            volatile: &[],
+            replaceable: true,
+            replacement_impact: Impact::None,
+            removal_impact: Impact::None,
+            patience: Duration::from_mins(10),
+        }
+    }
+
+    /// The settings that two resources of this kind cannot share, such as a fixed name. They are immutable.
+    /// When old and new agree on them, the old is deleted first; otherwise the new is made first.
+    pub const fn identity(mut self, fields: Fields) -> Self {
+        self.identity = fields;
+        self
+    }
+
+    /// Further settings whose change replaces the resource.
+    pub const fn immutable(mut self, fields: Fields) -> Self {
+        self.immutable = fields;
+        self
+    }
+
+    /// Settings whose change restarts nodes or pods.
+    pub const fn rolling(mut self, fields: Fields) -> Self {
+        self.rolling = fields;
+        self
+    }
+
+    /// Outputs that an update is expected to change.
+    pub const fn volatile(mut self, outputs: Fields) -> Self {
+        self.volatile = outputs;
+        self
+    }
+
+    /// Once it has been ready, a change that would replace it is refused.
+    pub const fn irreplaceable(mut self) -> Self {
+        self.replaceable = false;
+        self
+    }
+
+    pub const fn impact(mut self, replacement: Impact, removal: Impact) -> Self {
+        self.replacement_impact = replacement;
+        self.removal_impact = removal;
+        self
+    }
+
+    /// How long a step on it may wait in all.
+    pub const fn patience(mut self, limit: Duration) -> Self {
+        self.patience = limit;
+        self
+    }
+
+    pub fn is_immutable(&self, path: &str) -> bool {
+        covers(self.identity, path) || covers(self.immutable, path)
+    }
+}
+
+/// Whether a change at `path` touches one of `fields`.
+pub fn covers(fields: &[&str], path: &str) -> bool {
+    let within = |inner: &str, outer: &str| {
+        inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    };
+    fields.iter().any(|field| within(path, field) || within(field, path))
+}

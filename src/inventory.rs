@@ -1,0 +1,207 @@
+//! What an object owns or has tried to make: the record that lets any job pick up after any other.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::graph::{Edges, Key};
+use crate::provider::Difference;
+
+/// One life of a resource. Replacing makes the next incarnation of the same key.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct EntryId {
+    pub key: Key,
+    pub incarnation: i32,
+}
+
+impl fmt::Display for EntryId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}@{}", self.key, self.incarnation)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum EntryState {
+    /// Being made or changed, or left so by a job that stopped.
+    Pending,
+    Ready,
+    /// Deleted behind our back, and to be made again.
+    Missing,
+    Deleting,
+    /// Deleted. Kept so that a sweep can look for it once more.
+    Gone,
+}
+
+/// The last mutating call, stored before it is made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Intent {
+    pub operation: Operation,
+    pub at: DateTime<Utc>,
+    /// A digest of what the call set out to change. Seeing the same again means that it has not shown yet.
+    pub subject: String,
+    pub answered: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+    DeleteTwin,
+}
+
+/// What the last drift check found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Drift {
+    Missing,
+    Changed(Vec<Difference>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub id: EntryId,
+    pub kind: String,
+    pub state: EntryState,
+    /// The settings last aimed at, with references resolved. They name the account and region.
+    pub config: Value,
+    /// The settings aimed at before those, back to the last that were reached.
+    pub earlier: Vec<Value>,
+    pub depends_on: BTreeSet<Key>,
+    /// Whether it began while another incarnation lived, and so needs a name of its own.
+    pub overlaps: bool,
+    pub cloud_id: Option<String>,
+    /// Set once it has been ready. Only then can anything depend on it.
+    pub outputs: Option<Value>,
+    /// Whether the thing now in the cloud has ever been ready.
+    pub was_ready: bool,
+    pub intent: Option<Intent>,
+    /// When a create was last sent and not refused. Until the cloud has settled, "absent" is not believed.
+    pub create_sent_at: Option<DateTime<Utc>>,
+    /// Part of every client token. It stays the same only while a call may need repeating.
+    pub serial: u32,
+    /// The provider's own notes, such as an operation's name.
+    pub memo: Value,
+    pub drift: Option<Drift>,
+}
+
+impl Entry {
+    pub fn new(id: EntryId, kind: &str, config: Value, overlaps: bool) -> Self {
+        Self {
+            id,
+            kind: kind.to_owned(),
+            state: EntryState::Pending,
+            config,
+            earlier: Vec::new(),
+            depends_on: BTreeSet::new(),
+            overlaps,
+            cloud_id: None,
+            outputs: None,
+            was_ready: false,
+            intent: None,
+            create_sent_at: None,
+            serial: 0,
+            memo: Value::Null,
+            drift: None,
+        }
+    }
+
+    /// Turns to new settings, remembering the old ones so that what they set can be unset.
+    pub fn aim_at(&mut self, config: Value) {
+        if self.config != config {
+            self.earlier.push(std::mem::replace(&mut self.config, config));
+        }
+    }
+
+    pub fn mark_ready(&mut self, outputs: Value) {
+        self.state = EntryState::Ready;
+        self.outputs = Some(outputs);
+        self.was_ready = true;
+        self.earlier.clear();
+        self.intent = None;
+        self.drift = None;
+        self.serial += 1;
+    }
+
+    /// The settings that were last reached, or else first aimed at.
+    pub fn reached(&self) -> &Value {
+        self.earlier.first().unwrap_or(&self.config)
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        !matches!(self.state, EntryState::Deleting | EntryState::Gone)
+    }
+}
+
+/// All entries of one object.
+#[derive(Clone, Debug, Default)]
+pub struct Inventory(BTreeMap<EntryId, Entry>);
+
+impl FromIterator<Entry> for Inventory {
+    fn from_iter<I: IntoIterator<Item = Entry>>(entries: I) -> Self {
+        Self(entries.into_iter().map(|entry| (entry.id.clone(), entry)).collect())
+    }
+}
+
+impl Inventory {
+    pub fn get(&self, id: &EntryId) -> Option<&Entry> {
+        self.0.get(id)
+    }
+
+    pub fn put(&mut self, entry: Entry) {
+        self.0.insert(entry.id.clone(), entry);
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Entry> {
+        self.0.values()
+    }
+
+    /// The entries that may exist in the cloud.
+    pub fn live(&self) -> impl Iterator<Item = &Entry> {
+        self.all().filter(|entry| entry.state != EntryState::Gone)
+    }
+
+    pub fn incarnations(&self, key: &Key) -> impl DoubleEndedIterator<Item = &Entry> + use<'_> {
+        let id = |incarnation| EntryId { key: key.clone(), incarnation };
+        self.0.range(id(0)..=id(i32::MAX)).map(|(_, entry)| entry)
+    }
+
+    /// The incarnation that stands for `key` now.
+    pub fn current(&self, key: &Key) -> Option<&Entry> {
+        self.incarnations(key).rev().find(|entry| entry.is_wanted())
+    }
+
+    /// The settings that `key` last reached, as the kind's own type.
+    pub fn reached<T: DeserializeOwned>(&self, key: impl Into<Key>) -> Option<T> {
+        let key = key.into();
+        let entry = self.incarnations(&key).rev().find(|entry| entry.is_wanted() && entry.outputs.is_some())?;
+        T::deserialize(entry.reached()).ok()
+    }
+
+    pub fn output(&self, key: &Key, pointer: &str) -> Option<Value> {
+        self.current(key)?.outputs.as_ref()?.pointer(pointer).cloned()
+    }
+
+    /// `value` with every reference replaced that has an answer by now.
+    pub fn resolve(&self, value: &Value) -> Value {
+        crate::graph::resolve(value, &|key, pointer| self.output(key, pointer))
+    }
+
+    /// The stored edges among the entries that `include` picks.
+    pub fn edges(&self, include: impl Fn(&Entry) -> bool) -> Edges<EntryId> {
+        let dependencies = |entry: &Entry| {
+            let incarnations = entry.depends_on.iter().flat_map(|key| self.incarnations(key));
+            incarnations.filter(|other| other.outputs.is_some()).map(|other| other.id.clone()).collect()
+        };
+        let included = self.all().filter(|entry| include(entry));
+        included.map(|entry| (entry.id.clone(), dependencies(entry))).collect::<Edges<_>>().acyclic()
+    }
+}

@@ -1,0 +1,163 @@
+//! Jobs and their steps, as they are stored and as the API shows them.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::id::{JobId, ObjectUid};
+use crate::spec::Kind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[sqlx(type_name = "text", rename_all = "lowercase")]
+pub enum JobState {
+    Queued,
+    Running,
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+impl JobState {
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+/// What a job sets out to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+#[sqlx(type_name = "text", rename_all = "kebab-case")]
+pub enum JobAction {
+    Apply,
+    Delete,
+    DriftCheck,
+    Repair,
+    Refresh,
+    /// Looks for what a frozen replica may have made late.
+    Sweep,
+}
+
+impl JobAction {
+    /// Whether the object's phase follows such a job.
+    pub fn carries_object(self) -> bool {
+        !matches!(self, Self::DriftCheck | Self::Sweep)
+    }
+}
+
+/// Choices that came with the request and hold for one job.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct JobOptions {}
+
+/// One run of work on one object. Jobs outlive their objects.
+#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Job {
+    pub id: JobId,
+    /// The kind of its object.
+    #[sqlx(try_from = "String")]
+    pub kind: Kind,
+    /// The name of its object.
+    pub name: String,
+    pub object_uid: ObjectUid,
+    pub team: String,
+    /// The generation of the spec that it carries.
+    pub generation: i64,
+    pub action: JobAction,
+    pub state: JobState,
+    #[sqlx(flatten)]
+    pub progress: Progress,
+    /// Why it failed: the error of its first failed step.
+    #[sqlx(json(nullable))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<StepError>,
+    /// The job that took over from it, when a newer spec or a delete cancelled it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub superseded_by: Option<JobId>,
+    pub created_at: DateTime<Utc>,
+    pub started_at: Option<DateTime<Utc>>,
+    pub finished_at: Option<DateTime<Utc>>,
+}
+
+/// Counts of steps. The total grows when a job goes on to a further stage.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, sqlx::FromRow, ToSchema)]
+pub struct Progress {
+    pub total: i64,
+    pub succeeded: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[sqlx(type_name = "text", rename_all = "lowercase")]
+pub enum StepState {
+    Pending,
+    Running,
+    Waiting,
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[sqlx(type_name = "text", rename_all = "lowercase")]
+pub enum StepAction {
+    Plan,
+    Create,
+    Update,
+    Replace,
+    Delete,
+    Lookup,
+    Check,
+    Inspect,
+    Sweep,
+}
+
+/// The unit of work: usually one resource.
+#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Step {
+    #[serde(skip, default = "JobId::generate")]
+    pub job_id: JobId,
+    /// Unique within the job.
+    pub name: String,
+    pub action: StepAction,
+    pub state: StepState,
+    /// The steps that must succeed first.
+    pub depends_on: Vec<String>,
+    /// How often it was begun. Waiting begins nothing; a failed call, a crash or a retry does.
+    pub attempts: i32,
+    /// What it waits for, or why it failed.
+    pub message: Option<String>,
+    #[sqlx(json(nullable))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<StepError>,
+    pub started_at: Option<DateTime<Utc>>,
+    pub finished_at: Option<DateTime<Utc>>,
+}
+
+/// Why a step failed, in the cloud's own words where it gave any.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StepError {
+    pub code: String,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<String>,
+    /// Whether a retry can help without a change to the spec.
+    pub retryable: bool,
+    /// The failed step. Set on a job's error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+}
+
+/// One entry of a job's event stream. `data` is the [`Step`] or the [`Job`] as it then stood.
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Event {
+    /// Counts from 1 within the job, without gaps.
+    pub seq: i64,
+    /// `step` or `job`.
+    pub name: String,
+    pub data: serde_json::Value,
+}

@@ -1,0 +1,80 @@
+//! Clusters and meshes as they are stored.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::blueprint::{Need, Pins};
+use crate::id::{JobId, ObjectUid};
+use crate::job::JobState;
+use crate::spec::{Kind, Spec};
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Object {
+    pub uid: ObjectUid,
+    #[sqlx(try_from = "String")]
+    pub kind: Kind,
+    pub name: String,
+    pub team: String,
+    #[sqlx(json)]
+    pub labels: BTreeMap<String, String>,
+    #[sqlx(json)]
+    pub annotations: BTreeMap<String, String>,
+    /// Exactly what was sent.
+    pub spec: Value,
+    pub generation: i64,
+    /// The last generation that a job brought about in full.
+    pub observed_generation: Option<i64>,
+    /// The latest job that carries the object (see [`crate::job::JobAction::carries_object`]).
+    pub job_id: JobId,
+    pub job_state: JobState,
+    /// When that job began or ended.
+    pub job_changed_at: DateTime<Utc>,
+    #[sqlx(json)]
+    pub published: Published,
+    pub created_at: DateTime<Utc>,
+    pub updated_at: DateTime<Utc>,
+    /// When its deletion was asked for.
+    pub deleted_at: Option<DateTime<Utc>>,
+}
+
+/// What planning has worked out about an object.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Published {
+    pub pins: Pins,
+    pub resolved: BTreeMap<String, Value>,
+    pub outputs: BTreeMap<String, Value>,
+    /// For a cluster that has been ready: [`crate::provider::membership::Exports`].
+    pub exports: Option<Value>,
+    /// For a cluster: the needs of its mesh that it has met.
+    pub met_needs: BTreeSet<Need>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+pub enum Phase {
+    Provisioning,
+    Ready,
+    Updating,
+    Failed,
+    Deleting,
+}
+
+impl Object {
+    pub fn phase(&self) -> Phase {
+        match self.job_state {
+            JobState::Failed | JobState::Cancelled => Phase::Failed,
+            _ if self.deleted_at.is_some() => Phase::Deleting,
+            JobState::Succeeded => Phase::Ready,
+            _ if self.observed_generation.is_some() => Phase::Updating,
+            _ => Phase::Provisioning,
+        }
+    }
+
+    pub fn typed_spec(&self) -> Result<Spec, crate::store::StoreError> {
+        Ok(Spec::from_stored(self.kind, &self.spec)?)
+    }
+}

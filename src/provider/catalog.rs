@@ -1,0 +1,89 @@
+//! Finds a kind of resource by its stored name, and lets the engine drive it through JSON.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::{Context, Difference, Failure, Found, Health, Observed, Resource, Result};
+use crate::graph::Traits;
+
+#[derive(Default)]
+pub struct Catalog(BTreeMap<&'static str, Box<dyn Driver>>);
+
+impl Catalog {
+    pub fn register<R: Resource>(&mut self) -> &mut Self {
+        self.0.insert(R::TRAITS.kind, Box::new(Typed::<R>(PhantomData)));
+        self
+    }
+
+    pub fn driver(&self, kind: &str) -> Result<&dyn Driver> {
+        let unknown = || Failure::internal(format!("this release does not know resources of kind {kind}"));
+        self.0.get(kind).map(Box::as_ref).ok_or_else(unknown)
+    }
+
+    pub fn traits(&self, kind: &str) -> Option<Traits> {
+        self.0.get(kind).map(|driver| driver.traits())
+    }
+}
+
+/// [`Resource`] without its types. The settings are those of the context's entry.
+#[async_trait]
+pub trait Driver: Send + Sync {
+    fn traits(&self) -> Traits;
+    async fn observe(&self, cx: &Context) -> Result<Observed<Value>>;
+    async fn create(&self, cx: &Context) -> Result<Option<String>>;
+    async fn update(&self, cx: &Context, id: &str, differences: &[Difference]) -> Result<()>;
+    async fn delete(&self, cx: &Context, id: &str) -> Result<()>;
+}
+
+struct Typed<R>(PhantomData<R>);
+
+impl<R: Resource> Typed<R> {
+    fn settings(cx: &Context) -> Result<R> {
+        R::deserialize(&cx.entry().config).map_err(Self::malformed)
+    }
+
+    fn malformed(error: serde_json::Error) -> Failure {
+        Failure::internal(format!("malformed data for {}: {error}", R::TRAITS.kind))
+    }
+}
+
+#[async_trait]
+impl<R: Resource> Driver for Typed<R> {
+    fn traits(&self) -> Traits {
+        R::TRAITS
+    }
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<Value>> {
+        let Found { id, health, differences, twins } = match Self::settings(cx)?.observe(cx).await? {
+            Observed::Absent => return Ok(Observed::Absent),
+            Observed::Foreign(what) => return Ok(Observed::Foreign(what)),
+            Observed::Found(found) => found,
+        };
+        let health = match health {
+            // Stored outputs are never null, which would read back as "never ready".
+            Health::Ready(outputs) => match serde_json::to_value(outputs).map_err(Self::malformed)? {
+                Value::Null => Health::Ready(Value::Object(Default::default())),
+                outputs => Health::Ready(outputs),
+            },
+            Health::Starting(reason) => Health::Starting(reason),
+            Health::Busy(reason) => Health::Busy(reason),
+            Health::Broken(failure) => Health::Broken(failure),
+        };
+        Ok(Observed::Found(Found { id, health, differences, twins }))
+    }
+
+    async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        Self::settings(cx)?.create(cx).await
+    }
+
+    async fn update(&self, cx: &Context, id: &str, differences: &[Difference]) -> Result<()> {
+        Self::settings(cx)?.update(cx, id, differences).await
+    }
+
+    async fn delete(&self, cx: &Context, id: &str) -> Result<()> {
+        Self::settings(cx)?.delete(cx, id).await
+    }
+}

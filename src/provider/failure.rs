@@ -1,0 +1,96 @@
+//! Why a call did not go through, and what the engine should do about it.
+
+use crate::graph::Unresolved;
+use crate::job::StepError;
+use crate::store::StoreError;
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{code}: {message}")]
+pub struct Failure {
+    pub class: Class,
+    /// The cloud's own code where there is one.
+    pub code: String,
+    pub message: String,
+    pub request_id: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// Refused for now: busy, throttled, or a dependency not yet visible. Spends no attempt.
+    Wait,
+    /// Failed, is certainly over, and may work next time. Spends an attempt.
+    Transient,
+    /// No answer, or one that leaves open whether the call took effect. Spends an attempt.
+    Unanswered,
+    /// Refused until someone mends the cause outside the spec, such as a permission or a quota.
+    Blocked,
+    /// Refused for good: only another spec can help.
+    Fatal,
+    /// This worker lost its claim or its database. Says nothing about the resource.
+    Interrupted,
+}
+
+impl Failure {
+    pub fn new(class: Class, code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { class, code: code.into(), message: message.into(), request_id: None }
+    }
+
+    pub fn wait(reason: impl Into<String>) -> Self {
+        Self::new(Class::Wait, "Waiting", reason)
+    }
+
+    pub fn blocked(code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::new(Class::Blocked, code, message)
+    }
+
+    pub fn fatal(code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::new(Class::Fatal, code, message)
+    }
+
+    /// A fault of Meshwright's own.
+    pub fn internal(message: impl Into<String>) -> Self {
+        Self::blocked("Internal", message)
+    }
+
+    pub fn with_request_id(mut self, request_id: Option<&str>) -> Self {
+        self.request_id = request_id.map(str::to_owned);
+        self
+    }
+}
+
+impl From<Failure> for StepError {
+    fn from(failure: Failure) -> Self {
+        Self {
+            retryable: failure.class != Class::Fatal,
+            code: failure.code,
+            // PostgreSQL cannot store NUL, and the text comes from outside.
+            message: failure.message.replace('\0', ""),
+            request_id: failure.request_id,
+            step: None,
+        }
+    }
+}
+
+impl From<Unresolved> for Failure {
+    fn from(error: Unresolved) -> Self {
+        Self::internal(error.to_string())
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        if error.is_passing() {
+            Self::new(Class::Interrupted, "Interrupted", error.to_string())
+        } else {
+            Self::internal(error.to_string())
+        }
+    }
+}
+
+impl From<sqlx::Error> for Failure {
+    fn from(error: sqlx::Error) -> Self {
+        StoreError::from(error).into()
+    }
+}

@@ -1,0 +1,16 @@
+use super::Catalog;
+use crate::settings::Settings;
+
+pub fn register(_catalog: &mut Catalog) {}
+
+pub struct Clients;
+
+impl Clients {
+    pub fn new(_settings: &Settings) -> Self {
+        Self
+    }
+}
+
+/// How to reach a cluster's API server. Holds no secret.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct ClusterAccess {}

@@ -1,0 +1,148 @@
+//! The two resources through which a mesh deals with a member cluster.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::kube::ClusterAccess;
+use super::{Catalog, Context, Difference, Failure, Health, Observed, Purpose, Resource, Result};
+use crate::blueprint::Need;
+use crate::graph::{Input, Role, Traits, outputs};
+use crate::object::{Object, Phase};
+use crate::spec::Kind;
+use crate::store::{jobs, members, objects};
+
+/// Long enough for someone to mend and retry the cluster.
+const CLUSTER_PATIENCE: Duration = Duration::from_hours(6);
+
+pub fn register(catalog: &mut Catalog) {
+    catalog.register::<Member>().register::<MemberNeed>();
+}
+
+/// What a cluster's blueprint offers to its mesh and to the credentials routes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Exports {
+    pub access: Input<ClusterAccess>,
+    /// The ranges that its pods reach the internet from. Empty when they are not known.
+    pub egress_cidrs: Input<Vec<String>>,
+}
+
+impl Exports {
+    pub fn of(cluster: &Object) -> Option<Self> {
+        Self::deserialize(cluster.published.exports.as_ref()?).ok()
+    }
+}
+
+/// Waits until a cluster is ready, and tells how to reach it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Member {
+    pub cluster: String,
+}
+
+outputs! {
+    pub struct MemberOutputs {
+        access: ClusterAccess,
+        egress_cidrs: Vec<String>,
+    }
+}
+
+impl Resource for Member {
+    const TRAITS: Traits = Traits::new("mesh/member", Role::Lookup).patience(CLUSTER_PATIENCE);
+    type Outputs = MemberOutputs;
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<MemberOutputs>> {
+        let cluster = find(cx, &self.cluster).await?.ok_or_else(|| no_such_cluster(&self.cluster))?;
+        let id = cluster.uid.to_string();
+        let usable = cluster.phase() == Phase::Ready || cx.purpose == Purpose::Inspect;
+        let Some(exports) = Exports::of(&cluster).filter(|_| usable) else {
+            return Ok(Observed::found(id, Health::Starting(awaited(&cluster, "be ready"))));
+        };
+        let outputs =
+            MemberOutputs { access: exports.access.get()?.clone(), egress_cidrs: exports.egress_cidrs.get()?.clone() };
+        // A cluster that was made again has a new address. Repair then moves all that refers to it.
+        let moved = (cx.purpose == Purpose::Inspect)
+            .then(|| Difference::between("cluster", cx.last_outputs::<MemberOutputs>(), &outputs));
+        Ok(Observed::ready(id, outputs).with_differences(moved.flatten()))
+    }
+}
+
+/// One need of a mesh. Its inventory entry is the record that the cluster's blueprint reads.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MemberNeed {
+    pub cluster: String,
+    /// Serialises as a [`Need`]; see [`MemberNeed::api_access`] for one that holds a reference.
+    pub need: Input<Need>,
+}
+
+impl MemberNeed {
+    pub fn api_access(cluster: &str, ranges: Input<Vec<String>>) -> Self {
+        Self { cluster: cluster.to_owned(), need: Input::Deferred(serde_json::json!({ "apiAccess": ranges })) }
+    }
+
+    async fn ask_cluster(&self, cx: &Context) -> Result<()> {
+        Ok(jobs::reapply_if_idle(cx.services.store.pool(), &self.cluster).await?)
+    }
+
+    /// A mesh does not wait for a cluster that is failed or on its way out: it lets go.
+    async fn observe_withdrawal(&self, cx: &Context, cluster: &Object) -> Result<Observed<()>> {
+        let need = self.need.get()?;
+        let mut db = cx.services.store.pool().acquire().await?;
+        let lingers = cluster.published.met_needs.contains(need) && !members::needs(&mut db, cluster).await?.contains(need);
+        Ok(match cluster.phase() {
+            Phase::Ready if lingers => Observed::ready(need.to_string(), ()),
+            Phase::Updating if lingers => {
+                Observed::found(need.to_string(), Health::Busy(awaited(cluster, &format!("withdraw {need}"))))
+            }
+            _ => Observed::Absent,
+        })
+    }
+}
+
+impl Resource for MemberNeed {
+    const TRAITS: Traits = Traits::new("mesh/need", Role::Patch).immutable(&["cluster"]).patience(CLUSTER_PATIENCE);
+    type Outputs = ();
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<()>> {
+        let cluster = match (find(cx, &self.cluster).await?, cx.purpose) {
+            (Some(cluster), Purpose::Remove) => return self.observe_withdrawal(cx, &cluster).await,
+            (Some(cluster), _) => cluster,
+            (None, Purpose::Converge) => return Err(no_such_cluster(&self.cluster)),
+            (None, _) => return Ok(Observed::Absent),
+        };
+        let need = self.need.get()?;
+        let id = need.to_string();
+        Ok(if cluster.published.met_needs.contains(need) {
+            Observed::ready(id, ())
+        } else {
+            let idle = cluster.phase() == Phase::Ready;
+            // The job's id makes each request a new one, so that the engine does not wait for the last to show.
+            let unmet = Difference::between("metBy", cluster.job_id, ()).filter(|_| idle);
+            Observed::found(id, Health::Starting(awaited(&cluster, &format!("provide {need}")))).with_differences(unmet)
+        })
+    }
+
+    async fn update(&self, cx: &Context, _id: &str, _differences: &[Difference]) -> Result<()> {
+        self.ask_cluster(cx).await
+    }
+
+    async fn delete(&self, cx: &Context, _id: &str) -> Result<()> {
+        self.ask_cluster(cx).await
+    }
+}
+
+async fn find(cx: &Context, name: &str) -> Result<Option<Object>> {
+    Ok(objects::find(cx.services.store.pool(), Kind::Cluster, name).await?)
+}
+
+fn no_such_cluster(name: &str) -> Failure {
+    Failure::fatal("NoSuchCluster", format!("there is no cluster named {name}"))
+}
+
+fn awaited(cluster: &Object, goal: &str) -> String {
+    let (name, job) = (&cluster.name, cluster.job_id);
+    match cluster.phase() {
+        Phase::Failed => format!("waiting for cluster {name} to {goal}, but its job {job} stopped: retry or correct it"),
+        _ => format!("waiting for cluster {name} to {goal}"),
+    }
+}

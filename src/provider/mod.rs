@@ -1,0 +1,42 @@
+//! Providers: the only code that talks to clouds and clusters. One file per kind of resource.
+
+pub mod aws;
+mod catalog;
+mod context;
+mod failure;
+pub mod kube;
+pub mod membership;
+mod resource;
+
+use std::sync::{Arc, LazyLock};
+
+pub use catalog::{Catalog, Driver};
+pub use context::{Context, Purpose, SecretHandle};
+pub use failure::{Class, Failure, Result};
+pub use resource::{Difference, Found, Health, Observed, Resource};
+
+use crate::settings::Settings;
+use crate::store::Store;
+
+/// Every kind of resource that this release knows.
+pub static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
+    let mut catalog = Catalog::default();
+    aws::register(&mut catalog);
+    kube::register(&mut catalog);
+    membership::register(&mut catalog);
+    catalog
+});
+
+/// What the API and the workers of one process share.
+pub struct Services {
+    pub settings: Settings,
+    pub store: Store,
+    pub aws: aws::Clients,
+    pub kube: kube::Clients,
+}
+
+impl Services {
+    pub fn new(settings: Settings, store: Store) -> Arc<Self> {
+        Arc::new(Self { aws: aws::Clients::new(&settings), kube: kube::Clients::new(&settings), settings, store })
+    }
+}

@@ -1,0 +1,81 @@
+//! Settings that shape how the engine and the providers work. Each is a flag and a variable.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use humantime::parse_duration;
+use ipnet::Ipv4Net;
+use url::Url;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Settings {
+    /// Where keys, the admin token, Helm's cache and the private PostgreSQL live [default: ~/.local/share/meshwright]
+    #[arg(long, env = "MESHWRIGHT_DATA_DIR", default_value_os_t = default_data_dir(), hide_default_value = true)]
+    pub data_dir: PathBuf,
+
+    /// How many steps this replica runs at once. A waiting step takes no place
+    #[arg(long, env = "MESHWRIGHT_WORKERS", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
+    pub workers: u16,
+
+    /// How long a silent replica keeps its steps before another takes them
+    #[arg(long, env = "MESHWRIGHT_LEASE", default_value = "10s", value_parser = positive_duration)]
+    pub lease: Duration,
+
+    /// The longest pause between two looks at a busy resource
+    #[arg(long, env = "MESHWRIGHT_POLL_INTERVAL", default_value = "5s", value_parser = positive_duration)]
+    pub poll_interval: Duration,
+
+    /// How long a cloud may take to show a write. Too short a time risks duplicates
+    #[arg(long, env = "MESHWRIGHT_SETTLE_TIME", default_value = "60s", value_parser = positive_duration)]
+    pub settle_time: Duration,
+
+    /// How long after a delete the cloud is swept once more, for a frozen replica's late call
+    #[arg(long, env = "MESHWRIGHT_SWEEP_DELAY", default_value = "30m", value_parser = positive_duration)]
+    pub sweep_delay: Duration,
+
+    /// How many calls in a row may fail or go unanswered before their step fails
+    #[arg(long, env = "MESHWRIGHT_MAX_ATTEMPTS", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
+    pub max_attempts: u16,
+
+    /// A ceiling on how long any step may wait [default: each kind of resource has its own]
+    #[arg(long, env = "MESHWRIGHT_MAX_WAIT", value_parser = positive_duration)]
+    pub max_wait: Option<Duration>,
+
+    /// How long one run of helm may take
+    #[arg(long, env = "MESHWRIGHT_HELM_TIMEOUT", default_value = "2m", value_parser = positive_duration)]
+    pub helm_timeout: Duration,
+
+    /// One Helm repository (https or oci) that serves every chart, in place of the upstream ones
+    #[arg(long, env = "MESHWRIGHT_CHART_MIRROR")]
+    pub chart_mirror: Option<Url>,
+
+    /// The registry path of Istio's images, for meshes that name none
+    #[arg(long, env = "MESHWRIGHT_IMAGE_HUB")]
+    pub image_hub: Option<String>,
+
+    /// The addresses that this service calls from. They go on every restricted API allow-list
+    #[arg(long, env = "MESHWRIGHT_EGRESS_CIDRS", value_delimiter = ',')]
+    pub egress_cidrs: Vec<Ipv4Net>,
+}
+
+pub fn positive_duration(text: &str) -> Result<Duration, String> {
+    match parse_duration(text) {
+        Ok(duration) if duration.is_zero() => Err("must be longer than zero".to_owned()),
+        parsed => parsed.map_err(|error| error.to_string()),
+    }
+}
+
+fn default_data_dir() -> PathBuf {
+    let base = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from);
+    base.or_else(|| Some(std::env::home_dir()?.join(".local/share"))).unwrap_or_default().join("meshwright")
+}
+
+#[cfg(test)]
+impl Settings {
+    /// The defaults, whatever the environment says.
+    pub fn for_tests() -> Self {
+        use clap::{Args, FromArgMatches};
+        let command = Self::augment_args(clap::Command::new("test")).mut_args(|arg| arg.env(None));
+        Self::from_arg_matches(&command.get_matches_from(["test"])).expect("the defaults are valid")
+    }
+}

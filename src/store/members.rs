@@ -1,0 +1,54 @@
+//! Which cluster is in which mesh.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use sqlx::{PgConnection, PgExecutor};
+
+use super::objects::select_objects;
+use super::{Result, inventory};
+use crate::blueprint::{Need, istio};
+use crate::id::ObjectUid;
+use crate::object::Object;
+use crate::provider::Resource;
+use crate::provider::membership::MemberNeed;
+use crate::spec::Spec;
+
+/// The mesh that holds `cluster`, which may be one that has not yet let go of it.
+pub async fn mesh_of(db: impl PgExecutor<'_>, cluster: ObjectUid) -> Result<Option<Object>> {
+    let query = select_objects!("JOIN members m ON m.mesh_uid = o.uid WHERE m.cluster_uid = $1");
+    Ok(sqlx::query_as(query).bind(cluster).fetch_optional(db).await?)
+}
+
+/// The clusters that `mesh` holds, leavers included.
+pub async fn of_mesh(db: impl PgExecutor<'_>, mesh: ObjectUid) -> Result<Vec<Object>> {
+    let query = select_objects!("JOIN members m ON m.cluster_uid = o.uid WHERE m.mesh_uid = $1 ORDER BY o.name");
+    Ok(sqlx::query_as(query).bind(mesh).fetch_all(db).await?)
+}
+
+/// Does nothing for a cluster that is in a mesh already; check [`mesh_of`] under the cluster's lock.
+pub async fn join(db: &mut PgConnection, mesh: ObjectUid, cluster: ObjectUid) -> Result<()> {
+    let query = "INSERT INTO members (mesh_uid, cluster_uid) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+    sqlx::query(query).bind(mesh).bind(cluster).execute(db).await?;
+    Ok(())
+}
+
+pub async fn release(db: &mut PgConnection, cluster: ObjectUid) -> Result<()> {
+    sqlx::query("DELETE FROM members WHERE cluster_uid = $1").bind(cluster).execute(db).await?;
+    Ok(())
+}
+
+/// What its mesh needs from `cluster`: what the mesh's spec implies, and what it has recorded and not yet withdrawn.
+pub async fn needs(db: &mut PgConnection, cluster: &Object) -> Result<BTreeSet<Need>> {
+    let Some(mesh) = mesh_of(&mut *db, cluster.uid).await? else { return Ok(BTreeSet::new()) };
+    let mut needs = match mesh.typed_spec()? {
+        Spec::Mesh(spec) if mesh.deleted_at.is_none() => istio::needs(&spec, &cluster.name),
+        _ => BTreeSet::new(),
+    };
+    let inventory = inventory::load(db, mesh.uid).await?;
+    for entry in inventory.all().filter(|entry| entry.is_wanted() && entry.kind == MemberNeed::TRAITS.kind) {
+        let recorded = MemberNeed::deserialize(&entry.config)?;
+        needs.extend(recorded.need.get().ok().filter(|_| recorded.cluster == cluster.name).cloned());
+    }
+    Ok(needs)
+}

@@ -1,0 +1,88 @@
+//! All SQL. Replicas share nothing but this database.
+//!
+//! Locks are taken in one order: objects, then jobs, then steps; several of a sort in the order of their ids.
+
+pub mod events;
+pub mod inventory;
+pub mod jobs;
+pub mod members;
+pub mod objects;
+pub mod signals;
+pub mod steps;
+pub mod transitions;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::PgPool;
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+
+use crate::crypto::{Cipher, CryptoError};
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("database error: {0}")]
+    Database(#[from] sqlx::Error),
+    #[error("cannot migrate the database: {0}")]
+    Migration(#[from] sqlx::migrate::MigrateError),
+    #[error("stored data cannot be read: {0}")]
+    Malformed(#[from] serde_json::Error),
+    #[error(transparent)]
+    Crypto(#[from] CryptoError),
+    #[error("the step was taken over, or its job has ended")]
+    ClaimLost,
+}
+
+impl StoreError {
+    /// Whether the same request may well work in a moment.
+    pub fn is_passing(&self) -> bool {
+        use sqlx::Error;
+        match self {
+            Self::ClaimLost => true,
+            Self::Database(Error::Database(error)) => {
+                // The SQLSTATE classes for connections, rolled-back transactions, resources and shutdowns,
+                // and a server that has become a standby.
+                let classes = ["08", "40", "53", "57", "25006"];
+                error.code().is_some_and(|code| classes.iter().any(|class| code.starts_with(class)))
+            }
+            Self::Database(error) => {
+                matches!(error, Error::Io(_) | Error::Tls(_) | Error::Protocol(_) | Error::PoolTimedOut | Error::PoolClosed)
+            }
+            _ => false,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Store {
+    pool: PgPool,
+    cipher: Arc<Cipher>,
+}
+
+impl Store {
+    /// Connects and migrates. An advisory lock lets replicas start together.
+    pub async fn open(options: PgConnectOptions, connections: u32, cipher: Cipher) -> Result<Self> {
+        // A frozen replica must not keep its row locks for good.
+        let session = "SET idle_in_transaction_session_timeout = '5s'";
+        let pool = PgPoolOptions::new()
+            .max_connections(connections)
+            .acquire_timeout(Duration::from_secs(3))
+            .test_before_acquire(false)
+            .after_connect(move |db, _| Box::pin(async move { sqlx::query(session).execute(db).await.map(drop) }))
+            .connect_with(options)
+            .await?;
+        // A rolling update runs the previous release beside a newer schema for a while.
+        sqlx::migrate!().set_ignore_missing(true).run(&pool).await?;
+        Ok(Self { pool, cipher: Arc::new(cipher) })
+    }
+
+    pub fn pool(&self) -> &PgPool {
+        &self.pool
+    }
+
+    pub fn cipher(&self) -> &Cipher {
+        &self.cipher
+    }
+}

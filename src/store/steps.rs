@@ -1,0 +1,134 @@
+//! The queue: adding steps, claiming them and keeping the claims.
+
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, Utc};
+use serde_json::{Value, json};
+use sqlx::{PgConnection, PgExecutor};
+use uuid::Uuid;
+
+use super::Result;
+use crate::id::{JobId, ObjectUid};
+use crate::job::{JobAction, JobOptions, Step};
+use crate::plan::NewStep;
+
+/// The columns of a [`Step`], for a query on `steps`.
+macro_rules! step_columns {
+    () => {
+        "steps.job_id, steps.name, steps.action, steps.state, steps.depends_on, steps.attempts, steps.message,
+         steps.error, steps.started_at, steps.finished_at"
+    };
+}
+pub(super) use step_columns;
+
+/// A worker's hold on a step. Every write on the step's behalf checks `token`.
+#[derive(Debug, sqlx::FromRow)]
+pub struct Claim {
+    pub step_id: i64,
+    pub token: Uuid,
+    pub step_name: String,
+    /// A [`crate::plan::Task`], left undecoded so that one unreadable step fails alone.
+    pub task: Value,
+    /// Whether this claim begins an attempt, as opposed to looking again after a wait.
+    pub begins_attempt: bool,
+    pub failures: i32,
+    pub waited_ms: i64,
+    pub started_at: DateTime<Utc>,
+    pub job_id: JobId,
+    pub job_action: JobAction,
+    pub job_is_live: bool,
+    #[sqlx(json)]
+    pub options: JobOptions,
+    pub object_uid: ObjectUid,
+    pub object_name: String,
+    pub team: String,
+    claimed_at: DateTime<Utc>,
+    #[sqlx(skip)]
+    received: Stopwatch,
+    #[sqlx(skip)]
+    pub lease: Duration,
+}
+
+#[derive(Debug)]
+struct Stopwatch(Instant);
+
+impl Default for Stopwatch {
+    fn default() -> Self {
+        Self(Instant::now())
+    }
+}
+
+impl Claim {
+    /// The time by the database's clock.
+    pub fn now(&self) -> DateTime<Utc> {
+        self.claimed_at + self.received.0.elapsed()
+    }
+
+    pub fn waited(&self) -> Duration {
+        Duration::from_millis(self.waited_ms.unsigned_abs())
+    }
+}
+
+pub async fn of_job(db: impl PgExecutor<'_>, job: JobId) -> Result<Vec<Step>> {
+    let query = concat!("SELECT ", step_columns!(), " FROM steps WHERE job_id = $1 ORDER BY id");
+    Ok(sqlx::query_as(query).bind(job).fetch_all(db).await?)
+}
+
+/// The steps depend only on each other.
+pub(super) async fn insert(db: &mut PgConnection, job: JobId, object: ObjectUid, steps: &[NewStep]) -> Result<Vec<Step>> {
+    let rows: Vec<Value> = steps
+        .iter()
+        .map(|step| {
+            let dependants = steps.iter().filter(|other| other.depends_on.contains(&step.name));
+            json!({
+                "name": step.name, "action": step.action, "task": step.task, "depends_on": step.depends_on,
+                "dependants": dependants.map(|other| &other.name).collect::<Vec<_>>(),
+            })
+        })
+        .collect();
+    let query = concat!(
+        "INSERT INTO steps (job_id, object_uid, name, action, task, depends_on, dependants, blockers, run_at)
+         SELECT $1, $2, name, action, task, depends_on, dependants, cardinality(depends_on),
+                CASE WHEN cardinality(depends_on) = 0 THEN now() END
+         FROM jsonb_to_recordset($3) AS new (name text, action text, task jsonb, depends_on text[], dependants text[])
+         RETURNING ",
+        step_columns!()
+    );
+    Ok(sqlx::query_as(query).bind(job).bind(object).bind(Value::Array(rows)).fetch_all(db).await?)
+}
+
+/// Takes up to `limit` due steps, those of dead workers among them.
+pub async fn claim(db: impl PgExecutor<'_>, limit: usize, lease: Duration) -> Result<Vec<Claim>> {
+    let query = "WITH due AS MATERIALIZED (
+                     SELECT id, finished_at IS NULL AND (state = 'pending' OR claim IS NOT NULL) AS begins
+                     FROM steps WHERE run_at <= now() ORDER BY run_at LIMIT $1 FOR NO KEY UPDATE SKIP LOCKED),
+                 taken AS (
+                     UPDATE steps SET claim = gen_random_uuid(), run_at = now() + make_interval(secs => $2),
+                                      attempts = attempts + due.begins::integer,
+                                      started_at = coalesce(started_at, now())
+                     FROM due WHERE steps.id = due.id RETURNING steps.*, due.begins)
+                 SELECT taken.id AS step_id, claim AS token, taken.name AS step_name, task, begins AS begins_attempt,
+                        failures, waited_ms, taken.started_at, job_id, jobs.action AS job_action,
+                        jobs.finished_at IS NULL AS job_is_live, options, jobs.object_uid, jobs.name AS object_name,
+                        team, now() AS claimed_at
+                 FROM taken JOIN jobs ON jobs.id = job_id";
+    let query = sqlx::query_as(query).bind(i64::try_from(limit).unwrap_or(i64::MAX)).bind(lease.as_secs_f64());
+    let claims: Vec<Claim> = query.fetch_all(db).await?;
+    Ok(claims.into_iter().map(|claim| Claim { lease, ..claim }).collect())
+}
+
+/// How long until the next step falls due, if any will.
+pub async fn next_due(db: impl PgExecutor<'_>) -> Result<Option<Duration>> {
+    let query = "SELECT extract(epoch FROM min(run_at) - now())::float8 FROM steps WHERE run_at IS NOT NULL";
+    let seconds: Option<f64> = sqlx::query_scalar(query).fetch_one(db).await?;
+    Ok(seconds.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default()))
+}
+
+/// Renews leases. A row that is locked is being written by its worker or by a cancel, and can miss one beat.
+pub async fn renew(db: impl PgExecutor<'_>, held: &[(i64, Uuid)], lease: Duration) -> Result<()> {
+    let (steps, tokens): (Vec<i64>, Vec<Uuid>) = held.iter().copied().unzip();
+    let query = "UPDATE steps SET run_at = now() + make_interval(secs => $3) WHERE id IN (
+                     SELECT id FROM steps WHERE id = ANY($1) AND claim = ANY($2) FOR NO KEY UPDATE SKIP LOCKED)";
+    sqlx::query(query).bind(steps).bind(tokens).bind(lease.as_secs_f64()).execute(db).await?;
+    Ok(())
+}
