@@ -1,0 +1,94 @@
+"""Each pytest worker has one PostgreSQL and one sandbox; each stack has its own database and cloud account in them.
+
+A cluster costs a real API server. Tests that can share one take `module_stack`, and tests of the API alone start
+their replica with `role="api"`, which provisions nothing.
+"""
+
+import os
+import secrets
+from contextlib import contextmanager
+
+import pytest
+
+from devtools import cargo
+from devtools.daemon import free_port, local_environment, tail
+from devtools.paths import BINARY
+from devtools.postgres import Postgres
+from harness.cloud import Sandbox
+from harness.stack import Stack
+
+_LOG_DIRECTORIES = pytest.StashKey[list]()
+
+
+def pytest_configure(config):
+    config.stash[_LOG_DIRECTORIES] = []
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        for directory in item.config.stash[_LOG_DIRECTORIES]:
+            report.sections += [(f"end of {log}", tail(log)) for log in sorted(directory.glob("*.log"))]
+    return report
+
+
+@contextmanager
+def _logs_shown(config, directory):
+    config.stash[_LOG_DIRECTORIES].append(directory)
+    yield directory
+    config.stash[_LOG_DIRECTORIES].remove(directory)
+
+
+@pytest.fixture(scope="session")
+def binary():
+    path = cargo.prebuilt() or BINARY
+    if not path.exists():
+        pytest.fail(f"{path} is not built. Run ./dev test, or set MESHWRIGHT_BIN", pytrace=False)
+    return path
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_real_cloud():
+    """boto3 in this process must not find the user's own profile or credentials."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        patch.setenv("AWS_CONFIG_FILE", os.devnull)
+        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("PATH", local_environment()["PATH"])
+        yield
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    settings = ["fsync=off", "max_connections=300"]
+    server = Postgres(tmp_path_factory.mktemp("postgres"), free_port(), secrets.token_hex(), settings)
+    try:
+        server.start()
+        yield server
+    finally:
+        server.destroy()
+
+
+@pytest.fixture(scope="session")
+def sandbox(pytestconfig, tmp_path_factory):
+    with _logs_shown(pytestconfig, tmp_path_factory.mktemp("sandbox")) as directory:
+        server = Sandbox(directory)
+        try:
+            server.start()
+            yield server
+        finally:
+            server.daemon.stop()
+
+
+def _stack(binary, postgres, sandbox, pytestconfig, tmp_path_factory):
+    with _logs_shown(pytestconfig, tmp_path_factory.mktemp("stack")) as directory:
+        stack = Stack(binary, directory, postgres, sandbox)
+        yield stack
+        stack.close()
+
+
+stack = pytest.fixture(_stack, name="stack")
+module_stack = pytest.fixture(_stack, name="module_stack", scope="module")

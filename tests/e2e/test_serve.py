@@ -1,0 +1,90 @@
+"""Starting the service: migrations, the first token and the private PostgreSQL."""
+
+import os
+import shutil
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from harness import specs
+from harness.api import Api
+from harness.waiting import eventually
+
+
+def test_replicas_that_start_together_migrate_safely(stack):
+    replicas = [stack.replica(role="api") for _ in range(4)]
+    for replica in replicas:
+        replica.launch()
+    for replica in replicas:
+        replica.wait_until_ready()
+    job = replicas[0].api.submit(specs.eks_cluster())
+    assert [replica.api.job(job)["name"] for replica in replicas] == ["shop"] * 4
+
+
+def test_the_first_start_issues_a_token_and_a_key_and_later_ones_keep_them(stack, tmp_path):
+    service = stack.serve(role="api", data_dir=tmp_path, admin_token=None, encryption_key=None)
+    files = [tmp_path / "admin-token", tmp_path / "encryption-key"]
+    assert [stat.S_IMODE(file.stat().st_mode) for file in files] == [0o600, 0o600]
+    token, key = (file.read_text().strip() for file in files)
+
+    assert service.stop() == 0
+    service.start()
+    assert [file.read_text().strip() for file in files] == [token, key]
+    with Api(service.url, token) as admin:
+        assert admin.items("/v1/clusters") == []
+    dump = stack.postgres.dump(stack.database)
+    for text in (dump, stack.logs()):
+        assert token not in text
+        assert key not in text
+    assert token.encode().hex() not in dump
+
+
+def postmasters(data_dir):
+    """The PostgreSQL servers that run on files in, or linked from, this directory."""
+    found = []
+    for directory, _, files in os.walk(data_dir, followlinks=True):
+        if "postmaster.pid" in files:
+            with suppress(FileNotFoundError, psutil.NoSuchProcess):
+                process = psutil.Process(int(Path(directory, "postmaster.pid").read_text().split()[0]))
+                if process.name() == "postgres" and process.status() != psutil.STATUS_ZOMBIE:
+                    found.append(process)
+    return found
+
+
+@pytest.fixture
+def data_dir(tmp_path):
+    """Lies where only its owner can go, as a directory in root's home does."""
+    tmp_path.chmod(0o700)
+    directory = tmp_path / "data"
+    yield directory
+    for server in postmasters(directory):
+        server.terminate()
+    eventually(lambda: not postmasters(directory), "the private PostgreSQL to end")
+    for entry in directory.glob("*"):
+        if entry.is_symlink() and entry.is_dir():
+            shutil.rmtree(entry.resolve())
+
+
+def test_without_a_database_it_runs_its_own(data_dir, stack):
+    service = stack.serve({"DATABASE_URL": None}, role="api", data_dir=data_dir)
+    job = service.api.submit(specs.eks_cluster())
+    (server,) = postmasters(data_dir)
+    assert server.uids().effective != 0
+    assert stat.S_IMODE(data_dir.parent.stat().st_mode) == 0o700
+
+    service.kill()
+    assert service.start().api.job(job)["name"] == "shop"
+    assert service.stop() == 0
+    eventually(lambda: not postmasters(data_dir), "the private PostgreSQL to end with the service", timeout=30)
+    assert service.start().api.job(job)["name"] == "shop"
+
+
+def test_a_bad_setting_stops_the_start_and_is_named(stack):
+    service = stack.replica(encryption_key="too-short")
+    service.launch()
+    assert service.daemon.wait() != 0
+    assert "encryption" in stack.logs().lower()
+    assert "too-short" not in stack.logs()

@@ -1,0 +1,1 @@
+"""What the end-to-end tests share. `tests/conftest.py` hands it out as fixtures."""

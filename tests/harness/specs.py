@@ -1,0 +1,43 @@
+"""Documents for tests, built from `examples/` so that the examples are tested too."""
+
+import yaml
+
+from devtools.paths import ROOT
+
+EXAMPLES = ROOT / "examples"
+_EXAMPLE_ACCOUNT = "111122223333"
+
+
+def example(name, account=_EXAMPLE_ACCOUNT):
+    """An example's documents, with its ARNs moved to `account`."""
+    return list(yaml.safe_load_all((EXAMPLES / f"{name}.yaml").read_text().replace(_EXAMPLE_ACCOUNT, account)))
+
+
+def merged(target, patch):
+    """A JSON merge patch: maps merge, None removes and anything else replaces."""
+    if not isinstance(patch, dict):
+        return patch
+    result = dict(target) if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            result.pop(key, None)
+        else:
+            result[key] = merged(result.get(key), value)
+    return result
+
+
+def eks_cluster(name="shop", labels=None, **spec):
+    """The cluster of eks-istio.yaml, with `spec` merged over its own."""
+    return merged(example("eks-istio")[0], {"metadata": {"name": name, "labels": labels}, "spec": spec})
+
+
+def mesh(name="shop", member="shop", **spec):
+    """The mesh of eks-istio.yaml on the cluster `member`, with `spec` merged over its own."""
+    document = example("eks-istio")[1]
+    document["spec"]["members"] = {member: document["spec"]["members"]["shop"]}
+    return merged(document, {"metadata": {"name": name}, "spec": spec})
+
+
+def write(path, *documents):
+    path.write_text(yaml.safe_dump_all(documents))
+    return path
