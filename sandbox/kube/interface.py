@@ -81,7 +81,10 @@ class LoadBalancerRequest:
 
 @dataclass(frozen=True)
 class Address:
-    """An IP must not be a loopback one, which endpoints may not hold. Nothing ever dials it."""
+    """Given both, an object shows only the hostname, yet the IP (an Elastic IP) leads to it too.
+
+    An IP must not be a loopback one, which endpoints may not hold. Nothing ever dials it.
+    """
 
     hostname: str | None = None
     ip: str | None = None
@@ -91,7 +94,7 @@ class Cloud(Protocol):
     """The cloud's side of one cluster. Every method is called on the event loop."""
 
     async def authenticate(self, token: str) -> User | None:
-        """Say whose bearer token this is, if it is valid for this cluster. Cached for a second."""
+        """Say whose bearer token this is, if it is valid for this cluster. A yes lasts 10 s."""
 
     async def ensure_load_balancer(self, request: LoadBalancerRequest) -> Address:
         """Create or update, idempotently. Called again when the spec or annotations change."""

@@ -1,0 +1,96 @@
+"""Packs chart directories under each version on offer, as their release processes would."""
+
+import io
+import re
+import tarfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+_STAND_INS = Path(__file__).parent / "standins"
+_ISTIO_CHARTS = {"base", "istiod", "gateway", "cni", "ztunnel"}
+_ISTIO_VERSIONS = [f"1.{minor}.{patch}" for minor in (30, 31, 32) for patch in range(10)]
+_CONTROLLER = "aws-load-balancer-controller"
+_CONTROLLER_VERSIONS = ["3.4.2", "3.5.0"]
+
+
+@dataclass(frozen=True)
+class _Release:
+    name: str
+    version: str
+    directory: Path
+
+
+class Repository:
+    def __init__(self, upstream: Path | None) -> None:
+        stand_ins = _charts_in(_STAND_INS)
+        originals = _charts_in(upstream) if upstream else {}
+        if upstream and not originals:
+            raise ValueError(f"SANDBOX_CHARTS: no directory in {upstream} has a Chart.yaml")
+        self._releases = {
+            f"{name}-{version}.tgz": _Release(name, version, directory)
+            for name, directory in (stand_ins | originals).items()
+            for version in _versions(name, [directory, stand_ins.get(name, directory)])
+        }
+
+    def index(self) -> dict[str, Any]:
+        entries: dict[str, list[dict[str, Any]]] = {}
+        for file, release in self._releases.items():
+            origin = "stand-in" if release.directory.parent == _STAND_INS else "upstream"
+            entries.setdefault(release.name, []).append(
+                {
+                    "apiVersion": "v2",
+                    "name": release.name,
+                    "version": release.version,
+                    "description": origin,
+                    "urls": [file],
+                }
+            )
+        return {"apiVersion": "v1", "entries": entries}
+
+    def archive(self, file: str) -> bytes | None:
+        release = self._releases.get(file)
+        return _pack(release) if release else None
+
+
+def _charts_in(directory: Path) -> dict[str, Path]:
+    return {chart.parent.name: chart.parent for chart in sorted(directory.glob("*/Chart.yaml"))}
+
+
+def _versions(name: str, directories: list[Path]) -> list[str]:
+    if name in _ISTIO_CHARTS:
+        return _ISTIO_VERSIONS
+    own = {yaml.safe_load((each / "Chart.yaml").read_text())["version"] for each in directories}
+    return sorted(own.union(_CONTROLLER_VERSIONS if name == _CONTROLLER else []))
+
+
+@cache
+def _pack(release: _Release) -> bytes:
+    files = {
+        path.relative_to(release.directory).as_posix(): path.read_bytes()
+        for path in sorted(release.directory.rglob("*"))
+        if path.is_file()
+    }
+    chart = yaml.safe_load(files["Chart.yaml"]) | {"version": release.version}
+    values = files.get("values.yaml", b"").decode()
+    if release.name in _ISTIO_CHARTS:
+        chart["appVersion"] = release.version
+        retiring = release.version.startswith("1.30.")
+        hub = "registry.istio.io/release" if retiring else "docker.io/istio"
+        values = re.sub(r"\bhub: \S+[/-]testing\b", f"hub: {hub}", values)
+        values = re.sub(r"\btag: latest\b", f"tag: {release.version}", values)
+    elif release.name == _CONTROLLER:
+        chart["appVersion"] = f"v{release.version}"
+        values = re.sub(r"\btag: v[\d.]+", f"tag: v{release.version}", values, count=1)
+    files |= {"Chart.yaml": yaml.safe_dump(chart).encode(), "values.yaml": values.encode()}
+
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
+        for path, content in files.items():
+            entry = tarfile.TarInfo(f"{release.name}/{path}")
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return packed.getvalue()

@@ -1,0 +1,5 @@
+defaultRevision: default
+global:
+  istioNamespace: istio-system
+base:
+  validationFailurePolicy: ""

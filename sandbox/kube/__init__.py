@@ -1,0 +1,20 @@
+"""The sandbox's Kubernetes clusters. Clouds use them through `interface`."""
+
+from pathlib import Path
+
+from aiohttp import web
+
+from .fleet import Fleet
+from .interface import Kubernetes
+from .light import LightKubernetes
+from .routes import ControlRoutes
+
+
+def mount(app: web.Application, state_dir: Path, light: bool = False) -> Kubernetes:
+    """Add the control routes to `app`, and stop all clusters when it is cleaned up."""
+    if light:
+        return LightKubernetes()
+    fleet = Fleet(state_dir.resolve() / "kube")
+    app.add_routes(ControlRoutes(fleet).table())
+    app.on_cleanup.append(lambda _: fleet.close())
+    return fleet

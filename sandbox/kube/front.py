@@ -1,0 +1,118 @@
+"""A cluster's endpoint: a TLS proxy before its API server.
+
+One API server binary stands in for every Kubernetes version, so `/version` is answered here.
+This is also where requests are held, and where an API goes down.
+"""
+
+import asyncio
+import json
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from . import pki
+from .control_plane import ControlPlane
+from .interface import KubeError
+from .wire import Connections, Request, read_request, response
+
+
+@dataclass(frozen=True)
+class Hold:
+    path: str = "*"
+    methods: Sequence[str] = ("POST", "PUT", "PATCH", "DELETE")
+
+    def catches(self, request: Request) -> bool:
+        return request.method in self.methods and fnmatchcase(request.path, self.path)
+
+
+class Front:
+    def __init__(self, control_plane: ControlPlane, version: str) -> None:
+        self.version = version
+        self.held: list[Request] = []
+        self.something_held = asyncio.Event()
+        self._control_plane = control_plane
+        self._hold: Hold | None = None
+        self._released = asyncio.Event()
+        self._down = False
+        self._connections = Connections(self._serve)
+        self._socket = socket.create_server(("127.0.0.1", 0))
+        self._server: asyncio.Server | None = None
+        self.port: int = self._socket.getsockname()[1]
+
+    async def open(self) -> None:
+        identity = self._control_plane.identity
+        tls = pki.server_context(identity.key_pem, identity.certificate_pem)
+        self._server = await asyncio.start_server(self._connections, sock=self._socket, ssl=tls)
+
+    async def close(self) -> None:
+        if self._server is not None:
+            self._server.close()
+        await self._connections.cut()
+
+    async def set_faults(self, hold: Hold | None, down: bool) -> None:
+        self._hold, self._down = hold, down
+        self._released.set()
+        self._released = asyncio.Event()
+        if down:
+            await self._connections.cut()
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        port = self._control_plane.port
+        if port is None or self._down:
+            return
+        answers, upstream = await asyncio.open_connection("127.0.0.1", port, ssl=self._control_plane.admin.tls)
+        copying = asyncio.create_task(_copy(answers, writer))
+        try:
+            # Clients await an answer before their next request, so answers cannot interleave.
+            while True:
+                request = await read_request(reader)
+                if self._hold and self._hold.catches(request):
+                    await self._await_release(request, reader)
+                if request.method == "GET" and request.path.rstrip("/") == "/version":
+                    writer.write(await self._version(request))
+                else:
+                    upstream.write(request.raw)
+        finally:
+            copying.cancel()
+            upstream.close()
+
+    async def _await_release(self, request: Request, reader: asyncio.StreamReader) -> None:
+        released = asyncio.create_task(self._released.wait())
+        client_left = asyncio.create_task(reader.read(1))
+        self.held.append(request)
+        self.something_held.set()
+        try:
+            await asyncio.wait([released, client_left], return_when=asyncio.FIRST_COMPLETED)
+            if client_left.done():
+                raise EOFError
+        finally:
+            self.held.remove(request)
+            if not self.held:
+                self.something_held.clear()
+            released.cancel()
+            client_left.cancel()
+            await asyncio.gather(released, client_left, return_exceptions=True)
+
+    async def _version(self, request: Request) -> bytes:
+        try:
+            status, answer = await self._control_plane.admin.send(
+                "GET", "/version", authorization=request.headers.get("authorization", "")
+            )
+        except KubeError as error:
+            raise ConnectionError from error
+        body = json.loads(answer)
+        if status == 200:
+            minor = self.version.split(".")[1]
+            body |= {"gitVersion": self.version, "minor": minor, "emulationMinor": minor}
+            body["minCompatibilityMinor"] = str(int(minor) - 1)
+        return response(status, body)
+
+
+async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with suppress(OSError):
+        while chunk := await reader.read(1 << 18):
+            writer.write(chunk)
+            await writer.drain()
+    writer.close()

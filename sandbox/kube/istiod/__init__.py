@@ -1,0 +1,1 @@
+"""A simulated istiod: its CA, its webhooks and its hold on remote clusters. It serves no xDS."""
