@@ -91,6 +91,8 @@ pub struct Entry {
     /// The provider's own notes, such as an operation's name.
     pub memo: Value,
     pub drift: Option<Drift>,
+    /// When a sweep that could not finish in one go last found nothing here.
+    pub swept_at: Option<DateTime<Utc>>,
 }
 
 impl Entry {
@@ -111,6 +113,7 @@ impl Entry {
             serial: 0,
             memo: Value::Null,
             drift: None,
+            swept_at: None,
         }
     }
 

@@ -1,0 +1,16 @@
+//! Meshwright provisions Kubernetes clusters and Istio meshes. `ARCHITECTURE.md` maps the code.
+
+mod blueprint;
+mod crypto;
+mod engine;
+mod graph;
+mod id;
+mod inventory;
+mod job;
+mod object;
+mod plan;
+mod planning;
+mod provider;
+mod settings;
+mod spec;
+mod store;

@@ -153,6 +153,10 @@ pub(super) fn referenced_keys(value: &Value) -> BTreeSet<Key> {
     }
 }
 
+pub fn is_reference(value: &Value) -> bool {
+    value.get(REFERENCE).or(value.get(CONCAT)).is_some()
+}
+
 pub fn is_resolved(value: &Value) -> bool {
     referenced_keys(value).is_empty()
 }
@@ -177,7 +181,7 @@ pub fn resolve(value: &Value, output: &impl Fn(&Key, &str) -> Option<Value>) -> 
 /// Puts `placeholder` wherever a reference is left.
 pub fn without_references(value: &Value, placeholder: &Value) -> Value {
     match value {
-        _ if value.get(REFERENCE).or(value.get(CONCAT)).is_some() => placeholder.clone(),
+        _ if is_reference(value) => placeholder.clone(),
         Value::Array(items) => items.iter().map(|item| without_references(item, placeholder)).collect(),
         Value::Object(fields) => {
             fields.iter().map(|(name, field)| (name.clone(), without_references(field, placeholder))).collect()

@@ -12,16 +12,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use input::outputs;
-pub use input::{Handle, Input, Unresolved, is_resolved, resolve, without_references};
+pub use input::{Handle, Input, Unresolved, is_reference, is_resolved, resolve, without_references};
 pub use order::Edges;
 pub use traits::{Impact, Role, Traits, covers};
 
 use crate::provider::Resource;
 
 /// Names a resource within its object, such as `network/vpc`. Keys are stored: renaming one replaces the resource.
-#[derive(
-    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, sqlx::Type, utoipa::ToSchema,
-)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, sqlx::Type, utoipa::ToSchema)]
 #[serde(transparent)]
 #[sqlx(transparent)]
 pub struct Key(String);

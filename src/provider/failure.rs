@@ -6,6 +6,8 @@ use crate::store::StoreError;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
+const PLAIN_WAIT: &str = "Waiting";
+
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{code}: {message}")]
 pub struct Failure {
@@ -38,7 +40,12 @@ impl Failure {
     }
 
     pub fn wait(reason: impl Into<String>) -> Self {
-        Self::new(Class::Wait, "Waiting", reason)
+        Self::new(Class::Wait, PLAIN_WAIT, reason)
+    }
+
+    /// Whether it is a wait of our own, as opposed to a cloud's refusal.
+    pub fn is_plain_wait(&self) -> bool {
+        self.code == PLAIN_WAIT
     }
 
     pub fn blocked(code: impl Into<String>, message: impl Into<String>) -> Self {

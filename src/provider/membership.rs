@@ -88,7 +88,8 @@ impl MemberNeed {
     async fn observe_withdrawal(&self, cx: &Context, cluster: &Object) -> Result<Observed<()>> {
         let need = self.need.get()?;
         let mut db = cx.services.store.pool().acquire().await?;
-        let lingers = cluster.published.met_needs.contains(need) && !members::needs(&mut db, cluster).await?.contains(need);
+        let lingers =
+            cluster.published.met_needs.contains(need) && !members::needs(&mut db, cluster).await?.contains(need);
         Ok(match cluster.phase() {
             Phase::Ready if lingers => Observed::ready(need.to_string(), ()),
             Phase::Updating if lingers => {
@@ -142,7 +143,9 @@ fn no_such_cluster(name: &str) -> Failure {
 fn awaited(cluster: &Object, goal: &str) -> String {
     let (name, job) = (&cluster.name, cluster.job_id);
     match cluster.phase() {
-        Phase::Failed => format!("waiting for cluster {name} to {goal}, but its job {job} stopped: retry or correct it"),
+        Phase::Failed => {
+            format!("waiting for cluster {name} to {goal}, but its job {job} stopped: retry or correct it")
+        }
         _ => format!("waiting for cluster {name} to {goal}"),
     }
 }

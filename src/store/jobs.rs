@@ -54,7 +54,12 @@ pub async fn enqueue(db: &mut PgConnection, object: ObjectUid, action: JobAction
 
 /// Starts a job in place of the object's live ones, so that a correction never queues behind its mistake.
 /// The caller holds the object's lock.
-pub async fn supersede(db: &mut PgConnection, object: ObjectUid, action: JobAction, options: &JobOptions) -> Result<Job> {
+pub async fn supersede(
+    db: &mut PgConnection,
+    object: ObjectUid,
+    action: JobAction,
+    options: &JobOptions,
+) -> Result<Job> {
     let live = lock_live(db, &[object]).await?;
     let job = enqueue(db, object, action, options).await?;
     for old in live {

@@ -43,12 +43,15 @@ impl StoreError {
             Self::ClaimLost => true,
             Self::Database(Error::Database(error)) => {
                 // The SQLSTATE classes for connections, rolled-back transactions, resources and shutdowns,
-                // and a server that has become a standby.
-                let classes = ["08", "40", "53", "57", "25006"];
+                // a server that has become a standby, and a transaction that sat idle.
+                let classes = ["08", "40", "53", "57", "25006", "25P03"];
                 error.code().is_some_and(|code| classes.iter().any(|class| code.starts_with(class)))
             }
             Self::Database(error) => {
-                matches!(error, Error::Io(_) | Error::Tls(_) | Error::Protocol(_) | Error::PoolTimedOut | Error::PoolClosed)
+                matches!(
+                    error,
+                    Error::Io(_) | Error::Tls(_) | Error::Protocol(_) | Error::PoolTimedOut | Error::PoolClosed
+                )
             }
             _ => false,
         }

@@ -33,18 +33,28 @@ pub async fn get(db: impl PgExecutor<'_>, uid: ObjectUid) -> Result<Object> {
 }
 
 pub async fn lock(db: &mut PgConnection, uids: &[ObjectUid]) -> Result<()> {
-    sqlx::query("SELECT FROM objects WHERE uid = ANY($1) ORDER BY uid FOR NO KEY UPDATE").bind(uids).execute(db).await?;
+    sqlx::query("SELECT FROM objects WHERE uid = ANY($1) ORDER BY uid FOR NO KEY UPDATE")
+        .bind(uids)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
 /// `observed` is the generation that has now been brought about in full, if one has.
-pub async fn publish(db: &mut PgConnection, uid: ObjectUid, published: &Published, observed: Option<i64>) -> Result<()> {
-    sqlx::query("UPDATE objects SET published = $2, observed_generation = coalesce($3, observed_generation) WHERE uid = $1")
-        .bind(uid)
-        .bind(Json(published))
-        .bind(observed)
-        .execute(db)
-        .await?;
+pub async fn publish(
+    db: &mut PgConnection,
+    uid: ObjectUid,
+    published: &Published,
+    observed: Option<i64>,
+) -> Result<()> {
+    sqlx::query(
+        "UPDATE objects SET published = $2, observed_generation = coalesce($3, observed_generation) WHERE uid = $1",
+    )
+    .bind(uid)
+    .bind(Json(published))
+    .bind(observed)
+    .execute(db)
+    .await?;
     Ok(())
 }
 

@@ -75,7 +75,12 @@ pub async fn of_job(db: impl PgExecutor<'_>, job: JobId) -> Result<Vec<Step>> {
 }
 
 /// The steps depend only on each other.
-pub(super) async fn insert(db: &mut PgConnection, job: JobId, object: ObjectUid, steps: &[NewStep]) -> Result<Vec<Step>> {
+pub(super) async fn insert(
+    db: &mut PgConnection,
+    job: JobId,
+    object: ObjectUid,
+    steps: &[NewStep],
+) -> Result<Vec<Step>> {
     let rows: Vec<Value> = steps
         .iter()
         .map(|step| {

@@ -21,12 +21,21 @@ pub enum Transition {
     Began,
     Succeeded(Option<String>),
     /// `progressed` clears the count of failed calls.
-    Waiting { reason: String, pause: Duration, progressed: bool },
+    Waiting {
+        reason: String,
+        pause: Duration,
+        progressed: bool,
+    },
     /// A call failed, and the step tries again.
-    Retrying { reason: String, pause: Duration },
+    Retrying {
+        reason: String,
+        pause: Duration,
+    },
     Failed(StepError),
     /// The worker lets go without a result.
-    HandedBack { pause: Duration },
+    HandedBack {
+        pause: Duration,
+    },
 }
 
 impl Transition {
@@ -105,7 +114,8 @@ async fn update(db: &mut PgConnection, rows: Vec<Value>) -> Result<Vec<Step>> {
     let (jobs, names): (Vec<JobId>, Vec<&str>) =
         succeeded.flat_map(|row| row.dependants.iter().map(|name| (row.step.job_id, name.as_str()))).unzip();
     if !names.is_empty() {
-        let query = "UPDATE steps SET blockers = blockers - freed.n, run_at = CASE WHEN blockers = freed.n THEN now() END
+        let query =
+            "UPDATE steps SET blockers = blockers - freed.n, run_at = CASE WHEN blockers = freed.n THEN now() END
                      FROM (SELECT job, name, count(*) AS n FROM unnest($1::uuid[], $2::text[]) AS d (job, name)
                            GROUP BY job, name) freed
                      WHERE job_id = freed.job AND steps.name = freed.name";
@@ -138,12 +148,14 @@ pub async fn conclude_plan(db: &mut PgConnection, claim: &Claim, note: String, s
     if !planning_step.iter().any(|step| step.state == StepState::Succeeded) {
         return Err(StoreError::ClaimLost);
     }
-    let added = if steps.is_empty() { Vec::new() } else { steps::insert(db, claim.job_id, claim.object_uid, steps).await? };
+    let added =
+        if steps.is_empty() { Vec::new() } else { steps::insert(db, claim.job_id, claim.object_uid, steps).await? };
     let query = concat!(
         "UPDATE jobs SET state = 'running', started_at = $2 WHERE id = $1 AND state = 'queued' RETURNING ",
         job_columns!()
     );
-    let begun: Option<Job> = sqlx::query_as(query).bind(claim.job_id).bind(claim.started_at).fetch_optional(&mut *db).await?;
+    let begun: Option<Job> =
+        sqlx::query_as(query).bind(claim.job_id).bind(claim.started_at).fetch_optional(&mut *db).await?;
     let step_events = planning_step.iter().chain(&added).map(NewEvent::from);
     events::append(db, begun.iter().map(NewEvent::from).chain(step_events).collect::<Vec<_>>()).await?;
     if steps.is_empty() {

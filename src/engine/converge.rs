@@ -1,0 +1,173 @@
+//! Brings one resource to its settings: look, take one action, look again.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::mutation::{Mutation, is_settling, may_yet_appear, mutate};
+use super::step::{Outcome, Run};
+use crate::crypto::digest;
+use crate::graph::{self, Key, Node};
+use crate::inventory::{Entry, EntryId, EntryState, Operation};
+use crate::plan::changes_immutable;
+use crate::provider::{CATALOG, Class, Context, Difference, Driver, Failure, Found, Health, Observed, Purpose, Result};
+use crate::store::inventory;
+
+/// A resource that needs more calls than this in a row gives up its worker in between.
+const CALLS_PER_CLAIM: usize = 16;
+
+pub async fn converge(run: &mut Run, id: EntryId, node: Node) -> Result<Outcome> {
+    let driver = CATALOG.driver(&node.kind)?;
+    let traits = driver.traits();
+    run.patience = node.patience.unwrap_or(traits.patience);
+
+    let keys: Vec<&str> = node.depends_on.iter().chain([&id.key]).map(Key::as_str).collect();
+    let inventory = inventory::load_keys(run.services.store.pool(), run.claim.object_uid, &keys).await?;
+    let config = inventory.resolve(&node.config);
+    if !graph::is_resolved(&config) {
+        return Err(Failure::fatal("MissingOutput", "a resource that this one stands on lacks a value that it needs"));
+    }
+
+    let stored = inventory.get(&id);
+    if stored
+        .is_some_and(|entry| entry.state != EntryState::Missing && changes_immutable(&traits, &entry.config, &config))
+    {
+        return Ok(Outcome::Noted("what it stands on has changed, so the next round replaces it".to_owned()));
+    }
+    let mut entry = stored.cloned().unwrap_or_else(|| {
+        let overlaps = inventory.incarnations(&id.key).any(|other| other.state != EntryState::Gone);
+        Entry::new(id.clone(), &node.kind, config.clone(), overlaps)
+    });
+    entry.aim_at(config);
+    // Until it is ready it may still use what it used before.
+    entry.depends_on.extend(node.depends_on.iter().cloned());
+    if entry.state == EntryState::Ready {
+        entry.state = EntryState::Pending;
+    }
+
+    let cx = run.context(Purpose::Converge, entry);
+    let mut converging = Converging { run, driver, cx: &cx, stored: stored.cloned(), depends_on: node.depends_on };
+    for _ in 0..CALLS_PER_CLAIM {
+        if let Some(outcome) = converging.look_and_act().await? {
+            return Ok(outcome);
+        }
+    }
+    Err(Failure::wait("still making changes"))
+}
+
+struct Converging<'a> {
+    run: &'a Run,
+    driver: &'a dyn Driver,
+    cx: &'a Context,
+    /// The entry as the database has it, so that a look that finds no news writes nothing.
+    stored: Option<Entry>,
+    depends_on: BTreeSet<Key>,
+}
+
+impl Converging<'_> {
+    /// `None` after an action.
+    async fn look_and_act(&mut self) -> Result<Option<Outcome>> {
+        match self.driver.observe(self.cx).await? {
+            Observed::Foreign(what) => Err(Failure::blocked(
+                "NameTaken",
+                format!("{what} exists and is not this object's, so it is left alone"),
+            )),
+            Observed::Absent => self.create().await,
+            Observed::Found(found) => self.tend(found).await,
+        }
+    }
+
+    async fn act(&mut self, mutation: Mutation<'_>) -> Result<Option<Outcome>> {
+        mutate(self.driver, self.cx, mutation).await?;
+        self.stored = Some(self.cx.entry().clone());
+        Ok(None)
+    }
+
+    async fn save_news(&mut self) -> Result<()> {
+        let entry = Some(self.cx.entry().clone());
+        if entry != self.stored {
+            self.cx.save().await?;
+            self.stored = entry;
+        }
+        Ok(())
+    }
+
+    async fn create(&mut self) -> Result<Option<Outcome>> {
+        if may_yet_appear(self.cx) {
+            return Err(Failure::wait("waiting to see whether the last call to create it went through"));
+        }
+        let entry = self.cx.entry().clone();
+        if entry.intent.is_some_and(|intent| intent.operation == Operation::Create && intent.answered) {
+            return self.give_up_on_intent("it was created, but never appeared").await;
+        }
+        if entry.was_ready && entry.state != EntryState::Missing && !self.driver.traits().replaceable {
+            return Err(Failure::blocked(
+                "Vanished",
+                "it was deleted from outside; a repair of the object makes it again",
+            ));
+        }
+        self.act(Mutation::Create).await
+    }
+
+    async fn tend(&mut self, found: Found<Value>) -> Result<Option<Outcome>> {
+        let Found { id, health, differences, twins } = found;
+        let mutates = self.driver.traits().role.mutates();
+        let first_id = self.cx.entry().cloud_id.clone();
+        if mutates && first_id.is_some_and(|first| first != id) && may_yet_appear(self.cx) {
+            return Err(Failure::wait("waiting for the cloud to list it"));
+        }
+        self.cx.entry().cloud_id = Some(id.clone());
+        if let Some(twin) = twins.first() {
+            return self.delete_once(Mutation::DeleteTwin(twin), twin).await;
+        }
+
+        let entry = self.cx.entry().clone();
+        let made_by_this_step = entry.create_sent_at.is_some_and(|sent| sent >= self.run.claim.started_at);
+        let outcome = match health {
+            Health::Busy(reason) => Ok(Outcome::Waiting(reason)),
+            // What this step made stays for the user to look at. The next try starts afresh.
+            Health::Broken(failure) if !mutates || (!entry.was_ready && made_by_this_step) => Err(failure),
+            Health::Broken(_) if !entry.was_ready => return self.delete_once(Mutation::Delete(&id), &id).await,
+            _ if !differences.is_empty() => return self.update(&id, &differences).await,
+            Health::Broken(failure) => Err(failure),
+            Health::Starting(reason) => Ok(Outcome::Waiting(reason)),
+            Health::Ready(outputs) => {
+                let mut entry = self.cx.entry();
+                entry.mark_ready(outputs);
+                entry.depends_on = std::mem::take(&mut self.depends_on);
+                Ok(Outcome::Done)
+            }
+        };
+        self.save_news().await?;
+        outcome.map(Some)
+    }
+
+    /// Pauses after each delete, as the thing may be listed for a while yet.
+    async fn delete_once(&mut self, mutation: Mutation<'_>, id: &str) -> Result<Option<Outcome>> {
+        let why = if matches!(mutation, Mutation::DeleteTwin(_)) { "a duplicate" } else { "which never became ready" };
+        self.act(mutation).await?;
+        Ok(Some(Outcome::Waiting(format!("removing {id}, {why}"))))
+    }
+
+    async fn update(&mut self, id: &str, differences: &[Difference]) -> Result<Option<Outcome>> {
+        let entry = self.cx.entry().clone();
+        let subject = digest(json!([differences, entry.memo]).to_string());
+        if let Some(last) = entry.intent.filter(|last| last.operation == Operation::Update && last.subject == subject) {
+            let fields = differences.iter().map(|difference| difference.field.as_str()).collect::<Vec<_>>().join(", ");
+            if is_settling(self.cx, Some(last.at)) {
+                return Err(Failure::wait(format!("waiting for the change to show: {fields}")));
+            }
+            if last.answered {
+                return self.give_up_on_intent(&format!("the change was accepted but had no effect: {fields}")).await;
+            }
+        }
+        self.act(Mutation::Update { id, differences, subject }).await
+    }
+
+    /// Spends an attempt, so that a call that never has its effect is not repeated for ever.
+    async fn give_up_on_intent(&mut self, message: &str) -> Result<Option<Outcome>> {
+        self.cx.entry().intent = None;
+        self.save_news().await?;
+        Err(Failure::new(Class::Transient, "NoEffect", message))
+    }
+}

@@ -1,0 +1,43 @@
+//! Compares one resource with the cloud, and changes nothing there.
+
+use super::mutation::may_yet_appear;
+use super::step::{Outcome, Run};
+use crate::inventory::{Drift, EntryId};
+use crate::provider::{CATALOG, Difference, Failure, Health, Observed, Purpose, Result};
+
+pub async fn inspect(run: &mut Run, id: &EntryId) -> Result<Outcome> {
+    let entry = run.entry(id).await?;
+    let driver = CATALOG.driver(&entry.kind)?;
+    run.patience = driver.traits().patience;
+    let cx = run.context(Purpose::Inspect, entry);
+
+    let drift = match driver.observe(&cx).await? {
+        Observed::Absent if may_yet_appear(&cx) => return Err(Failure::wait("waiting for the cloud to list it")),
+        Observed::Absent | Observed::Foreign(_) => Some(Drift::Missing),
+        Observed::Found(found) => {
+            let mut differences = found.differences;
+            differences.extend(Difference::between("duplicates", [""; 0], &found.twins));
+            match found.health {
+                Health::Busy(reason) => return Ok(Outcome::Waiting(reason)),
+                Health::Broken(failure) => {
+                    differences.extend(Difference::between("health", "ready", failure.to_string()))
+                }
+                Health::Ready(_) | Health::Starting(_) => {}
+            }
+            (!differences.is_empty()).then_some(Drift::Changed(differences))
+        }
+    };
+    let outcome = match &drift {
+        None => Outcome::Done,
+        Some(Drift::Missing) => Outcome::Noted("it is missing".to_owned()),
+        Some(Drift::Changed(differences)) => {
+            let fields: Vec<_> = differences.iter().map(|difference| difference.field.as_str()).collect();
+            Outcome::Noted(format!("it differs in {}", fields.join(", ")))
+        }
+    };
+    if cx.entry().drift != drift {
+        cx.entry().drift = drift;
+        cx.save().await?;
+    }
+    Ok(outcome)
+}

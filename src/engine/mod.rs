@@ -1,0 +1,126 @@
+//! Workers: claim steps, keep their leases, run them and record the result. The engine knows no cloud.
+
+mod converge;
+mod inspect;
+mod janitor;
+mod mutation;
+mod recorder;
+mod remove;
+mod round;
+mod step;
+mod sweep;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::{self, JoinSet};
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+use self::recorder::Recorder;
+use crate::provider::Services;
+use crate::store::signals::Signals;
+use crate::store::steps::{self, Claim};
+use crate::store::transitions::Transition;
+
+/// How long a stopping replica tries to hand its steps back. Past that, their leases run out.
+const HAND_BACK_LIMIT: Duration = Duration::from_secs(3);
+/// Keeps a due step that another transaction has locked from causing a busy loop.
+const SHORTEST_NAP: Duration = Duration::from_millis(5);
+
+/// Works until `shutdown`, then hands its steps back.
+pub async fn run(services: Arc<Services>, signals: Arc<Signals>, shutdown: CancellationToken) {
+    let (recorder, _recording) = Recorder::start(services.store.pool().clone());
+    let (held, leases) = watch::channel(HashMap::new());
+    let _heartbeat = AbortOnDropHandle::new(tokio::spawn(renew_leases(Arc::clone(&services), leases)));
+    let _janitor = AbortOnDropHandle::new(tokio::spawn(janitor::run(Arc::clone(&services))));
+    let mut pool = WorkerPool { services, recorder, running: JoinSet::new(), held };
+
+    while !shutdown.is_cancelled() {
+        let nap = pool.fill().await;
+        tokio::select! {
+            () = shutdown.cancelled() => {}
+            Some(ended) = pool.running.join_next_with_id() => pool.release(ended),
+            () = signals.work.notified() => {}
+            () = sleep(nap) => {}
+        }
+        while let Some(ended) = pool.running.try_join_next_with_id() {
+            pool.release(ended);
+        }
+    }
+    pool.hand_back().await;
+}
+
+type Held = HashMap<task::Id, Arc<Claim>>;
+
+struct WorkerPool {
+    services: Arc<Services>,
+    recorder: Recorder,
+    running: JoinSet<()>,
+    held: watch::Sender<Held>,
+}
+
+impl WorkerPool {
+    /// Starts as many due steps as there is room for. Returns how long nothing more is expected to fall due.
+    async fn fill(&mut self) -> Duration {
+        let settings = &self.services.settings;
+        let db = self.services.store.pool();
+        let poll = settings.poll_interval.min(Duration::from_secs(1));
+        let room = usize::from(settings.workers).saturating_sub(self.running.len());
+        if room == 0 {
+            return poll;
+        }
+        let claims = match steps::claim(db, room, settings.lease).await {
+            Ok(claims) => claims,
+            Err(error) => {
+                tracing::warn!(%error, "cannot claim steps");
+                return poll;
+            }
+        };
+        let is_full = claims.len() == room;
+        for claim in claims.into_iter().map(Arc::new) {
+            let work = step::run(Arc::clone(&self.services), Arc::clone(&claim), self.recorder.clone());
+            let id = self.running.spawn(work).id();
+            self.held.send_modify(|held| drop(held.insert(id, claim)));
+        }
+        let next = if is_full { None } else { steps::next_due(db).await.ok().flatten() };
+        next.map_or(poll, |next| next.max(SHORTEST_NAP).min(poll))
+    }
+
+    fn release(&mut self, ended: Result<(task::Id, ()), task::JoinError>) {
+        let id = ended.map_or_else(|error| error.id(), |(id, ())| id);
+        self.held.send_modify(|held| drop(held.remove(&id)));
+    }
+
+    async fn hand_back(mut self) {
+        self.running.shutdown().await;
+        let claims: Vec<_> = self.held.borrow().values().cloned().collect();
+        let count = claims.len();
+        let handed = claims
+            .into_iter()
+            .map(|claim| self.recorder.record(claim, Transition::HandedBack { pause: Duration::ZERO }));
+        match timeout(HAND_BACK_LIMIT, futures::future::join_all(handed)).await {
+            Ok(_) => tracing::info!(count, "handed running steps back"),
+            Err(_) => tracing::warn!(count, "could not hand running steps back; their leases will run out"),
+        }
+    }
+}
+
+async fn renew_leases(services: Arc<Services>, held: watch::Receiver<Held>) {
+    let lease = services.settings.lease;
+    let mut beat = interval(lease / 4);
+    beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        beat.tick().await;
+        let claims: Vec<(i64, Uuid)> = held.borrow().values().map(|claim| (claim.step_id, claim.token)).collect();
+        if !claims.is_empty()
+            && let Err(error) = steps::renew(services.store.pool(), &claims, lease).await
+        {
+            tracing::warn!(%error, "cannot renew leases");
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Runs one claimed step, and turns its outcome into a wait, a retry or an end.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use serde::Deserialize;
+use tracing::Instrument;
+
+use super::recorder::Recorder;
+use super::{converge, inspect, remove, round, sweep};
+use crate::inventory::{Entry, EntryId};
+use crate::plan::Task;
+use crate::provider::{Class, Context, Failure, Purpose, Result, Services};
+use crate::settings::Settings;
+use crate::store::inventory;
+use crate::store::steps::Claim;
+use crate::store::transitions::Transition;
+
+pub enum Outcome {
+    Done,
+    /// Done, with something to say about it.
+    Noted(String),
+    /// Things are moving: ask again. A refusal to wait on is a [`Failure::wait`] instead.
+    Waiting(String),
+    /// The step has recorded its own end.
+    Concluded,
+}
+
+/// One claim's work on a step.
+pub struct Run {
+    pub services: Arc<Services>,
+    pub claim: Arc<Claim>,
+    /// How long the step may wait in all. A task sets it once it knows its resource.
+    pub patience: Duration,
+}
+
+impl Run {
+    pub fn context(&self, purpose: Purpose, entry: Entry) -> Context {
+        Context::new(Arc::clone(&self.services), Arc::clone(&self.claim), purpose, entry)
+    }
+
+    pub async fn entry(&self, id: &EntryId) -> Result<Entry> {
+        let found = inventory::load_keys(self.services.store.pool(), self.claim.object_uid, &[id.key.as_str()]).await?;
+        found.get(id).cloned().ok_or_else(|| Failure::internal(format!("{id} is not in the inventory")))
+    }
+
+    async fn perform(&mut self) -> Result<Outcome> {
+        let task = Task::deserialize(&self.claim.task);
+        match task.map_err(|error| Failure::internal(format!("this release cannot read the step: {error}")))? {
+            Task::Plan { round, previous } => round::plan(self, round, previous).await,
+            Task::Converge(id, node) => converge::converge(self, id, node).await,
+            Task::Remove(id) => remove::remove(self, &id).await,
+            Task::Inspect(id) => inspect::inspect(self, &id).await,
+            Task::Sweep => sweep::sweep(self).await,
+        }
+    }
+
+    fn transition(&self, result: Result<Outcome>) -> Option<Transition> {
+        let settings = &self.services.settings;
+        Some(match result {
+            Ok(Outcome::Concluded) => return None,
+            Ok(Outcome::Done) => Transition::Succeeded(None),
+            Ok(Outcome::Noted(note)) => Transition::Succeeded(Some(note)),
+            Ok(Outcome::Waiting(reason)) => self.wait(Failure::wait(reason), true),
+            Err(failure) => match failure.class {
+                Class::Wait => self.wait(failure, false),
+                Class::Interrupted => Transition::HandedBack { pause: settings.poll_interval / 10 },
+                Class::Transient | Class::Unanswered if self.claim.failures + 1 < i32::from(settings.max_attempts) => {
+                    let pause = backoff(settings, self.claim.failures);
+                    Transition::Retrying { reason: format!("trying again after {failure}"), pause }
+                }
+                _ => Transition::Failed(failure.into()),
+            },
+        })
+    }
+
+    fn wait(&self, cause: Failure, progressed: bool) -> Transition {
+        let settings = &self.services.settings;
+        let limit = settings.max_wait.unwrap_or(Duration::MAX).min(self.patience + settings.settle_time);
+        let waited = self.claim.waited();
+        if waited > limit {
+            let message = format!("gave up after {}: {}", humantime::format_duration(limit), cause.message);
+            let code = if cause.is_plain_wait() { "DeadlineExceeded".to_owned() } else { cause.code };
+            return Transition::Failed(Failure { class: Class::Blocked, code, message, ..cause }.into());
+        }
+        // Pausing for a tenth of the time waited so far notices quick things quickly and costs slow ones little.
+        let shortest = settings.poll_interval / if cause.is_plain_wait() { 20 } else { 5 };
+        let pause = jittered((waited / 10).clamp(shortest, settings.poll_interval));
+        Transition::Waiting { reason: cause.message, pause, progressed }
+    }
+}
+
+pub async fn run(services: Arc<Services>, claim: Arc<Claim>, recorder: Recorder) {
+    if !claim.job_is_live {
+        return recorder.record(claim, Transition::HandedBack { pause: Duration::ZERO }).await;
+    }
+    if claim.begins_attempt {
+        drop(recorder.record(Arc::clone(&claim), Transition::Began));
+    }
+    let span = tracing::info_span!("step", job = %claim.job_id, step = claim.step_name);
+    let mut run = Run { services, claim: Arc::clone(&claim), patience: Duration::from_hours(1) };
+    let result = AssertUnwindSafe(run.perform()).catch_unwind().instrument(span.clone()).await;
+    let result = result.unwrap_or_else(|_| Err(Failure::internal("the step panicked; the service's log has details")));
+    if let Some(transition) = run.transition(result) {
+        span.in_scope(|| log(&transition));
+        recorder.record(claim, transition).await;
+    }
+}
+
+fn log(transition: &Transition) {
+    match transition {
+        Transition::Succeeded(_) => tracing::debug!("succeeded"),
+        Transition::Retrying { reason, .. } => tracing::warn!("{reason}"),
+        Transition::Failed(error) => tracing::warn!(code = error.code, "failed: {}", error.message),
+        _ => {}
+    }
+}
+
+/// With the default settings: one second, doubling up to thirty.
+fn backoff(settings: &Settings, failures: i32) -> Duration {
+    let doubled = (settings.poll_interval / 5).mul_f64(2f64.powi(failures.min(10)));
+    jittered(doubled.min(settings.poll_interval * 6))
+}
+
+/// Keeps steps that began together from calling together for ever.
+fn jittered(pause: Duration) -> Duration {
+    pause.mul_f64(0.8 + 0.2 * fastrand::f64())
+}

@@ -1,0 +1,80 @@
+//! Looks once more for all that an object ever owned, and removes what should not be there: a deleted
+//! resource that a late call made again, or a twin of a living one.
+
+use futures::{StreamExt, stream};
+
+use super::mutation::{Mutation, mutate};
+use super::remove;
+use super::step::{Outcome, Run};
+use crate::graph::Role;
+use crate::inventory::{Entry, EntryState, Inventory};
+use crate::plan::same_identity;
+use crate::planning::kinds;
+use crate::provider::{CATALOG, Class, Context, Failure, Found, Health, Observed, Purpose, Result};
+use crate::store::inventory;
+
+const LOOKS_AT_ONCE: usize = 8;
+
+type Stray = Found<serde_json::Value>;
+
+pub async fn sweep(run: &mut Run) -> Result<Outcome> {
+    let inventory = inventory::load(run.services.store.pool(), run.claim.object_uid).await?;
+    let dependants_first = inventory.edges(|_| true).reversed();
+    let contexts: Vec<Context> = (dependants_first.sorted().into_iter())
+        .filter_map(|id| inventory.get(id))
+        .filter(|entry| is_worth_a_look(entry, &inventory) && entry.swept_at.is_none_or(|at| at < run.claim.started_at))
+        .map(|entry| {
+            let purpose = if entry.state == EntryState::Gone { Purpose::Remove } else { Purpose::Inspect };
+            run.context(purpose, entry.clone())
+        })
+        .collect();
+    let looks: Vec<_> = contexts.iter().map(look).collect();
+    let findings: Vec<Result<Option<Stray>>> = stream::iter(looks).buffered(LOOKS_AT_ONCE).collect().await;
+
+    let (clean, open): (Vec<_>, Vec<_>) =
+        contexts.iter().zip(findings).partition(|(_, found)| matches!(found, Ok(None)));
+    let Some((cx, finding)) = open.into_iter().next() else { return Ok(Outcome::Done) };
+    // With many resources and a shaky cloud, a pass in which every look succeeds may never come.
+    for (cx, _) in &clean {
+        cx.entry().swept_at = Some(cx.now());
+        cx.save().await?;
+    }
+    match finding {
+        Ok(Some(stray)) => clear_away(cx, &stray).await,
+        Ok(None) => Ok(Outcome::Done),
+        Err(Failure { class: Class::Transient | Class::Unanswered, message, .. }) if !clean.is_empty() => {
+            Ok(Outcome::Waiting(message))
+        }
+        Err(failure) => Err(failure),
+    }
+}
+
+fn is_worth_a_look(entry: &Entry, inventory: &Inventory) -> bool {
+    let traits = kinds(&entry.kind);
+    let has_taken_its_place =
+        |live: &Entry| live.kind == entry.kind && same_identity(&traits, &live.config, &entry.config);
+    traits.role == Role::Owned
+        && match entry.state {
+            EntryState::Ready => true,
+            EntryState::Gone => !inventory.live().any(has_taken_its_place),
+            _ => false,
+        }
+}
+
+async fn look(cx: &Context) -> Result<Option<Stray>> {
+    let kind = cx.entry().kind.clone();
+    let Observed::Found(found) = CATALOG.driver(&kind)?.observe(cx).await? else { return Ok(None) };
+    let has_twins = !found.twins.is_empty() && cx.entry().cloud_id.as_ref() == Some(&found.id);
+    Ok((cx.purpose == Purpose::Remove || has_twins).then_some(found))
+}
+
+async fn clear_away(cx: &Context, stray: &Stray) -> Result<Outcome> {
+    let Entry { id, kind, .. } = cx.entry().clone();
+    let driver = CATALOG.driver(&kind)?;
+    match (stray.twins.first(), &stray.health) {
+        (Some(twin), _) => mutate(driver, cx, Mutation::DeleteTwin(twin)).await?,
+        (None, Health::Busy(_)) => {}
+        (None, _) => remove::delete(driver, cx, stray).await?,
+    }
+    Ok(Outcome::Waiting(format!("removing a stray copy of {}", id.key)))
+}

@@ -1,0 +1,148 @@
+//! Decides, for each node of a graph, whether to make, change, replace or leave it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::diff::{changes_immutable, diff};
+use super::{Apply, Kinds};
+use crate::graph::{self, Edges, Graph, Impact, Key, Node, Role, Traits, covers};
+use crate::inventory::{Entry, EntryId, EntryState, Inventory};
+use crate::job::StepAction;
+use crate::spec::Fault;
+
+#[derive(Default)]
+pub struct Decisions {
+    pub applies: Vec<Apply>,
+    /// The entries that go on standing for a node.
+    pub kept: BTreeSet<EntryId>,
+    pub bookkeeping: Vec<Entry>,
+}
+
+/// What a node's dependants can count on.
+struct Outlook<'a> {
+    outputs: Option<&'a Value>,
+    volatile: &'static [&'static str],
+    /// Whether it, or anything before it, has a step.
+    is_stirred: bool,
+}
+
+impl Outlook<'_> {
+    /// Other outputs of a resource that is changed or made again are presumed to stay. Should one not,
+    /// the job's next round brings its users up to date.
+    fn output(&self, pointer: &str) -> Option<Value> {
+        let is_volatile = covers(self.volatile, &pointer.trim_start_matches('/').replace('/', "."));
+        self.outputs.filter(|_| !is_volatile)?.pointer(pointer).cloned()
+    }
+}
+
+pub fn decide(graph: &Graph, inventory: &Inventory, kinds: Kinds) -> Result<Decisions, Vec<Fault>> {
+    let edges = graph.edges();
+    let mut decisions = Decisions::default();
+    let mut outlooks: BTreeMap<&Key, Outlook> = BTreeMap::new();
+    let mut refused = Vec::new();
+
+    for (key, node) in edges.sorted().into_iter().filter_map(|key| Some((key, graph.get(key)?))) {
+        let traits = kinds(&node.kind);
+        let expected = graph::resolve(&node.config, &|key, pointer| outlooks.get(key)?.output(pointer));
+        let after_change = node.depends_on.iter().filter_map(|key| outlooks.get(key)).any(|other| other.is_stirred);
+
+        // Usually the newest; an older one when an edit that was to replace it is taken back.
+        let wanted = || inventory.incarnations(key).rev().filter(|entry| entry.is_wanted());
+        let kept = wanted().find(|entry| can_become(entry, node, &traits, &expected));
+        let replaced = wanted().max_by_key(|entry| entry.was_ready).filter(|_| kept.is_none());
+        let action = match kept {
+            Some(entry) => action_on(entry, &traits, &expected, after_change),
+            None if replaced.is_some() => Some(StepAction::Replace),
+            None => Some(StepAction::Create),
+        };
+        if !traits.replaceable && replaced.is_some_and(|entry| entry.was_ready) {
+            refused.push(key);
+        }
+        if let Some(kept) = kept {
+            let abandoned = wanted().take_while(|entry| entry.id != kept.id);
+            decisions.bookkeeping.extend(abandoned.map(|entry| Entry { state: EntryState::Deleting, ..entry.clone() }));
+            decisions.bookkeeping.extend(amended(kept, node, &traits, action.is_some()));
+            decisions.kept.insert(kept.id.clone());
+        }
+        let outlook = Outlook {
+            outputs: kept.and_then(|entry| entry.outputs.as_ref()),
+            volatile: if action.is_some() { traits.volatile } else { &[] },
+            is_stirred: after_change || action.is_some(),
+        };
+        outlooks.insert(key, outlook);
+        if let Some(action) = action {
+            let next = inventory.incarnations(key).last().map_or(1, |entry| entry.id.incarnation + 1);
+            let id = EntryId { key: key.clone(), incarnation: kept.map_or(next, |entry| entry.id.incarnation) };
+            decisions.applies.push(apply(id, node, traits, action, kept.or(replaced), expected));
+        }
+    }
+
+    if refused.is_empty() { Ok(decisions) } else { Err(refusals(&refused, &decisions.applies, &edges)) }
+}
+
+fn can_become(entry: &Entry, node: &Node, traits: &Traits, expected: &Value) -> bool {
+    entry.kind == node.kind
+        && (entry.state == EntryState::Missing || !changes_immutable(traits, &entry.config, expected))
+}
+
+fn action_on(entry: &Entry, traits: &Traits, expected: &Value, after_change: bool) -> Option<StepAction> {
+    if !entry.was_ready || entry.state == EntryState::Missing {
+        return Some(StepAction::Create);
+    }
+    let is_due = entry.state == EntryState::Pending || (traits.role == Role::Check && after_change);
+    (is_due || !diff(&entry.config, expected).is_empty()).then_some(StepAction::Update)
+}
+
+/// New edges take effect without a step. A check that is due stays due even if this job never reaches it.
+fn amended(entry: &Entry, node: &Node, traits: &Traits, has_step: bool) -> Option<Entry> {
+    let mut amended = entry.clone();
+    if !has_step {
+        amended.depends_on.clone_from(&node.depends_on);
+    } else if traits.role == Role::Check {
+        amended.state = EntryState::Pending;
+    }
+    (amended != *entry).then_some(amended)
+}
+
+fn apply(id: EntryId, node: &Node, traits: Traits, action: StepAction, old: Option<&Entry>, expected: Value) -> Apply {
+    let old = old.filter(|_| action != StepAction::Create);
+    let diff = diff(old.map_or(&Value::Null, Entry::reached), &expected);
+    let impact = match action {
+        StepAction::Replace if old.is_some_and(|entry| entry.was_ready) => traits.replacement_impact,
+        StepAction::Update if diff.iter().any(|change| covers(traits.rolling, &change.field)) => Impact::Rolling,
+        _ => Impact::None,
+    };
+    let action = match traits.role {
+        Role::Lookup => StepAction::Lookup,
+        Role::Check => StepAction::Check,
+        Role::Owned | Role::Patch => action,
+    };
+    Apply { id, node: node.clone(), traits, action, impact, diff, expected }
+}
+
+/// Names the edits at the root of each refused replacement, which may lie in what the resource stands on.
+fn refusals(refused: &[&Key], applies: &[Apply], edges: &Edges<Key>) -> Vec<Fault> {
+    let mut faults = BTreeMap::new();
+    for &key in refused {
+        let beneath = edges.reachable(key);
+        let replaced = applies.iter().filter(|apply| apply.action == StepAction::Replace);
+        let causes =
+            replaced.filter(|apply| apply.id.key == *key || beneath.contains(&apply.id.key)).flat_map(|apply| {
+                let immutable = apply.diff.iter().filter(|change| apply.traits.is_immutable(&change.field));
+                immutable.filter_map(|change| {
+                    let mut fields = apply.node.spec_fields.iter();
+                    let (_, path) = fields.find(|(setting, _)| covers(&[setting.as_str()], &change.field))?;
+                    Some((change.is_known, path.clone()))
+                })
+            });
+        // A value that is merely unknown is only a consequence, unless nothing else explains the refusal.
+        let (known, unknown): (Vec<_>, Vec<_>) = causes.partition(|(is_known, _)| *is_known);
+        let causes = [known, unknown].into_iter().find(|causes| !causes.is_empty());
+        for (_, path) in causes.unwrap_or_else(|| vec![(true, "spec".to_owned())]) {
+            let message = format!("cannot be changed: that would replace {key}, and all that runs on it would be lost");
+            faults.insert(path, message);
+        }
+    }
+    faults.into_iter().map(|(path, message)| Fault::new(path, message)).collect()
+}

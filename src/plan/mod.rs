@@ -1,0 +1,106 @@
+//! The planner: a graph against an inventory becomes ordered steps. Nothing here does I/O.
+
+mod decide;
+mod diff;
+mod preview;
+mod removal;
+mod steps;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+pub use diff::{FieldChange, changes_immutable};
+pub use preview::{Change, ChangeAction, Preview};
+pub use removal::same_identity;
+pub use steps::{NewStep, Task};
+
+use crate::graph::{Edges, Graph, Impact, Key, Node, Role, Traits};
+use crate::inventory::{Entry, EntryId, EntryState, Inventory};
+use crate::job::StepAction;
+use crate::spec::Fault;
+
+/// Tells a kind's traits by its stored name.
+pub type Kinds<'a> = &'a dyn Fn(&str) -> Traits;
+
+/// What it takes to get from an inventory to one graph.
+#[derive(Debug)]
+pub struct Plan {
+    /// Each after those it depends on.
+    pub applies: Vec<Apply>,
+    pub removals: Vec<Removal>,
+    /// Entries to overwrite as the plan is adopted. These changes need no call to any cloud.
+    pub bookkeeping: Vec<Entry>,
+    edges: Edges<Key>,
+}
+
+/// A resource to make, change or look at.
+#[derive(Debug)]
+pub struct Apply {
+    pub id: EntryId,
+    pub node: Node,
+    pub traits: Traits,
+    pub action: StepAction,
+    pub impact: Impact,
+    pub diff: Vec<FieldChange>,
+    /// The settings as far as they are known now.
+    expected: Value,
+}
+
+#[derive(Debug)]
+pub struct Removal {
+    pub id: EntryId,
+    pub kind: String,
+    pub impact: Impact,
+    /// Whether the graph still has its key.
+    pub is_replaced: bool,
+    /// Whether it goes before the applies. Otherwise it waits for them all, so that what takes its
+    /// place is there first.
+    pub early: bool,
+    /// The removals of what depends on it.
+    after: BTreeSet<EntryId>,
+    /// The applies that need it out of the way.
+    makes_room_for: BTreeSet<Key>,
+}
+
+impl Plan {
+    /// Fails, naming the spec's fields, when something irreplaceable would have to be replaced.
+    pub fn new(graph: &Graph, inventory: &Inventory, kinds: Kinds) -> Result<Self, Vec<Fault>> {
+        let decide::Decisions { applies, kept, mut bookkeeping } = decide::decide(graph, inventory, kinds)?;
+        let unwanted: Vec<&Entry> = inventory.live().filter(|entry| !kept.contains(&entry.id)).collect();
+        let removals = removal::order(graph, inventory, &unwanted, &applies, kinds);
+        // Lookups and checks need no deleting, but order what does until that is done.
+        if removals.is_empty() {
+            bookkeeping.extend(unwanted.into_iter().map(|entry| Entry { state: EntryState::Gone, ..entry.clone() }));
+        }
+        Ok(Self { applies, removals, bookkeeping, edges: graph.edges() })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.applies.is_empty() && self.removals.is_empty()
+    }
+
+    /// Makes `inventory` what it will be after this plan, less the outputs that only the cloud can tell.
+    fn simulate(&self, inventory: &mut Inventory) {
+        for entry in &self.bookkeeping {
+            inventory.put(entry.clone());
+        }
+        for removal in &self.removals {
+            if let Some(entry) = inventory.get(&removal.id) {
+                inventory.put(Entry { state: EntryState::Gone, ..entry.clone() });
+            }
+        }
+        for apply in &self.applies {
+            let outputs = inventory.get(&apply.id).and_then(|entry| entry.outputs.as_ref()?.as_object().cloned());
+            let mut outputs = outputs.unwrap_or_default();
+            outputs
+                .retain(|name, _| apply.traits.role == Role::Check || !apply.traits.volatile.contains(&name.as_str()));
+            let mut entry = Entry::new(apply.id.clone(), &apply.node.kind, apply.expected.clone(), false);
+            entry.depends_on = apply.node.depends_on.clone();
+            entry.mark_ready(outputs.into());
+            inventory.put(entry);
+        }
+    }
+}

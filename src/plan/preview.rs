@@ -1,0 +1,100 @@
+//! A plan as users review it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use utoipa::ToSchema;
+
+use super::{FieldChange, Kinds, Plan};
+use crate::blueprint::Blueprint;
+use crate::crypto::digest;
+use crate::graph::{Impact, Key};
+use crate::inventory::Inventory;
+use crate::job::StepAction;
+use crate::spec::Fault;
+
+/// What a write would do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Preview {
+    /// Pass it as `expectPlan` to apply these changes and no others.
+    pub digest: String,
+    /// In an order in which they can be made.
+    pub changes: Vec<Change>,
+    pub warnings: Vec<String>,
+}
+
+/// What happens to one resource.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Change {
+    pub resource: Key,
+    /// The kind of resource, such as `aws/vpc`.
+    pub kind: String,
+    /// Set when the change belongs to a stage on the way, such as one hop of an upgrade.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub stage: String,
+    pub action: ChangeAction,
+    pub impact: Impact,
+    pub diff: Vec<FieldChange>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ChangeAction {
+    Create,
+    Update,
+    Replace,
+    Delete,
+}
+
+impl Preview {
+    /// Plans each stage against what the one before will leave.
+    pub fn of(blueprint: &Blueprint, inventory: &Inventory, kinds: Kinds) -> Result<Self, Vec<Fault>> {
+        let mut inventory = inventory.clone();
+        let mut changes = Vec::new();
+        for stage in &blueprint.stages {
+            let plan = Plan::new(&stage.graph, &inventory, kinds)?;
+            changes.extend(plan.changes(&stage.name));
+            plan.simulate(&mut inventory);
+        }
+        Ok(Self { digest: digest(json!(changes).to_string()), changes, warnings: blueprint.warnings.clone() })
+    }
+
+    pub fn is_destructive(&self) -> bool {
+        self.changes.iter().any(|change| change.impact == Impact::Destructive)
+    }
+}
+
+impl Plan {
+    fn changes(&self, stage: &str) -> Vec<Change> {
+        let is_replacement =
+            |key: &Key| self.applies.iter().any(|apply| apply.id.key == *key && apply.action == StepAction::Replace);
+        let removals = |early| {
+            let shown = self.removals.iter().filter(move |removal| removal.early == early);
+            shown.filter(|removal| !is_replacement(&removal.id.key)).map(|removal| Change {
+                resource: removal.id.key.clone(),
+                kind: removal.kind.clone(),
+                stage: stage.to_owned(),
+                action: ChangeAction::Delete,
+                impact: removal.impact,
+                diff: Vec::new(),
+            })
+        };
+        let applies = self.applies.iter().filter_map(|apply| {
+            let action = match apply.action {
+                StepAction::Create => ChangeAction::Create,
+                StepAction::Update => ChangeAction::Update,
+                StepAction::Replace => ChangeAction::Replace,
+                _ => return None,
+            };
+            let old = self.removals.iter().filter(|old| action == ChangeAction::Replace && old.id.key == apply.id.key);
+            Some(Change {
+                resource: apply.id.key.clone(),
+                kind: apply.node.kind.clone(),
+                stage: stage.to_owned(),
+                action,
+                impact: old.map(|old| old.impact).fold(apply.impact, Impact::max),
+                diff: apply.diff.clone(),
+            })
+        });
+        removals(true).chain(applies).chain(removals(false)).collect()
+    }
+}

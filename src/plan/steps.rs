@@ -1,0 +1,109 @@
+//! A plan as the engine runs it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::Plan;
+use crate::graph::{Key, Node};
+use crate::inventory::EntryId;
+use crate::job::StepAction;
+
+/// What a step does. Tasks are stored, so a later release must still read them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Task {
+    /// A job is rounds of planning and steps, until a round finds nothing left to do.
+    Plan {
+        round: u32,
+        /// A digest of the round before, to tell a job that goes in circles.
+        previous: Option<String>,
+    },
+    Converge(EntryId, Node),
+    Remove(EntryId),
+    Inspect(EntryId),
+    Sweep,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewStep {
+    pub name: String,
+    pub action: StepAction,
+    pub task: Task,
+    pub depends_on: BTreeSet<String>,
+}
+
+impl NewStep {
+    pub fn new(name: impl Into<String>, action: StepAction, task: Task) -> Self {
+        Self { name: name.into(), action, task, depends_on: BTreeSet::new() }
+    }
+
+    /// The step that every job begins with.
+    pub fn first() -> Self {
+        Self::new("plan", StepAction::Plan, Task::Plan { round: 1, previous: None })
+    }
+
+    /// Has this step wait for all of `steps`.
+    pub fn after(mut self, steps: &[Self]) -> Self {
+        let implied: BTreeSet<&String> = steps.iter().flat_map(|step| &step.depends_on).collect();
+        self.depends_on.extend(steps.iter().map(|step| &step.name).filter(|name| !implied.contains(name)).cloned());
+        self
+    }
+
+    /// Numbers the names that an earlier round of the job has used.
+    pub fn avoid_names(steps: &mut [Self], taken: &BTreeSet<String>) {
+        let free = |name: &String| {
+            let numbered = (2..).map(|n| format!("{name} ({n})"));
+            std::iter::once(name.clone()).chain(numbered).find(|name| !taken.contains(name)).unwrap_or_default()
+        };
+        for step in steps {
+            step.name = free(&step.name);
+            step.depends_on = step.depends_on.iter().map(free).collect();
+        }
+    }
+}
+
+impl Plan {
+    pub fn steps(&self, stage: &str) -> Vec<NewStep> {
+        let staged = |name: String| if stage.is_empty() { name } else { format!("{stage}: {name}") };
+        let removal_names: BTreeMap<&EntryId, String> = self
+            .removals
+            .iter()
+            .map(|removal| {
+                let has_sibling =
+                    self.removals.iter().any(|other| other.id.key == removal.id.key && other.id != removal.id);
+                let name = if removal.is_replaced || has_sibling {
+                    removal.id.to_string()
+                } else {
+                    removal.id.key.to_string()
+                };
+                (&removal.id, staged(name))
+            })
+            .collect();
+        let removals = |early: bool| {
+            self.removals.iter().filter(move |removal| removal.early == early).map(|removal| NewStep {
+                depends_on: removal.after.iter().map(|id| removal_names[id].clone()).collect(),
+                ..NewStep::new(&removal_names[&removal.id], StepAction::Delete, Task::Remove(removal.id.clone()))
+            })
+        };
+
+        let applied: BTreeSet<&Key> = self.applies.iter().map(|apply| &apply.id.key).collect();
+        let applies: Vec<NewStep> = self
+            .applies
+            .iter()
+            .map(|apply| {
+                let key = &apply.id.key;
+                let before = self.edges.nearest(key, |other| applied.contains(other));
+                let in_the_way = self.removals.iter().filter(|removal| removal.makes_room_for.contains(key));
+                let depends_on = (before.into_iter().map(|other| staged(other.to_string())))
+                    .chain(in_the_way.map(|removal| removal_names[&removal.id].clone()))
+                    .collect();
+                let task = Task::Converge(apply.id.clone(), apply.node.clone());
+                NewStep { depends_on, ..NewStep::new(staged(key.to_string()), apply.action, task) }
+            })
+            .collect();
+
+        let late: Vec<NewStep> = removals(false).map(|step| step.after(&applies)).collect();
+        removals(true).chain(applies).chain(late).collect()
+    }
+}

@@ -1,0 +1,60 @@
+//! Gathers what blueprints and the planner need from the database. Dry runs and jobs both go through here.
+
+use sqlx::PgConnection;
+
+use crate::blueprint::{self, Blueprint, Inputs};
+use crate::graph::{Graph, Role, Traits};
+use crate::id::ObjectUid;
+use crate::object::Object;
+use crate::plan::Preview;
+use crate::provider::CATALOG;
+use crate::settings::Settings;
+use crate::spec::{Fault, Kind, Spec};
+use crate::store::{Result, inventory, members, objects};
+
+/// A kind that this release does not know is treated as owned, so that its step fails rather than
+/// the resource being forgotten.
+pub fn kinds(kind: &str) -> Traits {
+    CATALOG.traits(kind).unwrap_or(Traits::new("unknown", Role::Owned))
+}
+
+pub async fn inputs(db: &mut PgConnection, object: &Object) -> Result<Inputs> {
+    let mut inputs = Inputs {
+        name: object.name.clone(),
+        inventory: inventory::load(&mut *db, object.uid).await?,
+        pins: object.published.pins.clone(),
+        ..Inputs::default()
+    };
+    match object.kind {
+        Kind::Cluster => inputs.needs = members::needs(db, object).await?,
+        Kind::Mesh => {
+            for cluster in members::of_mesh(db, object.uid).await? {
+                if let Spec::Cluster(spec) = cluster.typed_spec()? {
+                    inputs.members.insert(cluster.name, *spec);
+                }
+            }
+        }
+    }
+    Ok(inputs)
+}
+
+/// An object that is being deleted wants nothing.
+pub fn draw(object: &Object, inputs: &Inputs, settings: &Settings) -> Result<Result<Blueprint, Vec<Fault>>> {
+    if object.deleted_at.is_some() {
+        let mut nothing = Blueprint::default();
+        nothing.add_stage("", Graph::default());
+        return Ok(Ok(nothing));
+    }
+    Ok(blueprint::draw(&object.typed_spec()?, inputs, settings))
+}
+
+/// What a job would do to the object as this transaction sees it.
+pub async fn preview(
+    db: &mut PgConnection,
+    settings: &Settings,
+    uid: ObjectUid,
+) -> Result<Result<Preview, Vec<Fault>>> {
+    let object = objects::get(&mut *db, uid).await?;
+    let inputs = inputs(db, &object).await?;
+    Ok(draw(&object, &inputs, settings)?.and_then(|blueprint| Preview::of(&blueprint, &inputs.inventory, &kinds)))
+}
