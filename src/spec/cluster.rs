@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{EksSpec, KubernetesVersion};
+use super::check::Check;
+use super::{EksSpec, KubernetesVersion, eks, syntax};
 
 /// A Kubernetes cluster with all that it needs in its cloud.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -35,5 +36,16 @@ impl ClusterSpec {
     /// The name in the cloud of the cluster whose `metadata.name` is `name`.
     pub fn cloud_name<'a>(&'a self, name: &'a str) -> &'a str {
         self.cloud_name.as_deref().unwrap_or(name)
+    }
+
+    pub(super) fn check(&self, check: &Check<'_>) {
+        self.version.check(&check.at("version"));
+        check.at("account").text(self.account.as_str(), &syntax::NAME);
+        check.at("cloudName").text(self.cloud_name.as_deref(), &eks::CLUSTER_NAME);
+        eks::check_tags(&self.tags, &check.at("tags"));
+        match &self.eks {
+            Some(settings) => settings.check(&check.at("eks")),
+            None => check.at("eks").fault("is required: it says where the cluster runs"),
+        }
     }
 }

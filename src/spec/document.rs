@@ -9,15 +9,14 @@ use serde_json::Value;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{ClusterSpec, MeshSpec};
+use super::check::Check;
+use super::{ClusterSpec, MeshSpec, syntax};
 
 /// The `apiVersion` of every document.
 pub const API_VERSION: &str = "meshwright/v1";
 
 /// What a document describes.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 pub enum Kind {
     Cluster,
     Mesh,
@@ -59,10 +58,16 @@ impl FromStr for Kind {
     fn from_str(text: &str) -> Result<Self, UnknownKind> {
         Self::ALL
             .into_iter()
-            .find(|kind| {
-                text.eq_ignore_ascii_case(kind.as_str()) || text.eq_ignore_ascii_case(kind.plural())
-            })
+            .find(|kind| text.eq_ignore_ascii_case(kind.as_str()) || text.eq_ignore_ascii_case(kind.plural()))
             .ok_or_else(|| UnknownKind(text.to_owned()))
+    }
+}
+
+impl TryFrom<String> for Kind {
+    type Error = UnknownKind;
+
+    fn try_from(text: String) -> Result<Self, UnknownKind> {
+        text.parse()
     }
 }
 
@@ -76,10 +81,10 @@ pub struct Metadata {
     /// The team that owns the object. It cannot be changed. Default: the caller's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub team: Option<String>,
-    /// Labels to filter lists by, in Kubernetes' syntax. They do not reach the cloud. Default: none.
+    /// Labels to filter lists by, in Kubernetes' syntax: 64 at most. They do not reach the cloud. Default: none.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
-    /// Free text for people and tools, 256 KiB in all. Default: none.
+    /// Free text for people and tools: 64 entries and 256 KiB at most. Default: none.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
     /// Set by the server. Sent in a write, it must be that of the stored object.
@@ -89,6 +94,19 @@ pub struct Metadata {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(minimum = 1)]
     pub generation: Option<i64>,
+}
+
+impl Metadata {
+    pub(super) fn check(&self, check: &Check<'_>) {
+        check.at("name").text(self.name.as_str(), &syntax::NAME);
+        check.at("team").text(self.team.as_deref(), &syntax::NAME);
+        for (label, _, value) in check.at("labels").entries(&self.labels, 64, &syntax::LABEL_KEY) {
+            label.text(value.as_str(), &syntax::LABEL_VALUE);
+        }
+        let annotations = check.at("annotations").entries(&self.annotations, 64, &syntax::LABEL_KEY);
+        let bytes: usize = annotations.iter().map(|(_, key, value)| key.len() + value.len()).sum();
+        check.at("annotations").require(bytes <= 256 << 10, "must not exceed 256 KiB in all");
+    }
 }
 
 /// A document's `spec`, with its defaults filled in.
@@ -104,6 +122,13 @@ impl Spec {
         match kind {
             Kind::Cluster => Deserialize::deserialize(raw_spec).map(Self::Cluster),
             Kind::Mesh => Deserialize::deserialize(raw_spec).map(Self::Mesh),
+        }
+    }
+
+    pub(super) fn check(&self, check: &Check<'_>) {
+        match self {
+            Self::Cluster(cluster) => cluster.check(check),
+            Self::Mesh(mesh) => mesh.check(check),
         }
     }
 }

@@ -26,13 +26,7 @@ pub struct Fault {
 
 impl Fault {
     pub fn new(path: impl Into<String>, message: impl Into<String>) -> Self {
-        Self {
-            path: path.into(),
-            message: message.into(),
-            document: None,
-            line: None,
-            column: None,
-        }
+        Self { path: path.into(), message: message.into(), document: None, line: None, column: None }
     }
 }
 
@@ -55,8 +49,6 @@ pub struct Invalid {
 
 impl From<Fault> for Invalid {
     fn from(fault: Fault) -> Self {
-        Self {
-            faults: vec![fault],
-        }
+        Self { faults: vec![fault] }
     }
 }

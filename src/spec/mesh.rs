@@ -5,7 +5,21 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::check::Check;
+use super::syntax::{self, Syntax};
 use super::{Cidr, IstioVersion, Values};
+
+/// It names both a Service and a Helm release.
+static GATEWAY_NAME: Syntax = Syntax::new(
+    "[a-z]([a-z0-9-]*[a-z0-9])?",
+    53,
+    "1 to 53 lowercase letters, digits and hyphens, with a letter first and no hyphen last",
+);
+
+const OWN_RELEASES: [&str; 3] = ["istio-base", "istiod", "istio-eastwestgateway"];
+
+/// Istio's injector skips these, and a gateway's pods cannot start without it.
+const NEVER_INJECTED: [&str; 3] = ["kube-system", "kube-public", "kube-node-lease"];
 
 /// An Istio mesh over one cluster or several.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -40,6 +54,17 @@ impl MeshSpec {
     /// The release of Istio that `member` runs.
     pub fn version_of(&self, member: &Member) -> IstioVersion {
         member.version.unwrap_or(self.version)
+    }
+
+    pub(super) fn check(&self, check: &Check<'_>) {
+        self.version.check(&check.at("version"));
+        check.at("trustDomain").text(self.trust_domain.as_str(), &syntax::DOMAIN);
+        check.at("charts").at("repository").text(self.charts.repository.as_deref(), &syntax::CHART_REPOSITORY);
+        check.at("imageHub").text(self.image_hub.as_deref(), &syntax::IMAGE_HUB);
+        check.at("members").require(!self.members.is_empty(), "must name at least one cluster");
+        for (check, _, member) in check.at("members").entries(&self.members, 50, &syntax::NAME) {
+            member.check(&check);
+        }
     }
 }
 
@@ -93,6 +118,22 @@ impl Member {
     pub fn network<'a>(&'a self, cluster: &'a str) -> &'a str {
         self.network.as_deref().unwrap_or(cluster)
     }
+
+    fn check(&self, check: &Check<'_>) {
+        for (check, name, gateway) in check.at("gateways").entries(&self.gateways, 20, &GATEWAY_NAME) {
+            gateway.check(name, &check);
+        }
+        check.at("network").text(self.network.as_deref(), &syntax::NAME);
+        if let Some(version) = self.version {
+            version.check(&check.at("version"));
+        }
+        for (check, namespace) in check.at("injectNamespaces").items(&self.inject_namespaces) {
+            check.text(namespace.as_str(), &syntax::NAME);
+            let is_system = namespace == "istio-system" || NEVER_INJECTED.contains(&namespace.as_str());
+            check.require(!is_system, "is a system namespace, whose pods must not get sidecars");
+        }
+        check.at("injectNamespaces").distinct(&self.inject_namespaces);
+    }
 }
 
 /// An ingress gateway and its load balancer.
@@ -122,6 +163,14 @@ impl Gateway {
     /// The namespace of the gateway that is listed under `name`.
     pub fn namespace<'a>(&'a self, name: &'a str) -> &'a str {
         self.namespace.as_deref().unwrap_or(name)
+    }
+
+    fn check(&self, name: &str, check: &Check<'_>) {
+        check.require(!OWN_RELEASES.contains(&name), "is the name of one of Istio's own releases; choose another");
+        check.at("namespace").text(self.namespace.as_deref(), &syntax::NAME);
+        let can_start = !NEVER_INJECTED.contains(&self.namespace(name));
+        check.at("namespace").require(can_start, "must not be one of Kubernetes' own, where a gateway cannot start");
+        check.at("allowCidrs").distinct(&self.allow_cidrs);
     }
 }
 

@@ -4,22 +4,34 @@
 //! parser is guided by that schema, so a new field needs only its declaration and, at most, a line in the `check`
 //! method beside it.
 
+mod check;
 mod cluster;
 mod document;
 pub mod eks;
 mod fault;
+mod findings;
+mod limits;
+mod membership;
 mod mesh;
 mod nodes;
+mod parse;
 mod scalar;
+mod schema;
+mod syntax;
+#[cfg(test)]
+mod tests;
 mod version;
 
 pub use cluster::ClusterSpec;
 pub use document::{API_VERSION, Document, Kind, Metadata, Spec};
 pub use eks::EksSpec;
 pub use fault::{Fault, Invalid};
+pub use membership::validate_members;
 pub use mesh::{Gateway, IstioValues, Member, MeshSpec, Scheme};
 pub use nodes::{Capacity, Size, Taint, TaintEffect};
+pub use parse::{Expect, merge_patch, parse};
 pub use scalar::{Cidr, HumanDuration};
+pub use schema::json_schema;
 pub use version::{IstioVersion, KubernetesVersion};
 
 /// Free-form settings that are handed on as they are, such as Helm values.

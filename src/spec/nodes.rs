@@ -1,7 +1,12 @@
 //! Settings of a group of nodes that mean the same in every cloud.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+use super::check::Check;
+use super::syntax;
 
 /// How many nodes a group has. The live count between the bounds is left to autoscalers.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -22,6 +27,18 @@ pub struct Size {
 impl Size {
     pub fn initial(&self) -> u32 {
         self.initial.unwrap_or(self.min)
+    }
+
+    pub(super) fn check(&self, check: &Check<'_>) {
+        let Self { min, max, .. } = *self;
+        if !check.has_intact(&["min", "max"]) {
+            return;
+        }
+        if min > max {
+            check.at("min").fault(format!("must not be more than max ({max})"));
+        } else if !(min..=max).contains(&self.initial()) {
+            check.at("initial").fault(format!("must be from min ({min}) to max ({max})"));
+        }
     }
 }
 
@@ -54,4 +71,33 @@ pub enum TaintEffect {
     NoSchedule,
     PreferNoSchedule,
     NoExecute,
+}
+
+pub(super) fn check_taints(taints: &[Taint], check: &Check<'_>) {
+    for (check, taint) in check.items(taints) {
+        check.at("key").text(taint.key.as_str(), &syntax::LABEL_KEY);
+        check.at("value").text(taint.value.as_deref(), &syntax::LABEL_VALUE);
+    }
+    check.distinct(taints.iter().map(|taint| (&taint.key, taint.effect)));
+}
+
+pub(super) fn check_labels(labels: &BTreeMap<String, String>, check: &Check<'_>) {
+    for (label, key, value) in check.entries(labels, 50, &syntax::LABEL_KEY) {
+        label.text(value.as_str(), &syntax::LABEL_VALUE);
+        label.require(
+            kubelet_may_set(key),
+            "a node cannot give itself labels under kubernetes.io or k8s.io, other than under node.kubernetes.io",
+        );
+    }
+}
+
+/// A kubelet that is given any other label refuses to start.
+fn kubelet_may_set(label: &str) -> bool {
+    let Some((prefix, _)) = label.split_once('/') else {
+        return true;
+    };
+    let is_under = |domain| prefix.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    is_under("node.kubernetes.io")
+        || is_under("kubelet.kubernetes.io")
+        || !(is_under("kubernetes.io") || is_under("k8s.io"))
 }

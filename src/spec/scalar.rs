@@ -32,9 +32,7 @@ macro_rules! written_as_text {
             fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
                 utoipa::openapi::ObjectBuilder::new()
                     .schema_type(utoipa::openapi::Type::String)
-                    .format(Some(utoipa::openapi::SchemaFormat::Custom(
-                        $format.to_owned(),
-                    )))
+                    .format(Some(utoipa::openapi::SchemaFormat::Custom($format.to_owned())))
                     .description(Some($description))
                     .examples([$example])
                     .into()
@@ -53,7 +51,15 @@ pub struct Cidr(pub Ipv4Net);
 written_as_text!(Cidr, format: "cidr", example: "10.0.0.0/16", "A range of IPv4 addresses in CIDR notation.");
 
 impl Cidr {
-    pub const ANYWHERE: Self = Self(Ipv4Net::new_assert(Ipv4Addr::UNSPECIFIED, 0));
+    pub const ANYWHERE: Self = Self::new([0, 0, 0, 0], 0);
+
+    pub(super) const fn new([a, b, c, d]: [u8; 4], prefix_length: u8) -> Self {
+        Self(Ipv4Net::new_assert(Ipv4Addr::new(a, b, c, d), prefix_length))
+    }
+
+    pub fn contains(self, other: Self) -> bool {
+        self.0.contains(&other.0)
+    }
 }
 
 impl fmt::Display for Cidr {
@@ -95,8 +101,8 @@ impl FromStr for HumanDuration {
     type Err = BadText;
 
     fn from_str(text: &str) -> Result<Self, BadText> {
-        humantime::parse_duration(text).map(Self).map_err(|_| {
-            BadText("must be a length of time with units, such as 90s, 5m, 1h 30m or 7d".to_owned())
-        })
+        humantime::parse_duration(text)
+            .map(Self)
+            .map_err(|_| BadText("must be a length of time with units, such as 90s, 5m, 1h 30m or 7d".to_owned()))
     }
 }

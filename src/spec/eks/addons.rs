@@ -4,6 +4,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::spec::Values;
+use crate::spec::check::Check;
+use crate::spec::syntax::{self, Syntax};
+
+static ADDON_VERSION: Syntax =
+    Syntax::new(r"v\d+\.\d+[\w.+-]*", 100, "an add-on's version as EKS lists it, such as v1.19.2-eksbuild.1");
 
 /// An add-on that EKS installs and manages.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -20,6 +25,12 @@ pub struct Addon {
     #[serde(default)]
     #[schema(value_type = Object)]
     pub configuration: Values,
+}
+
+impl Addon {
+    pub(super) fn check(&self, check: &Check<'_>) {
+        check.at("version").text(self.version.as_deref(), &ADDON_VERSION);
+    }
 }
 
 /// The AWS Load Balancer Controller, with an IAM role of its own.
@@ -44,5 +55,10 @@ pub struct LoadBalancerController {
 impl LoadBalancerController {
     pub fn is_wanted(&self, needed_by_mesh: bool) -> bool {
         self.enabled.unwrap_or(needed_by_mesh)
+    }
+
+    pub(super) fn check(&self, check: &Check<'_>) {
+        check.at("version").text(self.version.as_deref(), &syntax::CHART_VERSION);
+        check.at("repository").text(self.repository.as_deref(), &syntax::CHART_REPOSITORY);
     }
 }

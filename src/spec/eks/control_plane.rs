@@ -3,7 +3,22 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::spec::check::Check;
+use crate::spec::syntax::Syntax;
 use crate::spec::{Cidr, Values};
+
+const PRIVATE_RANGES: [Cidr; 3] =
+    [Cidr::new([10, 0, 0, 0], 8), Cidr::new([172, 16, 0, 0], 12), Cidr::new([192, 168, 0, 0], 16)];
+
+static KEY_ARN: Syntax = Syntax::new(
+    r"arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[A-Za-z0-9-]+",
+    200,
+    "the ARN of a KMS key, of the form arn:aws:kms:REGION:ACCOUNT:key/ID",
+);
+
+/// The periods that CloudWatch Logs offers.
+const RETENTION_DAYS: [u16; 22] =
+    [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653];
 
 /// Who can reach the Kubernetes API.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -21,11 +36,18 @@ pub struct Endpoint {
 
 impl Default for Endpoint {
     fn default() -> Self {
-        Self {
-            public: true,
-            private: true,
-            public_cidrs: vec![Cidr::ANYWHERE],
+        Self { public: true, private: true, public_cidrs: vec![Cidr::ANYWHERE] }
+    }
+}
+
+impl Endpoint {
+    pub(super) fn check(&self, check: &Check<'_>) {
+        check.require(self.public || self.private, "public and private must not both be false");
+        for (check, range) in check.at("publicCidrs").items(&self.public_cidrs) {
+            let is_private = PRIVATE_RANGES.iter().any(|private| private.contains(*range));
+            check.require(!is_private, "must be public addresses: callers reach the public endpoint from the internet");
         }
+        check.at("publicCidrs").distinct(&self.public_cidrs);
     }
 }
 
@@ -38,6 +60,26 @@ pub enum Encryption {
     CreateKey(NewKey),
     /// The ARN of a symmetric key of yours in the cluster's region.
     KeyArn(String),
+}
+
+impl Encryption {
+    pub(super) fn check(&self, region: Option<&str>, check: &Check<'_>) {
+        match self {
+            Self::CreateKey(key) => {
+                let has_statement = key.policy.as_ref().is_none_or(|policy| policy.contains_key("Statement"));
+                check.at("createKey").at("policy").require(has_statement, "must be a policy document with a Statement");
+            }
+            Self::KeyArn(arn) => {
+                let check = check.at("keyArn");
+                if check.text(arn.as_str(), &KEY_ARN)
+                    && let Some(region) = region
+                {
+                    let is_local = arn.split(':').nth(3) == Some(region);
+                    check.require(is_local, format!("must be a key in the cluster's region, {region}"));
+                }
+            }
+        }
+    }
 }
 
 /// A KMS key of the cluster's own.
@@ -57,11 +99,7 @@ pub struct NewKey {
 
 impl Default for NewKey {
     fn default() -> Self {
-        Self {
-            rotate: true,
-            deletion_window_days: 30,
-            policy: None,
-        }
+        Self { rotate: true, deletion_window_days: 30, policy: None }
     }
 }
 
@@ -73,15 +111,22 @@ pub struct Logging {
     /// The logs to keep; an empty list keeps none. Default: `api`, `audit` and `authenticator`.
     pub types: Vec<LogType>,
     /// For how many days to keep them: one of the periods that CloudWatch offers. Default: 90.
+    #[schema(minimum = 1, maximum = 3653)]
     pub retention_days: u16,
 }
 
 impl Default for Logging {
     fn default() -> Self {
-        Self {
-            types: vec![LogType::Api, LogType::Audit, LogType::Authenticator],
-            retention_days: 90,
-        }
+        Self { types: vec![LogType::Api, LogType::Audit, LogType::Authenticator], retention_days: 90 }
+    }
+}
+
+impl Logging {
+    pub(super) fn check(&self, check: &Check<'_>) {
+        check.at("types").distinct(&self.types);
+        let offered = RETENTION_DAYS.map(|days| days.to_string()).join(", ");
+        let is_offered = RETENTION_DAYS.contains(&self.retention_days);
+        check.at("retentionDays").require(is_offered, format!("must be one of: {offered}"));
     }
 }
 

@@ -6,7 +6,13 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::PART_NAME;
 use crate::spec::Cidr;
+use crate::spec::check::Check;
+use crate::spec::syntax::Syntax;
+
+static DESCRIPTION: Syntax =
+    Syntax::new(r"[\w .:/()#,@\[\]+=&;{}!$*-]*", 255, "at most 255 letters, digits, spaces and ._-:/()#,@[]+=&;{}!$*");
 
 /// Traffic to allow beyond what the cluster and its mesh need.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -16,6 +22,27 @@ pub struct Firewall {
     /// Traffic to and from the nodes. Default: none.
     #[serde(default)]
     pub nodes: NodeFirewall,
+}
+
+impl Firewall {
+    pub(super) fn check(&self, check: &Check<'_>) {
+        // AWS holds one rule for each kind of traffic and peer, so two of ours would own the same one.
+        let mut owners = BTreeMap::new();
+        for (check, name, rule) in check.at("nodes").at("rules").entries(&self.nodes.rules, 40, &PART_NAME) {
+            rule.check(&check);
+            if !check.is_intact() {
+                continue;
+            }
+            let traffic = (rule.direction, rule.protocol, rule.ports().map(RangeInclusive::into_inner));
+            let mut earlier = None;
+            for peer in rule.peers() {
+                earlier = earlier.or(owners.insert((traffic, peer), name).filter(|owner| *owner != name));
+            }
+            if let Some(earlier) = earlier {
+                check.fault(format!("allows the same traffic as the rule {earlier:?}"));
+            }
+        }
+    }
 }
 
 /// Additions to the nodes' security group.
@@ -63,20 +90,41 @@ pub struct FirewallRule {
 impl FirewallRule {
     /// `None` for a protocol without ports.
     pub fn ports(&self) -> Option<RangeInclusive<u16>> {
-        self.from_port
-            .map(|first| first..=self.to_port.unwrap_or(first))
+        self.from_port.map(|first| first..=self.to_port.unwrap_or(first))
     }
 
     /// The description of the rule that is listed under `name`.
     pub fn description<'a>(&'a self, name: &'a str) -> &'a str {
         self.description.as_deref().unwrap_or(name)
     }
+
+    fn peers(&self) -> impl Iterator<Item = String> {
+        let groups = [self.control_plane.then_some("controlPlane"), self.nodes.then_some("nodes")];
+        self.cidrs.iter().map(Cidr::to_string).chain(groups.into_iter().flatten().map(str::to_owned))
+    }
+
+    fn check(&self, check: &Check<'_>) {
+        if check.has_intact(&["protocol", "fromPort"]) {
+            let (first, last) = (check.at("fromPort"), check.at("toPort"));
+            match (self.protocol, self.ports()) {
+                (Protocol::Tcp | Protocol::Udp, None) => first.fault("is required for tcp and udp"),
+                (Protocol::Tcp | Protocol::Udp, Some(ports)) => {
+                    last.require(!ports.is_empty(), format!("must not be less than fromPort ({})", ports.start()));
+                }
+                (_, Some(_)) => first.fault("only tcp and udp have ports"),
+                (_, None) => last.require(self.to_port.is_none(), "only tcp and udp have ports"),
+            }
+        }
+        if check.has_intact(&["cidrs", "controlPlane", "nodes"]) {
+            check.require(self.peers().next().is_some(), "must name the other end: cidrs, controlPlane or nodes");
+        }
+        check.at("cidrs").distinct(&self.cidrs);
+        check.at("description").text(self.description.as_deref(), &DESCRIPTION);
+    }
 }
 
 /// Whether traffic comes in or goes out.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Direction {
     #[default]
@@ -85,9 +133,7 @@ pub enum Direction {
 }
 
 /// An IP protocol, or all of them.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Protocol {
     #[default]

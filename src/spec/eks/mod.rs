@@ -5,6 +5,7 @@ mod control_plane;
 mod firewall;
 mod network;
 mod node_groups;
+mod tags;
 
 use std::collections::BTreeMap;
 
@@ -16,6 +17,24 @@ pub use control_plane::{Encryption, Endpoint, LogType, Logging, NewKey};
 pub use firewall::{Direction, Firewall, FirewallRule, Protocol};
 pub use network::{NatGateways, Network, NewVpc};
 pub use node_groups::{AmiType, Disk, DiskType, ManagedNodeGroup};
+pub(super) use tags::check_tags;
+
+use super::check::Check;
+use super::syntax::Syntax;
+
+pub(super) static CLUSTER_NAME: Syntax =
+    Syntax::new(r"[A-Za-z0-9][\w-]*", 100, "1 to 100 letters, digits, - and _ with a letter or digit first");
+
+/// The name of a part of a cluster, such as a node group.
+static PART_NAME: Syntax =
+    Syntax::new(r"[A-Za-z0-9][\w-]*", 63, "1 to 63 letters, digits, - and _ with a letter or digit first");
+
+// A form rather than a list, so that a new region needs no new release.
+static REGION: Syntax = Syntax::new(
+    r"[a-z]{2,4}(-[a-z]+)?-(central|north|south|(north|south)?(east|west))-[1-9]\d?",
+    40,
+    "an AWS region such as us-west-2 or eu-central-1, with no zone letter",
+);
 
 /// An Amazon EKS cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -39,7 +58,7 @@ pub struct EksSpec {
     /// Whether to register the cluster's issuer with IAM, so that service accounts can assume roles. Default: true.
     #[serde(default = "yes")]
     pub oidc_provider: bool,
-    /// EKS add-ons, by name. Default: none, which leaves the networking and DNS that EKS preinstalls unmanaged.
+    /// EKS add-ons, by name: 50 at most. Default: none, which leaves what EKS preinstalls unmanaged.
     #[serde(default)]
     pub addons: BTreeMap<String, Addon>,
     /// The AWS Load Balancer Controller.
@@ -55,4 +74,28 @@ pub struct EksSpec {
 
 fn yes() -> bool {
     true
+}
+
+impl EksSpec {
+    pub(super) fn check(&self, check: &Check<'_>) {
+        let has_region = check.at("region").text(self.region.as_str(), &REGION);
+        self.network.check(&check.at("network"));
+        self.endpoint.check(&check.at("endpoint"));
+        if let Some(encryption) = &self.encryption {
+            encryption.check(has_region.then_some(&self.region), &check.at("encryption"));
+        }
+        self.logging.check(&check.at("logging"));
+        for (check, _, addon) in check.at("addons").entries(&self.addons, 50, &PART_NAME) {
+            addon.check(&check);
+        }
+        self.load_balancer_controller.check(&check.at("loadBalancerController"));
+        check.at("oidcProvider").require(
+            self.oidc_provider || !self.load_balancer_controller.is_wanted(false),
+            "must be true for the load balancer controller, which gets its IAM role through it",
+        );
+        for (check, _, group) in check.at("managedNodeGroups").entries(&self.managed_node_groups, 30, &PART_NAME) {
+            group.check(&check);
+        }
+        self.firewall.check(&check.at("firewall"));
+    }
 }

@@ -1,12 +1,18 @@
 //! The VPC of an EKS cluster.
 
-use std::net::Ipv4Addr;
-
-use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::spec::Cidr;
+use crate::spec::check::Check;
+
+/// Ranges that AWS refuses for a VPC.
+const RESERVED: [Cidr; 4] = [
+    Cidr::new([0, 0, 0, 0], 8),
+    Cidr::new([127, 0, 0, 0], 8),
+    Cidr::new([169, 254, 0, 0], 16),
+    Cidr::new([224, 0, 0, 0], 4),
+];
 
 /// Where the cluster's VPC comes from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -20,6 +26,14 @@ pub enum Network {
 impl Default for Network {
     fn default() -> Self {
         Self::Create(NewVpc::default())
+    }
+}
+
+impl Network {
+    pub(super) fn check(&self, check: &Check<'_>) {
+        match self {
+            Self::Create(vpc) => vpc.check(&check.at("create")),
+        }
     }
 }
 
@@ -38,11 +52,17 @@ pub struct NewVpc {
 
 impl Default for NewVpc {
     fn default() -> Self {
-        let cidr = Cidr(Ipv4Net::new_assert(Ipv4Addr::new(10, 0, 0, 0), 16));
-        Self {
-            cidr,
-            zones: 3,
-            nat_gateways: NatGateways::Single,
+        Self { cidr: Cidr::new([10, 0, 0, 0], 16), zones: 3, nat_gateways: NatGateways::Single }
+    }
+}
+
+impl NewVpc {
+    fn check(&self, check: &Check<'_>) {
+        let check = check.at("cidr");
+        if !(16..=20).contains(&self.cidr.0.prefix_len()) {
+            check.fault("must be from /16, the largest that AWS allows, to /20, as every pod takes an address");
+        } else if let Some(reserved) = RESERVED.iter().find(|reserved| reserved.contains(self.cidr)) {
+            check.fault(format!("must not be in the reserved {reserved}; use a private range such as 10.0.0.0/16"));
         }
     }
 }

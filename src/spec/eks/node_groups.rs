@@ -5,7 +5,15 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::spec::{Capacity, Size, Taint};
+use crate::spec::check::Check;
+use crate::spec::syntax::{self, Syntax};
+use crate::spec::{Capacity, Size, Taint, nodes};
+
+static INSTANCE_TYPE: Syntax =
+    Syntax::new(r"[a-z][a-z-]*\d[a-z0-9-]*\.[a-z0-9-]+", 40, "an EC2 instance type such as m6i.large");
+
+/// EKS counts the prefix too, which Kubernetes does not.
+const LONGEST_KEY: usize = 63;
 
 /// Nodes that EKS manages, in the private subnets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -25,7 +33,7 @@ pub struct ManagedNodeGroup {
     /// Each node's disk, which is always encrypted.
     #[serde(default)]
     pub disk: Disk,
-    /// Kubernetes labels for the nodes. Default: none.
+    /// Kubernetes labels for the nodes: 50 at most. Default: none.
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
     /// Kubernetes taints for the nodes. Default: none.
@@ -36,15 +44,42 @@ pub struct ManagedNodeGroup {
 
 impl ManagedNodeGroup {
     pub fn ami_type(&self) -> AmiType {
-        let arm = self
-            .instance_types
-            .first()
-            .is_some_and(|first| is_arm(first));
-        self.ami_type.unwrap_or(if arm {
-            AmiType::Al2023Arm
-        } else {
-            AmiType::Al2023X86
-        })
+        let arm = self.instance_types.first().is_some_and(|first| is_arm(first));
+        self.ami_type.unwrap_or(if arm { AmiType::Al2023Arm } else { AmiType::Al2023X86 })
+    }
+
+    pub(super) fn check(&self, check: &Check<'_>) {
+        self.check_instance_types(check);
+        self.size.check(&check.at("size"));
+        nodes::check_labels(&self.labels, &check.at("labels"));
+        nodes::check_taints(&self.taints, &check.at("taints"));
+
+        let check_length = |check: &Check<'_>, key: &str| {
+            let fits = key.len() <= LONGEST_KEY || !syntax::LABEL_KEY.matches(key);
+            check.require(fits, format!("EKS allows {LONGEST_KEY} characters in a key, with its prefix"));
+        };
+        for (key, value) in &self.labels {
+            let label = check.at("labels").at(key);
+            check_length(&label, key);
+            label.require(!key.starts_with("eks.amazonaws.com/"), "labels under eks.amazonaws.com are reserved");
+            label.require(!value.is_empty(), "EKS does not allow a label without a value");
+        }
+        for (check, taint) in check.at("taints").items(&self.taints) {
+            check_length(&check.at("key"), &taint.key);
+        }
+    }
+
+    fn check_instance_types(&self, check: &Check<'_>) {
+        let list = check.at("instanceTypes");
+        list.distinct(&self.instance_types);
+        let usable = list.items(&self.instance_types).filter(|(item, name)| item.text(name.as_str(), &INSTANCE_TYPE));
+        let (arm, x86): (Vec<_>, Vec<_>) = usable.map(|(_, name)| name).partition(|name| is_arm(name));
+        match (arm.first(), x86.first(), self.ami_type.map(AmiType::is_arm)) {
+            (Some(arm), Some(x86), _) => list.fault(format!("mixes Arm ({arm}) and x86 ({x86}); use a group for each")),
+            (Some(arm), None, Some(false)) => check.at("amiType").fault(format!("must be an Arm image for {arm}")),
+            (None, Some(x86), Some(true)) => check.at("amiType").fault(format!("must be an x86 image for {x86}")),
+            _ => {}
+        }
     }
 }
 
@@ -52,9 +87,7 @@ impl ManagedNodeGroup {
 fn is_arm(instance_type: &str) -> bool {
     let from_generation = instance_type.trim_start_matches(|c: char| c.is_ascii_alphabetic());
     instance_type.starts_with("a1.")
-        || from_generation
-            .trim_start_matches(|c: char| c.is_ascii_digit())
-            .starts_with('g')
+        || from_generation.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('g')
 }
 
 /// An operating system image, by its name in the EKS API.
@@ -82,22 +115,13 @@ pub enum AmiType {
 
 impl AmiType {
     pub fn is_arm(self) -> bool {
-        matches!(
-            self,
-            Self::Al2023Arm
-                | Self::Al2023ArmNvidia
-                | Self::BottlerocketArm
-                | Self::BottlerocketArmNvidia
-        )
+        matches!(self, Self::Al2023Arm | Self::Al2023ArmNvidia | Self::BottlerocketArm | Self::BottlerocketArmNvidia)
     }
 
     pub fn is_bottlerocket(self) -> bool {
         matches!(
             self,
-            Self::BottlerocketX86
-                | Self::BottlerocketArm
-                | Self::BottlerocketX86Nvidia
-                | Self::BottlerocketArmNvidia
+            Self::BottlerocketX86 | Self::BottlerocketArm | Self::BottlerocketX86Nvidia | Self::BottlerocketArmNvidia
         )
     }
 }
@@ -117,10 +141,7 @@ pub struct Disk {
 
 impl Default for Disk {
     fn default() -> Self {
-        Self {
-            size_gb: 20,
-            volume_type: DiskType::Gp3,
-        }
+        Self { size_gb: 20, volume_type: DiskType::Gp3 }
     }
 }
 

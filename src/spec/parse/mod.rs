@@ -1,0 +1,171 @@
+//! From bytes to documents, with every fault in one answer.
+//!
+//! `stream` reads YAML or JSON into trees of source text; `conform` fits each tree to its kind's schema; serde makes
+//! the typed spec of that; the types' `check` methods then apply the rules that a schema cannot state.
+
+mod builder;
+mod coerce;
+mod conform;
+mod encoding;
+mod json;
+mod node;
+mod patch;
+mod shape;
+mod spelling;
+mod stream;
+mod yaml;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::node::Node;
+use self::shape::Shape;
+use super::check::Check;
+use super::findings::{Findings, Path};
+use super::{Document, Fault, Invalid, Kind, Metadata, Spec, limits, membership};
+
+/// What the request's URL said. A document may leave these out, but must not contradict them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Expect {
+    pub kind: Option<Kind>,
+    /// With a name, the input must be a single document.
+    pub name: Option<String>,
+}
+
+/// Reads one document or more from YAML or JSON: a stream, a list, or `{"items": [...]}`.
+pub fn parse(bytes: &[u8], expect: Expect) -> Result<Vec<Document>, Invalid> {
+    let trees = stream::documents(bytes)?;
+    if expect.name.is_some() && trees.len() > 1 {
+        let message = format!("the input has {} documents, but this route takes one; use POST /v1/apply", trees.len());
+        return Err(Fault::new("", message).into());
+    }
+    judge(trees, &expect)
+}
+
+/// Applies a JSON merge patch, written in JSON or YAML, to the whole document `current`, and validates the result.
+pub fn merge_patch(current: &Value, patch: &[u8], expect: Expect) -> Result<Document, Invalid> {
+    let not_one_map = || Invalid::from(Fault::new("", "a merge patch must be a single map"));
+    let [patch] = stream::values(patch)?.try_into().map_err(|_| not_one_map())?;
+    let patch = Some(patch?).filter(|patch| patch.entries().is_some()).ok_or_else(not_one_map)?;
+    let patched = patch::merge(Some(&current.into()), &patch);
+    judge(vec![Ok(patched)], &expect)?.pop().ok_or_else(not_one_map)
+}
+
+/// A document that may hold stand-ins. There is none only if there are faults.
+struct Draft {
+    document: Option<Document>,
+    findings: Findings,
+}
+
+fn judge(trees: Vec<Result<Node, Fault>>, expect: &Expect) -> Result<Vec<Document>, Invalid> {
+    let drafts: Vec<_> = trees.into_iter().map(|tree| Ok(draft(&tree?, expect))).collect();
+    check_together(drafts.iter().flatten());
+
+    let (mut documents, mut faults) = (Vec::new(), Vec::new());
+    for (index, draft) in drafts.into_iter().enumerate() {
+        let found = match draft {
+            Ok(Draft { document, findings }) => {
+                documents.extend(document);
+                findings.into_faults()
+            }
+            Err(fault) => vec![fault],
+        };
+        faults.extend(found.into_iter().map(|fault| Fault { document: Some(index), ..fault }));
+    }
+    faults.sort_by_key(|fault| (fault.document, fault.line, fault.column));
+    if faults.len() > limits::FAULTS {
+        faults.truncate(limits::FAULTS);
+        faults.push(Fault::new("", format!("there are more faults than these {}", limits::FAULTS)));
+    }
+    if faults.is_empty() { Ok(documents) } else { Err(Invalid { faults }) }
+}
+
+fn draft(tree: &Node, expect: &Expect) -> Draft {
+    let tree = completed(tree, expect);
+    let written_kind = tree.get("kind").and_then(Node::text);
+    let kind = written_kind.and_then(|kind| spelling::mistyped(kind, &Kind::ALL.map(Kind::as_str))?.parse().ok());
+    let mut findings = Findings::default();
+    let value = conform::conform(&tree, Shape::of_document(kind), &mut findings);
+    let check = Check::document(&findings);
+    let document = typed(value, kind, expect, &check).unwrap_or_else(|error| {
+        // Only a type that is stricter than its schema gets here.
+        findings.report(&Path::default(), None, error.to_string());
+        None
+    });
+    Draft { document, findings }
+}
+
+/// Fills in the kind and name that the URL gave, where the document has none.
+fn completed(tree: &Node, expect: &Expect) -> Node {
+    let mut tree = tree.clone();
+    if let Some(kind) = expect.kind {
+        tree = tree.with_default(&["kind"], kind.as_str());
+    }
+    if let Some(name) = &expect.name {
+        tree = tree.with_default(&["metadata", "name"], name);
+    }
+    tree
+}
+
+fn typed(
+    mut value: Value,
+    kind: Option<Kind>,
+    expect: &Expect,
+    check: &Check<'_>,
+) -> Result<Option<Document>, serde_json::Error> {
+    let metadata = Metadata::deserialize(&value["metadata"])?;
+    metadata.check(&check.at("metadata"));
+    if let Some(name) = &expect.name {
+        check.at("metadata").at("name").require(metadata.name == *name, format!("must be {name:?}, as in the URL"));
+    }
+    let Some(kind) = kind else { return Ok(None) };
+    if let Some(expected) = expect.kind {
+        check.at("kind").require(kind == expected, format!("must be {expected} under /v1/{}", expected.plural()));
+    }
+    let raw_spec = value["spec"].take();
+    let spec = Spec::from_stored(kind, &raw_spec)?;
+    spec.check(&check.at("spec"));
+    Ok(Some(Document { kind, metadata, spec, raw_spec }))
+}
+
+/// The rules between the documents of one input.
+fn check_together<'a>(drafts: impl Iterator<Item = &'a Draft>) {
+    let mut names = BTreeSet::new();
+    let mut clusters = BTreeMap::new();
+    let mut meshes = Vec::new();
+    for Draft { document, findings } in drafts {
+        let Some(Document { kind, metadata, spec, .. }) = document else {
+            continue;
+        };
+        let (name, check) = (metadata.name.as_str(), Check::document(findings));
+        let name_check = check.at("metadata").at("name");
+        if !name_check.is_intact() {
+            continue;
+        }
+        if !names.insert((kind, name)) {
+            name_check.fault(format!("an earlier {kind} in this input has the same name"));
+            continue;
+        }
+        match spec {
+            Spec::Cluster(cluster) if check.at("spec").has_intact(&["version"]) => {
+                clusters.insert(name.to_owned(), &**cluster);
+            }
+            Spec::Cluster(_) => {}
+            Spec::Mesh(mesh) => meshes.push((name, mesh, check.at("spec"))),
+        }
+    }
+    let mut mesh_of = BTreeMap::new();
+    for (name, mesh, check) in meshes {
+        membership::check(mesh, &clusters, &check);
+        for member in mesh.members.keys() {
+            if let Some(other) = mesh_of.insert(member, name) {
+                check
+                    .at("members")
+                    .at(member)
+                    .fault(format!("is in the mesh {other:?} too; a cluster can be in only one"));
+            }
+        }
+    }
+}
