@@ -67,13 +67,22 @@ def _versions(name: str, directories: list[Path]) -> list[str]:
     return sorted(own.union(_CONTROLLER_VERSIONS if name == _CONTROLLER else []))
 
 
+def _read_chart(directory: Path) -> dict[str, bytes]:
+    """The files that `helm package` would take."""
+    ignore_file = directory / ".helmignore"
+    lines = ignore_file.read_text().splitlines() if ignore_file.exists() else []
+    patterns = [line.strip().strip("/") for line in lines if line.strip() and not line.startswith("#")]
+    paths = (path.relative_to(directory) for path in sorted(directory.rglob("*")) if path.is_file())
+    return {
+        path.as_posix(): (directory / path).read_bytes()
+        for path in paths
+        if not any(part.match(pattern) for part in (path, *path.parents) for pattern in patterns)
+    }
+
+
 @cache
 def _pack(release: _Release) -> bytes:
-    files = {
-        path.relative_to(release.directory).as_posix(): path.read_bytes()
-        for path in sorted(release.directory.rglob("*"))
-        if path.is_file()
-    }
+    files = _read_chart(release.directory)
     chart = yaml.safe_load(files["Chart.yaml"]) | {"version": release.version}
     values = files.get("values.yaml", b"").decode()
     if release.name in _ISTIO_CHARTS:

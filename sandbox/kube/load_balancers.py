@@ -19,6 +19,7 @@ from .objects import annotations_of, is_deleting, name_of, namespace_of, uid_of
 from .watching import Loop, Stores, UnsettledError, for_each
 
 _AWS = "service.beta.kubernetes.io/aws-load-balancer-"
+_INGRESS_CLASSES: dict[str, list[str | None]] = {"eks": ["alb"], "gke": [None, "gce", "gce-internal"], "plain": []}
 
 
 @dataclass(frozen=True)
@@ -104,8 +105,7 @@ class LoadBalancers:
         spec, annotations = item["spec"], annotations_of(item)
         if kind is _INGRESS:
             chosen = annotations.get("kubernetes.io/ingress.class", spec.get("ingressClassName"))
-            classes = {"eks": ["alb"], "gke": [None, "gce", "gce-internal"], "plain": []}
-            return chosen in classes[self._config.flavor]
+            return chosen in _INGRESS_CLASSES[self._config.flavor]
         if spec["type"] != "LoadBalancer":
             return False
         chosen = spec.get("loadBalancerClass")

@@ -31,6 +31,7 @@ INJECTOR = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/
 VALIDATOR = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/istiod-default-validator"
 ROOT = pki.new_authority("root")
 NODE = Node("main", "v1.35.0", "test://main")
+SERVICE = {"metadata": {"name": "web"}, "spec": {"type": "LoadBalancer", "ports": [{"port": 80}]}}
 _addresses = count(1)
 
 
@@ -166,6 +167,10 @@ class Cluster:
         pod = {"metadata": {"name": "probe", "labels": {"sidecar.istio.io/inject": "true"}}, "spec": pod_spec()}
         return self.call("POST", "/api/v1/namespaces/default/pods?dryRun=All", pod)[1]
 
+    def injects(self):
+        pod = self.try_injection()
+        return isinstance(pod, dict) and "initContainers" in pod["spec"]
+
     def istiod(self):
         return eventually(lambda: self.control("GET", "istiod")["items"])[-1]
 
@@ -203,17 +208,15 @@ def eks(host):
     cluster = Cluster(host, "edge", "eks")
     role = r"serviceAccount.annotations.eks\.amazonaws\.com/role-arn=the-role"
     cluster.install(CONTROLLER, CONTROLLER, "kube-system", "clusterName=edge", "vpcId=vpc-1", role)
-    eventually(lambda: cluster.call("POST", "/api/v1/namespaces/default/services?dryRun=All", SERVICE)[0] == 201)
+    dry_run = "/api/v1/namespaces/default/services?dryRun=All"
+    eventually(lambda: "service.k8s.aws/nlb" in str(cluster.call("POST", dry_run, SERVICE)))
     return cluster
-
-
-SERVICE = {"metadata": {"name": "web"}, "spec": {"type": "LoadBalancer", "ports": [{"port": 80}]}}
 
 
 def install_istio(cluster, *settings):
     cluster.install("istio-base", "base", "istio-system")
     cluster.install("istiod", "istiod", "istio-system", *settings)
-    eventually(lambda: isinstance(cluster.try_injection(), dict))
+    eventually(cluster.injects)
 
 
 @pytest.fixture(scope="module")
@@ -351,7 +354,7 @@ def test_istiod_injects_and_validates_only_while_it_is_ready(primary):
     primary.control("PUT", "faults", {"failImages": ["*/pilot:*"]})
     eventually(lambda: "failed calling webhook" in primary.try_injection())
     primary.control("PUT", "faults", {})
-    eventually(lambda: isinstance(primary.try_injection(), dict))
+    eventually(primary.injects)
 
 
 def test_istiod_checks_its_ca_and_rotates_roots_only_with_overlap(primary):
@@ -399,7 +402,7 @@ def test_a_remote_works_only_once_every_link_is_there(host, primary):
     remote.install("istio-base", "base", "istio-system", "profile=remote")
     settings = ["profile=remote", "istiodRemote.injectionPath=/inject/cluster/far/net/two"]
     remote.install("istiod", "istiod", "istio-system", *settings, "global.remotePilotAddress=nlb.example")
-    assert 'unsupported service type "ExternalName"' in json.loads(remote.try_injection())["message"]
+    eventually(lambda: r"unsupported service type \"ExternalName\"" in remote.try_injection())
     remote.call("DELETE", f"{SYSTEM}/services/istiod")
     remote.install("istiod", "istiod", "istio-system", *settings, f"global.remotePilotAddress={address}")
     eventually(lambda: "no Gateway passes TLS" in remote.try_injection())
@@ -456,7 +459,7 @@ def test_a_remote_works_only_once_every_link_is_there(host, primary):
     chosen = {"annotations": {"topology.istio.io/controlPlaneClusters": "hub"}}
     remote.apply("Namespace", "istio-system", metadata=chosen)
     primary.restart_istiod()
-    eventually(lambda: isinstance(remote.try_injection(), dict))
+    eventually(remote.injects)
     assert remote.published_roots() == ROOT.certificate_pem
     remote.install("east-west", "gateway", "istio-system", "networkGateway=two")
     (pod,) = eventually(lambda: remote.ready_pods("istio-system"))
@@ -464,6 +467,19 @@ def test_a_remote_works_only_once_every_link_is_there(host, primary):
 
     host.run(remote.handle.stop())
     eventually(lambda: "'synced': False" in link_state())
+
+
+def test_a_cluster_outside_any_cloud_comes_and_goes_by_its_routes(host, tmp_path):
+    clusters = f"{host.url}/sandbox/kube/clusters"
+    assert call("POST", clusters, {"version": "new"})[0] == 400
+    status, made = call("POST", clusters, {"name": "lab", "version": "1.33", "nodes": 2})
+    assert status == 201
+    (tmp_path / "config").write_text(made["kubeconfig"])
+    kubectl = ["kubectl", f"--kubeconfig={tmp_path / 'config'}", f"--cache-dir={tmp_path}", "get", "nodes"]
+    assert subprocess.check_output(kubectl, text=True).count("v1.33.0") == 2
+    assert call("DELETE", f"{clusters}/{made['id']}")[0] == 200
+    assert "lab" not in [each["name"] for each in call("GET", clusters)[1]["items"]]
+    assert subprocess.run(kubectl, capture_output=True).returncode != 0
 
 
 def test_children_die_with_the_sandbox(tmp_path):

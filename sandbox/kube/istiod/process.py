@@ -49,6 +49,7 @@ class Istiod:
         self._host = f"istiod{self._suffix}.{self.namespace}.svc"
         self._files = files
         self._self_signed = self_signed
+        self._reached = False
         self._warning: str | None = None
         self._remotes: dict[str, tuple[Remote, asyncio.Task[None]]] = {}
         self._adopt(Authority.load(files))
@@ -134,10 +135,10 @@ class Istiod:
         await patch_webhooks(api, stores.mutating_webhooks, self.revision, roots)
         await publish_roots(api, stores, roots)
         # Validation fails closed only once istiod has seen the API server reach it.
-        node = self._pod["spec"]["nodeName"]
-        reached = await self.cluster.config.cloud.control_plane_reaches(node, self.webhook_port)
-        await patch_webhooks(api, stores.validating_webhooks, self.revision, roots, reached)
-        if not reached:
+        cloud, node = self.cluster.config.cloud, self._pod["spec"]["nodeName"]
+        self._reached = self._reached or await cloud.control_plane_reaches(node, self.webhook_port)
+        await patch_webhooks(api, stores.validating_webhooks, self.revision, roots, self._reached)
+        if not self._reached:
             raise UnsettledError("the API server cannot reach the webhook")
 
     def _reload_authority(self) -> None:
