@@ -1,1 +1,241 @@
+//! The planner against a model cloud, which refuses what a real one would.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::blueprint::Blueprint;
+use crate::graph::Handle;
+
+/// `fixed` is immutable and `note` is not. Only a `named` resource has a name that two cannot share.
+fn kinds(kind: &str) -> Traits {
+    let owned = |kind| Traits::new(kind, Role::Owned).immutable(&["fixed"]);
+    match kind {
+        "named" => owned("named").identity(&["name"]),
+        "pool" => owned("pool").rolling(&["note"]).impact(Impact::Rolling, Impact::Destructive),
+        "template" => owned("template").volatile(&["version"]),
+        "cluster" => owned("cluster").irreplaceable(),
+        "check" => Traits::new("check", Role::Check),
+        _ => owned("plain"),
+    }
+}
+
+fn output(key: &str, name: &str) -> Value {
+    json!(Handle::<()>::new(key).output::<String>(name))
+}
+
+fn graph<const N: usize>(nodes: [(&str, &str, Value); N]) -> Graph {
+    let mut graph = Graph::default();
+    for (key, kind, config) in nodes {
+        graph.insert(key.into(), kind, config).spec_fields.insert("fixed".into(), format!("spec.{key}"));
+    }
+    graph
+}
+
+#[derive(Default)]
+struct Cloud {
+    inventory: Inventory,
+    log: Vec<String>,
+}
+
+impl Cloud {
+    fn with(graph: &Graph) -> Self {
+        let mut cloud = Self::default();
+        cloud.converge(graph);
+        cloud.log.clear();
+        cloud
+    }
+
+    fn plan(&self, graph: &Graph) -> Plan {
+        Plan::new(graph, &self.inventory, &kinds).unwrap()
+    }
+
+    fn converge(&mut self, graph: &Graph) {
+        self.run(graph, &mut std::iter::repeat(0));
+    }
+
+    /// Runs rounds as a job does. `picks` chooses among the ready steps, and the job is killed when it ends.
+    fn run(&mut self, graph: &Graph, picks: &mut impl Iterator<Item = usize>) {
+        for _ in 0..4 {
+            let plan = self.plan(graph);
+            plan.bookkeeping.iter().for_each(|entry| self.inventory.put(entry.clone()));
+            let (mut left, mut done) = (plan.steps(""), BTreeSet::new());
+            if left.is_empty() {
+                return;
+            }
+            while !left.is_empty() {
+                let ready: Vec<_> = (0..left.len()).filter(|&i| left[i].depends_on.is_subset(&done)).collect();
+                assert!(!ready.is_empty(), "no step can run: {left:#?}");
+                let Some(pick) = picks.next() else { return self.perform(&left[ready[0]].task, false) };
+                let step = left.remove(ready[pick % ready.len()]);
+                self.perform(&step.task, true);
+                self.log.push(format!("{:?} {}", step.action, step.name));
+                assert!(done.insert(step.name), "two steps share a name");
+            }
+        }
+        panic!("the job does not converge");
+    }
+
+    fn perform(&mut self, task: &Task, finish: bool) {
+        let entry = match task {
+            Task::Converge(id, node) => {
+                let config = self.inventory.resolve(&node.config);
+                assert!(crate::graph::is_resolved(&config), "{id} ran before what it refers to");
+                let namesake =
+                    |other: &&Entry| other.id != *id && other.kind == "named" && other.config["name"] == config["name"];
+                assert!(
+                    node.kind != "named" || !self.inventory.live().any(|other| namesake(&other)),
+                    "{id}'s name is taken"
+                );
+                let stored = self.inventory.get(id).cloned();
+                let mut entry = stored.unwrap_or_else(|| Entry::new(id.clone(), &node.kind, config.clone(), false));
+                assert!(!changes_immutable(&kinds(&node.kind), &entry.config, &config), "{id} cannot change so");
+                entry.aim_at(config.clone());
+                entry.depends_on.extend(node.depends_on.clone());
+                entry.state = EntryState::Pending;
+                if finish {
+                    entry.mark_ready(json!({"id": id.to_string(), "version": config["note"].to_string()}));
+                    entry.depends_on = node.depends_on.clone();
+                }
+                entry
+            }
+            Task::Remove(id) => {
+                let holds_it = |other: &&Entry| other.config["fixed"].to_string().contains(&format!("\"{id}\""));
+                assert_eq!(self.inventory.live().find(holds_it).map(|user| &user.id), None, "{id} is still in use");
+                let state = if finish { EntryState::Gone } else { EntryState::Deleting };
+                Entry { state, ..self.inventory.get(id).unwrap().clone() }
+            }
+            other => panic!("{other:?} is not the planner's"),
+        };
+        self.inventory.put(entry);
+    }
+
+    fn preview(&self, graphs: &[&Graph]) -> Result<Vec<String>, Vec<Fault>> {
+        let mut blueprint = Blueprint::default();
+        graphs.iter().for_each(|graph| blueprint.add_stage("", (*graph).clone()));
+        let changes = Preview::of(&blueprint, &self.inventory, &kinds)?.changes;
+        Ok(changes
+            .iter()
+            .map(|change| format!("{:?} {} {:?}", change.action, change.resource, change.impact))
+            .collect())
+    }
+}
+
+fn pool(machine: &str) -> Graph {
+    graph([("pool", "pool", json!({"fixed": machine})), ("user", "plain", json!({"note": output("pool", "id")}))])
+}
+
+#[test]
+fn a_replacement_is_made_and_moved_to_before_the_old_goes() {
+    let mut cloud = Cloud::with(&pool("small"));
+    assert_eq!(cloud.preview(&[&pool("large")]).unwrap(), ["Replace pool Rolling", "Update user None"]);
+    cloud.converge(&pool("large"));
+    assert_eq!(cloud.log, ["Replace pool", "Update user", "Delete pool@1"]);
+}
+
+#[test]
+fn taking_back_a_failed_replacement_keeps_the_old_resource() {
+    let mut cloud = Cloud::with(&pool("small"));
+    cloud.run(&pool("no-such-machine"), &mut std::iter::empty());
+    cloud.converge(&pool("small"));
+    assert_eq!(cloud.log, ["Delete pool@2"]);
+}
+
+#[test]
+fn a_fixed_name_is_freed_first_along_with_what_stands_on_it() {
+    let with = |fixed| {
+        graph([
+            ("a", "named", json!({"name": "a", "fixed": fixed})),
+            ("b", "plain", json!({"fixed": output("a", "id")})),
+        ])
+    };
+    let mut cloud = Cloud::with(&with(1));
+    cloud.converge(&with(2));
+    assert_eq!(cloud.log, ["Delete b@1", "Delete a@1", "Replace a", "Replace b"]);
+}
+
+#[test]
+fn replacing_a_cluster_is_refused_by_the_field_that_causes_it() {
+    let with = |cidr| {
+        graph([
+            ("network", "plain", json!({"fixed": cidr})),
+            ("cluster", "cluster", json!({"fixed": output("network", "id")})),
+        ])
+    };
+    let faults = Cloud::with(&with("10.0.0.0/16")).preview(&[&with("10.1.0.0/16")]).unwrap_err();
+    assert_eq!(faults.iter().map(|fault| fault.path.as_str()).collect::<Vec<_>>(), ["spec.network"]);
+
+    let mut never_ready = Cloud::default();
+    never_ready.run(&with("10.0.0.0/16"), &mut std::iter::once(0));
+    assert!(never_ready.preview(&[&with("10.1.0.0/16")]).is_ok());
+}
+
+#[test]
+fn a_volatile_output_shows_its_users_as_changing_and_a_later_check_runs_again() {
+    let with = |note| {
+        graph([
+            ("template", "template", json!({"note": note})),
+            ("pool", "pool", json!({"note": output("template", "version")})),
+            ("probe", "check", json!({"note": output("pool", "id")})),
+        ])
+    };
+    let mut cloud = Cloud::with(&with(1));
+    assert_eq!(cloud.plan(&with(2)).applies[1].diff[0].after, "(known after apply)");
+    assert_eq!(cloud.preview(&[&with(2)]).unwrap(), ["Update template None", "Update pool Rolling"]);
+    cloud.converge(&with(2));
+    assert_eq!(cloud.log, ["Update template", "Update pool", "Check probe"]);
+}
+
+#[test]
+fn each_stage_is_previewed_against_the_one_before() {
+    let changes = Cloud::default().preview(&[&pool("small"), &pool("small"), &Graph::default()]).unwrap();
+    assert_eq!(changes, ["Create pool None", "Create user None", "Delete user None", "Delete pool Destructive"]);
+}
+
+/// Up to eight resources, each of which may refer to earlier ones through an immutable or a mutable setting.
+fn any_graph() -> impl Strategy<Value = Graph> {
+    let link = proptest::option::weighted(0.3, any::<bool>());
+    let node = (0..3u8, 0..2u8, proptest::collection::vec(link, 8));
+    proptest::collection::vec(proptest::option::weighted(0.8, node), 8).prop_map(|nodes| {
+        let present: BTreeMap<usize, _> =
+            nodes.into_iter().enumerate().filter_map(|(i, node)| Some((i, node?))).collect();
+        let mut graph = Graph::default();
+        for (&i, (fixed, note, links)) in &present {
+            let linked = |immutable| -> Vec<Value> {
+                let earlier = present.range(..i).filter(|(j, _)| links[**j] == Some(immutable));
+                earlier.map(|(j, _)| output(&format!("r{j}"), "id")).collect()
+            };
+            let config = json!({"name": i, "fixed": [fixed / 2, linked(true)], "note": [note, linked(false)]});
+            graph.insert(format!("r{i}").into(), ["plain", "named", "pool"][i % 3], config);
+        }
+        graph
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    /// The model cloud panics when a step runs out of order, so this checks every edge too.
+    #[test]
+    fn after_any_edits_and_interruptions_a_job_leaves_an_empty_plan_and_a_delete_leaves_nothing(
+        jobs in proptest::collection::vec((any_graph(), proptest::collection::vec(0..8usize, 0..24)), 1..5),
+        last in any_graph(),
+        order in proptest::collection::vec(0..8usize, 1..16),
+    ) {
+        let mut cloud = Cloud::default();
+        for (graph, picks) in jobs {
+            cloud.run(&graph, &mut picks.into_iter());
+        }
+        cloud.run(&last, &mut order.iter().copied().cycle());
+        prop_assert!(cloud.plan(&last).is_empty());
+        prop_assert_eq!(cloud.inventory.live().count(), last.iter().count());
+        for (key, node) in last.iter() {
+            prop_assert_eq!(&cloud.inventory.current(key).unwrap().config, &cloud.inventory.resolve(&node.config));
+        }
+        cloud.run(&Graph::default(), &mut order.iter().copied().cycle());
+        prop_assert_eq!(cloud.inventory.live().count(), 0);
+    }
+}
