@@ -1,5 +1,7 @@
 //! Meshwright provisions Kubernetes clusters and Istio meshes. `ARCHITECTURE.md` maps the code.
 
+mod admission;
+mod api;
 mod blueprint;
 mod crypto;
 mod engine;

@@ -2,13 +2,17 @@
 //!
 //! Locks are taken in one order: objects, then jobs, then steps; several of a sort in the order of their ids.
 
+pub mod documents;
 pub mod events;
 pub mod inventory;
 pub mod jobs;
+pub mod listing;
+pub mod locks;
 pub mod members;
 pub mod objects;
 pub mod signals;
 pub mod steps;
+pub mod tokens;
 pub mod transitions;
 
 use std::sync::Arc;

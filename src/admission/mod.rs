@@ -1,0 +1,51 @@
+//! What a write does, free of HTTP.
+//!
+//! Each write is one transaction that locks what it touches, makes the change, judges the result and then commits
+//! or rolls back. A dry run is the same transaction rolled back, so it cannot disagree with the real thing.
+
+mod actions;
+mod apply;
+mod caller;
+mod delete;
+mod precondition;
+mod refusal;
+mod review;
+mod rules;
+
+pub use actions::{cancel, retry, start};
+pub use apply::{apply, patch};
+pub use caller::{Caller, DEFAULT_TEAM, Role};
+pub use delete::delete;
+pub use precondition::{Identity, Precondition, revision};
+pub use refusal::{Refusal, Result};
+pub use review::{Admitted, Decision, Options, Outcome};
+use sqlx::{PgConnection, PgExecutor};
+
+use crate::id::JobId;
+use crate::job::Job;
+use crate::object::Object;
+use crate::spec::Kind;
+use crate::store::{jobs, locks, objects};
+
+/// An object that the caller may not see does not exist for them.
+pub async fn find_object(db: impl PgExecutor<'_>, caller: &Caller, kind: Kind, name: &str) -> Result<Object> {
+    let found = objects::find(db, kind, name).await?.filter(|object| caller.sees(&object.team));
+    found.ok_or_else(|| Refusal::NoSuchObject(kind, name.to_owned()))
+}
+
+pub async fn find_job(db: impl PgExecutor<'_>, caller: &Caller, id: JobId) -> Result<Job> {
+    jobs::get(db, id).await?.filter(|job| caller.sees(&job.team)).ok_or(Refusal::NoSuchJob(id))
+}
+
+fn lock_name(kind: Kind, name: &str) -> String {
+    format!("{kind}/{name}")
+}
+
+/// The object as it stands once neither another write nor one of its jobs can change it.
+async fn lock_object(db: &mut PgConnection, caller: &Caller, kind: Kind, name: &str) -> Result<Object> {
+    locks::take(db, &[lock_name(kind, name)]).await?;
+    let uid = find_object(&mut *db, caller, kind, name).await?.uid;
+    objects::lock(db, &[uid]).await?;
+    jobs::lock_live(db, &[uid]).await?;
+    find_object(db, caller, kind, name).await
+}

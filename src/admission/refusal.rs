@@ -1,0 +1,58 @@
+//! Why a request was not carried out.
+
+use crate::id::JobId;
+use crate::spec::{Fault, Invalid, Kind};
+use crate::store::StoreError;
+use crate::store::jobs::RetryRefusal;
+
+pub type Result<T, E = Refusal> = std::result::Result<T, E>;
+
+/// Every text but that of `Store` is meant for the caller.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error("there is no {0} named {1}")]
+    NoSuchObject(Kind, String),
+    #[error("there is no job {0}")]
+    NoSuchJob(JobId),
+    #[error("a {0} named {1} already exists")]
+    AlreadyExists(Kind, String),
+    #[error("{0} {1} is being deleted; its name is free again once that has finished")]
+    Deleting(Kind, String),
+    #[error("{0} {1} does not have the uid and generation that were sent; read it again, or leave them out")]
+    Stale(Kind, String),
+    #[error("{0} {1} has changed since it was read")]
+    OtherRevision(Kind, String),
+    #[error("{0} {1} is being changed by other requests; try again")]
+    Contended(Kind, String),
+    #[error("cluster {cluster} is a member of mesh {mesh}; take it out of the mesh, or delete the mesh, first")]
+    MeshMember { cluster: String, mesh: String },
+    #[error("the plan is not the one that was reviewed; ask for it again with dryRun=true")]
+    PlanChanged,
+    #[error("this would destroy {}; send it with allowDestructive=true to go ahead", .0.join(", "))]
+    Destructive(Vec<String>),
+    #[error("job {0} has already ended")]
+    JobEnded(JobId),
+    #[error(transparent)]
+    Retry(#[from] RetryRefusal),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl Refusal {
+    pub fn if_any(faults: Vec<Fault>) -> Result<()> {
+        if faults.is_empty() { Ok(()) } else { Err(Invalid { faults }.into()) }
+    }
+}
+
+impl From<sqlx::Error> for Refusal {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Store(error.into())
+    }
+}
+
+/// Marks `faults` as those of the request's document number `index`.
+pub(super) fn in_document(index: usize, faults: Vec<Fault>) -> impl Iterator<Item = Fault> {
+    faults.into_iter().map(move |fault| Fault { document: Some(index), ..fault })
+}

@@ -1,0 +1,115 @@
+//! The rules that span objects. They judge the database as the write would leave it.
+
+use std::collections::BTreeMap;
+
+use sqlx::PgConnection;
+
+use super::Caller;
+use super::review::Admitted;
+use crate::object::Object;
+use crate::spec::{self, ClusterSpec, Document, Fault, Kind, MeshSpec, Spec};
+use crate::store::{Result, documents, members, objects};
+
+/// How alike two names must be, from 0 to 1, for one to be offered in place of the other.
+const LIKENESS: f64 = 0.6;
+
+/// The faults of one document, which is among `all` of its request. A mesh takes hold of its members on the way.
+pub(super) async fn check(
+    db: &mut PgConnection,
+    caller: &Caller,
+    document: &Document,
+    Admitted { object, outcome, .. }: &Admitted,
+    all: &[Admitted],
+) -> Result<Vec<Fault>> {
+    let mut faults = Vec::new();
+    if document.metadata.team.as_ref().is_some_and(|team| *team != object.team) {
+        faults.push(Fault::new("metadata.team", format!("cannot be changed from {}", object.team)));
+    }
+    if outcome.starts_job() {
+        match &document.spec {
+            Spec::Cluster(cluster) => {
+                faults.extend(check_cloud_name(db, object, cluster).await?);
+                faults.extend(check_fits_its_mesh(db, object, all).await?);
+            }
+            Spec::Mesh(mesh) => {
+                for member in mesh.members.keys() {
+                    let objection = enlist(db, caller, object, member).await?;
+                    faults.extend(objection.map(|message| Fault::new(format!("spec.members.{member}"), message)));
+                }
+                faults.extend(check_members(db, object, mesh).await?);
+            }
+        }
+    }
+    Ok(faults)
+}
+
+async fn check_cloud_name(db: &mut PgConnection, object: &Object, cluster: &ClusterSpec) -> Result<Option<Fault>> {
+    let place = |spec: &ClusterSpec| (spec.account.clone(), spec.eks.as_ref().map(|eks| eks.region.clone()));
+    let cloud_name = cluster.cloud_name(&object.name);
+    for other in documents::clusters_named_in_cloud(db, cloud_name).await? {
+        if other.uid != object.uid
+            && matches!(other.typed_spec()?, Spec::Cluster(spec) if place(&spec) == place(cluster))
+        {
+            let message = format!("cluster {} is already called {cloud_name} in this account and region", other.name);
+            return Ok(Some(Fault::new("spec.cloudName", message)));
+        }
+    }
+    Ok(None)
+}
+
+/// Makes the cluster `name` a member of `mesh`, or says why it cannot be one.
+async fn enlist(db: &mut PgConnection, caller: &Caller, mesh: &Object, name: &str) -> Result<Option<String>> {
+    let found = objects::find(&mut *db, Kind::Cluster, name).await?;
+    let Some(cluster) = found.filter(|cluster| caller.sees(&cluster.team)) else {
+        let known = documents::names(db, Kind::Cluster, caller.confined_to()).await?;
+        return Ok(Some(match closest(name, &known) {
+            Some(likely) => format!("there is no cluster named {name}; did you mean {likely}?"),
+            None => format!("there is no cluster named {name}; create it first, or in the same apply"),
+        }));
+    };
+    if cluster.deleted_at.is_some() {
+        return Ok(Some(format!("cluster {name} is being deleted")));
+    }
+    match members::mesh_of(&mut *db, cluster.uid).await? {
+        Some(other) if other.uid == mesh.uid => Ok(None),
+        Some(other) if keeps(&other, name)? => {
+            Ok(Some(format!("cluster {name} is in mesh {}, and a cluster is in one mesh at most", other.name)))
+        }
+        Some(other) => Ok(Some(format!("cluster {name} is still leaving mesh {}; wait for its job", other.name))),
+        None => members::join(db, mesh.uid, cluster.uid).await.map(|()| None),
+    }
+}
+
+/// Whether `mesh` means to keep `cluster`, as opposed to letting go of it.
+pub(super) fn keeps(mesh: &Object, cluster: &str) -> Result<bool> {
+    Ok(mesh.deleted_at.is_none()
+        && matches!(mesh.typed_spec()?, Spec::Mesh(spec) if spec.members.contains_key(cluster)))
+}
+
+async fn check_members(db: &mut PgConnection, object: &Object, mesh: &MeshSpec) -> Result<Vec<Fault>> {
+    let mut specs = BTreeMap::new();
+    for cluster in members::of_mesh(db, object.uid).await? {
+        if let Spec::Cluster(spec) = cluster.typed_spec()? {
+            specs.insert(cluster.name, spec);
+        }
+    }
+    Ok(spec::validate_members(mesh, &specs.iter().map(|(name, spec)| (name.clone(), spec.as_ref())).collect()))
+}
+
+/// A member cannot be edited into something that its mesh would have refused.
+async fn check_fits_its_mesh(db: &mut PgConnection, cluster: &Object, all: &[Admitted]) -> Result<Vec<Fault>> {
+    let Some(mesh) = members::mesh_of(&mut *db, cluster.uid).await? else { return Ok(Vec::new()) };
+    let reports_for_itself = all.iter().any(|other| other.object.uid == mesh.uid && other.outcome.starts_job());
+    let faults = match mesh.typed_spec()? {
+        Spec::Mesh(spec) if !reports_for_itself && keeps(&mesh, &cluster.name)? => {
+            check_members(db, &mesh, &spec).await?
+        }
+        _ => Vec::new(),
+    };
+    Ok(faults.iter().map(|fault| Fault::new("spec", format!("does not fit mesh {}: {fault}", mesh.name))).collect())
+}
+
+fn closest<'a>(name: &str, known: &'a [String]) -> Option<&'a String> {
+    let scored = known.iter().map(|other| (strsim::normalized_damerau_levenshtein(name, other), other));
+    scored.filter(|(likeness, _)| *likeness >= LIKENESS).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, other)| other)
+}

@@ -1,0 +1,140 @@
+//! The parts of a request. Each stands in for one of axum's extractors, and refuses with a [`Problem`].
+
+use std::convert::Infallible;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::http::header::{AUTHORIZATION, IF_MATCH};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, Uri};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::form_urlencoded;
+use utoipa::IntoParams;
+
+use super::problem::{Code, Problem, Result};
+use super::{App, MAX_BODY_BYTES};
+use crate::admission::{Caller, Precondition};
+use crate::id::JobId;
+use crate::store::tokens;
+
+/// The one gate: every handler under `/v1` takes a caller before any other part of the request.
+impl FromRequestParts<App> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let header = parts.headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
+        let Some((_, token)) = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
+            return Err(Problem::new(Code::Unauthenticated, "send a token, as `Authorization: Bearer TOKEN`"));
+        };
+        let caller = tokens::authenticate(app.pool(), token.trim()).await?;
+        caller.ok_or_else(|| Problem::new(Code::Unauthenticated, "this service does not know the token"))
+    }
+}
+
+/// The variable part of the path.
+pub struct Segment<T>(pub T);
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct Named {
+    /// The object's `metadata.name`.
+    #[param(example = "shop")]
+    pub name: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct OfJob {
+    /// The job's id.
+    pub id: JobId,
+}
+
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Segment<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        match Path::from_request_parts(parts, state).await {
+            Ok(Path(value)) if !holds_nul(parts.uri.path()) => Ok(Self(value)),
+            _ => Err(Problem::new(Code::NotFound, "nothing can have such a name or id")),
+        }
+    }
+}
+
+/// The query string. Every `T` denies unknown fields, so that a mistyped `dryRun` never applies.
+pub struct Parameters<T>(pub T);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nothing {}
+
+pub type NoParameters = Parameters<Nothing>;
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Parameters<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let query = parts.uri.query().unwrap_or_default();
+        if holds_nul(query) {
+            return Err(Problem::new(Code::BadRequest, "a query parameter holds a NUL character"));
+        }
+        let uri = Uri::try_from(format!("/?{}", join_labels(query)));
+        let uri = uri.map_err(|error| Problem::new(Code::BadRequest, error))?;
+        let parsed = Query::try_from_uri(&uri).map_err(|error| Problem::new(Code::BadRequest, error.body_text()))?;
+        Ok(Self(parsed.0))
+    }
+}
+
+/// PostgreSQL cannot even compare such a text.
+fn holds_nul(encoded: &str) -> bool {
+    encoded.contains("%00")
+}
+
+/// Turns a repeated `label` into the comma-separated form, as the deserialiser takes each parameter only once.
+fn join_labels(query: &str) -> String {
+    let (labels, others): (Vec<_>, Vec<_>) =
+        form_urlencoded::parse(query.as_bytes()).partition(|(key, _)| key == "label");
+    let labels: Vec<_> = labels.into_iter().map(|(_, value)| value).collect();
+    let joined = (!labels.is_empty()).then(|| ("label", labels.join(",")));
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(others).extend_pairs(joined).finish()
+}
+
+/// The body, whatever its `Content-Type` says: curl's default is wrong, and proxies drop the header.
+pub struct Payload(pub Bytes);
+
+impl<S: Send + Sync> FromRequest<S> for Payload {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        Bytes::from_request(request, state).await.map(Self).map_err(|error| match error.status() {
+            StatusCode::PAYLOAD_TOO_LARGE => {
+                Problem::new(Code::TooLarge, format!("a body holds {} MiB at most", MAX_BODY_BYTES >> 20))
+            }
+            _ => Problem::new(Code::BadRequest, error.body_text()),
+        })
+    }
+}
+
+#[derive(IntoParams)]
+#[into_params(names("If-Match"), parameter_in = Header)]
+pub struct IfMatch(
+    /// The `ETag` of an earlier read. The write happens only if the object has not been written since.
+    #[param(value_type = Option<String>, nullable = false)]
+    pub Precondition,
+);
+
+impl<S: Send + Sync> FromRequestParts<S> for IfMatch {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        let headers = parts.headers.get_all(IF_MATCH);
+        let tags: Vec<&str> = headers.iter().flat_map(|line| line.to_str().unwrap_or_default().split(',')).collect();
+        // A proxy that compresses an answer marks its tag as weak.
+        let revision = |tag: &&str| tag.trim().trim_start_matches("W/").trim_matches('"').to_owned();
+        Ok(Self(match tags.as_slice() {
+            [] => Precondition::None,
+            ["*"] => Precondition::Exists,
+            tags => Precondition::Revision(tags.iter().map(revision).collect()),
+        }))
+    }
+}

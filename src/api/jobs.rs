@@ -1,0 +1,157 @@
+//! Reading, cancelling and retrying jobs.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use serde::Deserialize;
+use tokio::time::Instant;
+use utoipa::IntoParams;
+
+use super::App;
+use super::events::Watch;
+use super::extract::{NoParameters, OfJob, Parameters, Segment};
+use super::model::{Answer, Receipt};
+use super::page::{self, Labels, Limit, Page, Paging};
+use super::problem::Result;
+use crate::admission::{self, Caller};
+use crate::id::JobId;
+use crate::job::{Job, JobState, Step};
+use crate::spec::{HumanDuration, Kind};
+use crate::store::listing::{self, JobFilter};
+use crate::store::steps;
+
+const MAX_WAIT: Duration = Duration::from_hours(1);
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ListParameters {
+    /// Only jobs of objects of this kind.
+    kind: Option<Kind>,
+    /// Only jobs of objects with this name, deleted ones included.
+    name: Option<String>,
+    /// Only jobs in this state.
+    state: Option<JobState>,
+    /// Only jobs of objects with this label. Repeat it, or use commas, to ask for several at once.
+    #[serde(default)]
+    #[param(value_type = Option<String>, example = "tier=gold")]
+    label: Labels,
+    /// How many items a page holds at most.
+    #[serde(default)]
+    #[param(value_type = Option<u16>, minimum = 1, maximum = 1000, default = 100)]
+    limit: Limit,
+    /// The `nextCursor` of the page before.
+    #[param(value_type = Option<String>)]
+    cursor: Option<JobId>,
+}
+
+/// List jobs
+#[utoipa::path(
+    get, path = "/v1/jobs", operation_id = "listJobs", tag = "Jobs", params(ListParameters),
+    responses((status = 200, description = "One page, newest first.", body = ref("#/components/schemas/JobList"))),
+)]
+pub async fn list_jobs(
+    State(app): State<App>,
+    caller: Caller,
+    Parameters(asked): Parameters<ListParameters>,
+) -> Result<Json<Page<Job>>> {
+    let filter =
+        JobFilter { kind: asked.kind, name: asked.name.as_deref(), state: asked.state, older_than: asked.cursor };
+    let found = listing::jobs(app.pool(), &filter, &page::selection(&caller, asked.label, asked.limit)).await?;
+    Ok(Json(Page::cut(found, asked.limit, |job| job.id.to_string())))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct WaitParameters {
+    /// Hold the answer until the job ends, for this long and one hour at most.
+    #[param(value_type = Option<String>, example = "30s")]
+    wait: Option<HumanDuration>,
+}
+
+/// Read a job
+#[utoipa::path(
+    get, path = "/v1/jobs/{id}", operation_id = "getJob", tag = "Jobs", params(OfJob, WaitParameters),
+    responses(
+        (status = 200, description = "The job as it stands. Even after a wait, it may not have ended.", body = Job),
+        (status = 404, description = "There is no such job."),
+    ),
+)]
+pub async fn get_job(
+    State(app): State<App>,
+    caller: Caller,
+    Segment(path): Segment<OfJob>,
+    Parameters(asked): Parameters<WaitParameters>,
+) -> Result<Json<Job>> {
+    let job = admission::find_job(app.pool(), &caller, path.id).await?;
+    let Some(wait) = asked.wait.filter(|_| job.state.is_live()) else { return Ok(Json(job)) };
+    let deadline = Instant::now() + wait.0.min(MAX_WAIT);
+    let mut watch = Watch::new(&app, job.id);
+    while Instant::now() < deadline && listing::job_is_live(app.pool(), job.id).await? {
+        if tokio::time::timeout_at(deadline, watch.next_look()).await != Ok(true) {
+            break;
+        }
+    }
+    Ok(Json(admission::find_job(app.pool(), &caller, job.id).await?))
+}
+
+/// List a job's steps
+#[utoipa::path(
+    get, path = "/v1/jobs/{id}/steps", operation_id = "listSteps", tag = "Jobs", params(OfJob, Paging),
+    responses(
+        (status = 200, description = "One page, in the order in which the steps were planned.",
+         body = ref("#/components/schemas/StepList")),
+        (status = 404, description = "There is no such job."),
+    ),
+)]
+pub async fn list_steps(
+    State(app): State<App>,
+    caller: Caller,
+    Segment(path): Segment<OfJob>,
+    Parameters(paging): Parameters<Paging>,
+) -> Result<Json<Page<Step>>> {
+    let job = admission::find_job(app.pool(), &caller, path.id).await?;
+    Ok(Json(paging.page(steps::of_job(app.pool(), job.id).await?, |step| step.name.clone())?))
+}
+
+/// Cancel a job
+///
+/// A call to the cloud that is under way is seen through, and none follows it. Nothing is undone.
+#[utoipa::path(
+    post, path = "/v1/jobs/{id}/cancel", operation_id = "cancelJob", tag = "Jobs", params(OfJob),
+    responses(
+        (status = 202, description = "The job is cancelled.", body = Receipt),
+        (status = 404, description = "There is no such job."),
+        (status = 409, description = "`job-ended`: it has already succeeded or failed."),
+    ),
+)]
+pub async fn cancel_job(
+    State(app): State<App>,
+    caller: Caller,
+    Segment(path): Segment<OfJob>,
+    _: NoParameters,
+) -> Result<Answer<Receipt>> {
+    Ok(Receipt::of_action(admission::cancel(&app.services.store, &caller, path.id).await?))
+}
+
+/// Retry a job
+///
+/// A failed or cancelled job goes on, under the same id, from the steps that did not succeed.
+#[utoipa::path(
+    post, path = "/v1/jobs/{id}/retry", operation_id = "retryJob", tag = "Jobs", params(OfJob),
+    responses(
+        (status = 202, description = "The job goes on.", body = Receipt),
+        (status = 404, description = "There is no such job."),
+        (status = 409, description = "`job-not-stopped`, `job-outdated` or `object-busy`."),
+    ),
+)]
+pub async fn retry_job(
+    State(app): State<App>,
+    caller: Caller,
+    Segment(path): Segment<OfJob>,
+    _: NoParameters,
+) -> Result<Answer<Receipt>> {
+    Ok(Receipt::of_action(admission::retry(&app.services.store, &caller, path.id).await?))
+}

@@ -1,0 +1,110 @@
+//! The HTTP API. Handlers translate; what a write does is in [`crate::admission`].
+
+mod actions;
+mod events;
+mod extract;
+mod jobs;
+mod model;
+mod objects;
+mod openapi;
+mod operations;
+mod page;
+mod problem;
+mod view;
+mod writes;
+
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, Request};
+use axum::http::header::AUTHORIZATION;
+use axum::response::IntoResponse;
+use axum::{Extension, Router};
+pub use openapi::openapi_json;
+use tokio_util::sync::CancellationToken;
+use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::request_id::{MakeRequestUuid, PropagateRequestIdLayer, SetRequestIdLayer};
+use tower_http::sensitive_headers::SetSensitiveRequestHeadersLayer;
+use tower_http::trace::TraceLayer;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use self::problem::{Code, Problem};
+use crate::provider::Services;
+use crate::spec::Kind;
+use crate::store::signals::Signals;
+
+const MAX_BODY_BYTES: usize = 2 * 1024 * 1024;
+
+#[derive(Clone, axum::extract::FromRef)]
+struct App {
+    services: Arc<Services>,
+    signals: Arc<Signals>,
+    /// Ends event streams and long polls, which would otherwise hold up a shutdown.
+    shutdown: CancellationToken,
+}
+
+impl App {
+    fn pool(&self) -> &sqlx::PgPool {
+        self.services.store.pool()
+    }
+}
+
+pub fn router(services: Arc<Services>, signals: Arc<Signals>, shutdown: CancellationToken) -> Router {
+    with_middleware(Router::from(routes()).with_state(App { services, signals, shutdown }))
+}
+
+/// Only the probes, for a replica that runs no API.
+pub fn operations_router(services: Arc<Services>) -> Router {
+    with_middleware(Router::from(operations::probes()).with_state(services))
+}
+
+fn routes() -> OpenApiRouter<App> {
+    let mut router = OpenApiRouter::with_openapi(openapi::skeleton()).routes(routes!(writes::apply));
+    for kind in Kind::ALL {
+        router = router.nest(&format!("/v1/{}", kind.plural()), object_routes(kind));
+    }
+    router
+        .routes(routes!(jobs::list_jobs))
+        .routes(routes!(jobs::get_job))
+        .routes(routes!(jobs::list_steps))
+        .routes(routes!(events::follow_job))
+        .routes(routes!(jobs::cancel_job))
+        .routes(routes!(jobs::retry_job))
+        .routes(routes!(operations::get_schema))
+        .routes(routes!(operations::get_openapi))
+        .merge(operations::probes())
+}
+
+/// The routes that every kind has. Their handlers learn the kind from an extension.
+fn object_routes(kind: Kind) -> OpenApiRouter<App> {
+    let mut router = OpenApiRouter::default()
+        .routes(routes!(objects::list, writes::create))
+        .routes(routes!(objects::get, writes::put, writes::patch, writes::delete))
+        .routes(routes!(objects::list_resources))
+        .routes(routes!(actions::check_drift))
+        .routes(routes!(actions::repair))
+        .routes(routes!(actions::refresh))
+        .layer(Extension(kind));
+    openapi::fill_in_kind(router.get_openapi_mut(), kind);
+    router
+}
+
+/// A request passes the layers from the last to the first.
+fn with_middleware(router: Router) -> Router {
+    let span = |request: &Request| {
+        let id = request.headers().get("x-request-id").and_then(|id| id.to_str().ok());
+        tracing::info_span!("request", id, method = %request.method(), path = request.uri().path())
+    };
+    router
+        .fallback(async || Problem::new(Code::NotFound, "there is no such route; /openapi.json lists them"))
+        .method_not_allowed_fallback(async || {
+            Problem::new(Code::MethodNotAllowed, "the Allow header lists this route's methods")
+        })
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(CatchPanicLayer::custom(|_| Problem::internal("a handler panicked").into_response()))
+        .layer(PropagateRequestIdLayer::x_request_id())
+        // Failures are logged where their cause is known.
+        .layer(TraceLayer::new_for_http().make_span_with(span).on_failure(()))
+        .layer(SetRequestIdLayer::x_request_id(MakeRequestUuid))
+        .layer(SetSensitiveRequestHeadersLayer::new([AUTHORIZATION]))
+}

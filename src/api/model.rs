@@ -1,0 +1,99 @@
+//! The answers to writes and actions.
+
+use axum::Json;
+use axum::http::StatusCode;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::admission::{Admitted, Decision, Outcome};
+use crate::id::JobId;
+use crate::job::{Job, JobState};
+use crate::plan::Preview;
+use crate::spec::Kind;
+
+pub type Answer<T> = (StatusCode, Json<T>);
+
+/// A job, and where to follow it.
+#[derive(Clone, Serialize, ToSchema)]
+pub struct JobLink {
+    pub id: JobId,
+    pub state: JobState,
+    /// The job's path on this service.
+    #[schema(examples("/v1/jobs/019b5531-7c40-7d52-9a0e-3f6c1b2a8e47"))]
+    pub url: String,
+}
+
+impl JobLink {
+    pub(super) fn new(id: JobId, state: JobState) -> Self {
+        Self { id, state, url: format!("/v1/jobs/{id}") }
+    }
+}
+
+/// What became of a request for one object. It has a `job` or, on a dry run, a `plan`.
+#[derive(Clone, Serialize, ToSchema)]
+pub struct Receipt {
+    pub kind: Kind,
+    #[schema(examples("shop"))]
+    pub name: String,
+    /// The generation of the spec that the job carries.
+    pub generation: i64,
+    /// Set for writes, and not for actions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub outcome: Option<Outcome>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub job: Option<JobLink>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub plan: Option<Preview>,
+    /// What deserves a second look in a spec that was accepted. A dry run has them in its plan.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+impl Receipt {
+    fn of_write(Admitted { object, outcome, plan }: Admitted, committed: bool) -> Self {
+        let (job, plan, warnings) = if committed {
+            let warnings = plan.map(|plan| plan.warnings).unwrap_or_default();
+            (Some(JobLink::new(object.job_id, object.job_state)), None, warnings)
+        } else {
+            (None, plan, Vec::new())
+        };
+        let outcome = Some(outcome);
+        Self { kind: object.kind, name: object.name, generation: object.generation, outcome, job, plan, warnings }
+    }
+
+    pub(super) fn of_action(job: Job) -> Answer<Self> {
+        let receipt = Self {
+            kind: job.kind,
+            name: job.name,
+            generation: job.generation,
+            outcome: None,
+            job: Some(JobLink::new(job.id, job.state)),
+            plan: None,
+            warnings: Vec::new(),
+        };
+        (StatusCode::ACCEPTED, Json(receipt))
+    }
+}
+
+/// What became of each document, in the order in which they were sent.
+#[derive(Clone, Serialize, ToSchema)]
+pub struct Applied {
+    pub items: Vec<Receipt>,
+    /// On a dry run: the digest of all the plans, for `expectPlan`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub digest: Option<String>,
+}
+
+impl Applied {
+    pub(super) fn of(decision: Decision) -> Answer<Self> {
+        let committed = decision.committed;
+        let started = committed && decision.items.iter().any(|item| item.outcome.starts_job());
+        let digest = decision.digest().filter(|_| !committed);
+        let items = decision.items.into_iter().map(|item| Receipt::of_write(item, committed)).collect();
+        (if started { StatusCode::ACCEPTED } else { StatusCode::OK }, Json(Self { items, digest }))
+    }
+}

@@ -1,0 +1,175 @@
+//! The OpenAPI document: what the handlers declare, completed with what holds for all of them.
+
+use utoipa::OpenApi as _;
+use utoipa::openapi::path::Operation;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{
+    ArrayBuilder, Content, ObjectBuilder, OneOfBuilder, OpenApi, Ref, RefOr, Response, Schema, Type,
+};
+
+use super::problem::{self, Problem};
+use super::view::{ResourceView, Status};
+use crate::job::Step;
+use crate::spec::{API_VERSION, ClusterSpec, Kind, MeshSpec, Metadata};
+
+const SECURITY_SCHEME: &str = "token";
+
+#[derive(utoipa::OpenApi)]
+#[openapi(
+    info(
+        title = "Meshwright",
+        description = "Turns specs into Kubernetes clusters and Istio meshes. A write answers with a job, which can \
+                       be followed step by step. Enums in answers may gain values.",
+    ),
+    tags(
+        (name = "Documents", description = "Documents of any kind."),
+        (name = "Clusters", description = "Kubernetes clusters, with all that they need in their cloud."),
+        (name = "Meshes", description = "Istio meshes over one cluster or several."),
+        (name = "Jobs", description = "The work that writes and actions start. Jobs outlive their objects."),
+        (name = "Operations", description = "The service itself. These routes need no token."),
+    ),
+    components(schemas(ClusterSpec, MeshSpec, Metadata, Status, ResourceView, Step, Problem)),
+)]
+struct Skeleton;
+
+/// The document without its routes.
+pub(super) fn skeleton() -> OpenApi {
+    let mut document = Skeleton::openapi();
+    document.info.contact = None;
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme(SECURITY_SCHEME, SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    components.schemas.extend(Kind::ALL.map(|kind| (kind.to_string(), document_schema(kind))));
+    components.schemas.insert("Documents".to_owned(), documents_schema());
+    for item in Kind::ALL.map(Kind::as_str).into_iter().chain(["Job", "Step", "Resource"]) {
+        components.schemas.insert(format!("{item}List"), page_schema(item));
+    }
+    document
+}
+
+pub fn openapi_json() -> String {
+    let mut document = super::routes().into_openapi();
+    for (path, operation) in operations(&mut document) {
+        if path.starts_with("/v1/") {
+            add_common_refusals(operation);
+        }
+        describe_problems(operation);
+    }
+    document.to_pretty_json().expect("the document has only text keys") + "\n"
+}
+
+/// The handlers that serve every kind are declared once, with `{kind}`, `{kinds}`, `{Kind}` and `{Kinds}` in their
+/// texts and schema names. This makes their declarations those of one kind.
+pub(super) fn fill_in_kind(document: &mut OpenApi, kind: Kind) {
+    let title = kind.plural()[..1].to_uppercase() + &kind.plural()[1..];
+    let fill = |text: &mut String| {
+        *text = text.replace("{kind}", &kind.as_str().to_lowercase()).replace("{kinds}", kind.plural());
+        *text = text.replace("{Kind}", kind.as_str()).replace("{Kinds}", &title);
+    };
+    let fill_content = |content: &mut RefOr<Content>| {
+        if let RefOr::T(Content { schema: Some(RefOr::Ref(schema)), .. }) = content {
+            fill(&mut schema.ref_location);
+        }
+    };
+    for (_, operation) in operations(document) {
+        operation.tags = Some(vec![title.clone()]);
+        let texts = [&mut operation.operation_id, &mut operation.summary, &mut operation.description];
+        texts.into_iter().flatten().for_each(fill);
+        if let Some(RefOr::T(body)) = &mut operation.request_body {
+            body.content.values_mut().for_each(fill_content);
+        }
+        for response in operation.responses.responses.values_mut() {
+            if let RefOr::T(response) = response {
+                fill(&mut response.description);
+                response.content.values_mut().for_each(fill_content);
+            }
+        }
+    }
+}
+
+fn operations(document: &mut OpenApi) -> impl Iterator<Item = (&str, &mut Operation)> {
+    document.paths.paths.iter_mut().flat_map(|(path, item)| {
+        let all = [&mut item.get, &mut item.put, &mut item.post, &mut item.patch, &mut item.delete];
+        all.into_iter().flatten().map(move |operation| (path.as_str(), operation))
+    })
+}
+
+fn add_common_refusals(operation: &mut Operation) {
+    operation.security = Some(vec![SecurityRequirement::new(SECURITY_SCHEME, Vec::<String>::new())]);
+    let too_large = operation.request_body.is_some().then_some(("413", "The body is too large."));
+    let common = [
+        ("400", "A query parameter is unknown or malformed."),
+        ("401", "The token is missing or unknown."),
+        ("500", "A fault of the service. Its log has the cause."),
+        ("503", "The database is not available just now. Send the request again."),
+    ];
+    for (status, description) in common.into_iter().chain(too_large) {
+        operation.responses.responses.insert(status.to_owned(), Response::new(description).into());
+    }
+}
+
+fn describe_problems(operation: &mut Operation) {
+    for (status, response) in &mut operation.responses.responses {
+        if let (true, RefOr::T(response)) = (status.starts_with(['4', '5']), response) {
+            let content = Content::new(Some(Ref::from_schema_name("Problem")));
+            response.content.insert(problem::MEDIA_TYPE.to_owned(), content.into());
+        }
+    }
+}
+
+/// What [`super::view::ObjectView`] is for one kind, and what a write takes.
+fn document_schema(kind: Kind) -> RefOr<Schema> {
+    let constant = |value: &str| ObjectBuilder::new().schema_type(Type::String).enum_values(Some([value]));
+    let fields: [(&str, RefOr<Schema>); 4] = [
+        ("apiVersion", constant(API_VERSION).into()),
+        ("kind", constant(kind.as_str()).into()),
+        ("metadata", Ref::from_schema_name("Metadata").into()),
+        ("spec", Ref::from_schema_name(format!("{kind}Spec")).into()),
+    ];
+    let object = ObjectBuilder::new().description(Some(format!("A {kind} document.")));
+    let object = fields.into_iter().fold(object, |object, (name, schema)| object.property(name, schema).required(name));
+    object.property("status", Ref::from_schema_name("Status")).into()
+}
+
+fn documents_schema() -> RefOr<Schema> {
+    let any_kind =
+        || Kind::ALL.iter().fold(OneOfBuilder::new(), |any, kind| any.item(Ref::from_schema_name(kind.as_str())));
+    let several = ArrayBuilder::new().items(RefOr::T(Schema::OneOf(any_kind().build()))).min_items(Some(1));
+    any_kind().item(several).description(Some("One document, or a list of them.")).into()
+}
+
+/// What [`super::page::Page`] is for one type of item.
+fn page_schema(item: &str) -> RefOr<Schema> {
+    let cursor = ObjectBuilder::new().schema_type(Type::String);
+    ObjectBuilder::new()
+        .description(Some("One page of a list."))
+        .property("items", ArrayBuilder::new().items(Ref::from_schema_name(item)))
+        .required("items")
+        .property("nextCursor", cursor.description(Some("Send it as `cursor` for the next page. The last has none.")))
+        .into()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn the_committed_document_is_current() {
+        let committed = include_str!("../../openapi/openapi.json");
+        assert!(openapi_json() == committed, "run `meshwright openapi > openapi/openapi.json` and review the change");
+    }
+
+    #[test]
+    fn every_reference_has_its_schema_and_every_kind_is_filled_in() {
+        let text = openapi_json();
+        let document: Value = serde_json::from_str(&text).unwrap();
+        let references: Vec<_> = text.split("\"#").skip(1).filter_map(|rest| rest.split('"').next()).collect();
+
+        assert!(references.contains(&"/components/schemas/Mesh"));
+        for reference in references {
+            assert!(document.pointer(reference).is_some(), "nothing is at {reference}");
+        }
+        assert!(!text.to_lowercase().contains("{kind"));
+    }
+}

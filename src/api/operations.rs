@@ -1,0 +1,69 @@
+//! The routes that tell about the service itself.
+
+use std::sync::{Arc, LazyLock};
+
+use axum::Json;
+use axum::extract::{FromRef, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use serde_json::Value;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::extract::NoParameters;
+use super::problem::Result;
+use crate::admission::Caller;
+use crate::provider::Services;
+use crate::spec;
+
+pub fn probes<S>() -> OpenApiRouter<S>
+where
+    S: Clone + Send + Sync + 'static,
+    Arc<Services>: FromRef<S>,
+{
+    OpenApiRouter::default().routes(routes!(check_health)).routes(routes!(check_readiness))
+}
+
+/// Check that the process is alive
+#[utoipa::path(
+    get, path = "/healthz", operation_id = "checkHealth", tag = "Operations",
+    responses((status = 200, description = "It is.", content_type = "text/plain", body = String)),
+)]
+async fn check_health() -> &'static str {
+    "ok\n"
+}
+
+/// Check that the replica can work
+#[utoipa::path(
+    get, path = "/readyz", operation_id = "checkReadiness", tag = "Operations",
+    responses(
+        (status = 200, description = "It reaches its database.", content_type = "text/plain", body = String),
+        (status = 500, description = "The database refuses it."),
+        (status = 503, description = "It does not reach its database."),
+    ),
+)]
+async fn check_readiness(State(services): State<Arc<Services>>) -> Result<&'static str> {
+    crate::store::listing::ping(services.store.pool()).await?;
+    Ok("ok\n")
+}
+
+/// Read this document
+#[utoipa::path(
+    get, path = "/openapi.json", operation_id = "getOpenApi", tag = "Operations",
+    responses((status = 200, description = "The OpenAPI document.", body = Object)),
+)]
+pub async fn get_openapi() -> impl IntoResponse {
+    static DOCUMENT: LazyLock<String> = LazyLock::new(super::openapi_json);
+    ([(CONTENT_TYPE, "application/json")], DOCUMENT.as_str())
+}
+
+/// Read the JSON Schema of documents
+///
+/// Editors use it to complete and check spec files.
+#[utoipa::path(
+    get, path = "/v1/schema", operation_id = "getSchema", tag = "Documents",
+    responses((status = 200, description = "The schema.", body = Object)),
+)]
+pub async fn get_schema(_: Caller, _: NoParameters) -> Json<Value> {
+    Json(spec::json_schema())
+}

@@ -1,0 +1,168 @@
+//! Errors as RFC 9457 problem documents.
+
+use std::fmt::Display;
+
+use axum::Json;
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use serde_json::json;
+use utoipa::ToSchema;
+
+use crate::admission::Refusal;
+use crate::spec::{Fault, Invalid};
+use crate::store::StoreError;
+use crate::store::jobs::RetryRefusal;
+
+pub const MEDIA_TYPE: &str = "application/problem+json";
+
+pub type Result<T, E = Problem> = std::result::Result<T, E>;
+
+/// Clients branch on these, so a released one keeps its name and its status.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Code {
+    BadRequest,
+    Unauthenticated,
+    NotFound,
+    MethodNotAllowed,
+    AlreadyExists,
+    Deleting,
+    Stale,
+    MeshMember,
+    PlanChanged,
+    Destructive,
+    NotReady,
+    JobEnded,
+    JobNotStopped,
+    JobOutdated,
+    ObjectBusy,
+    PreconditionFailed,
+    TooLarge,
+    Invalid,
+    Internal,
+    ClusterUnavailable,
+    Unavailable,
+}
+
+impl Code {
+    fn status(self) -> StatusCode {
+        match self {
+            Self::BadRequest => StatusCode::BAD_REQUEST,
+            Self::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Self::NotFound => StatusCode::NOT_FOUND,
+            Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+            Self::AlreadyExists
+            | Self::Deleting
+            | Self::Stale
+            | Self::MeshMember
+            | Self::PlanChanged
+            | Self::Destructive
+            | Self::NotReady
+            | Self::JobEnded
+            | Self::JobNotStopped
+            | Self::JobOutdated
+            | Self::ObjectBusy => StatusCode::CONFLICT,
+            Self::PreconditionFailed => StatusCode::PRECONDITION_FAILED,
+            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::ClusterUnavailable => StatusCode::BAD_GATEWAY,
+            Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+}
+
+/// Why a request was not carried out, after RFC 9457.
+#[derive(Clone, Serialize, ToSchema)]
+pub struct Problem {
+    /// The answer's HTTP status.
+    #[schema(examples(409))]
+    pub status: u16,
+    /// A stable name to branch on. Later releases may add more.
+    #[schema(examples("mesh-member"))]
+    pub code: String,
+    /// The status in words.
+    #[schema(examples("Conflict"))]
+    pub title: String,
+    /// What went wrong and what to do about it, for people.
+    pub detail: String,
+    /// With the code `invalid`: every fault that was found.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<Fault>,
+}
+
+impl Problem {
+    pub(super) fn new(code: Code, detail: impl Display) -> Self {
+        Self {
+            status: code.status().as_u16(),
+            code: json!(code).as_str().unwrap_or_default().to_owned(),
+            title: code.status().canonical_reason().unwrap_or_default().to_owned(),
+            detail: detail.to_string(),
+            errors: Vec::new(),
+        }
+    }
+
+    /// The cause goes to the log only: it may name what the caller is not to know.
+    pub(super) fn internal(cause: impl Display) -> Self {
+        tracing::error!(%cause, "a request failed");
+        Self::new(Code::Internal, "the service's log has the cause, under this answer's X-Request-Id")
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let mut response = (status, [(CONTENT_TYPE, MEDIA_TYPE)], Json(self)).into_response();
+        let advice = match status {
+            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+            StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
+            _ => None,
+        };
+        response.headers_mut().extend(advice);
+        response
+    }
+}
+
+impl From<Invalid> for Problem {
+    fn from(Invalid { faults }: Invalid) -> Self {
+        let detail = match faults.as_slice() {
+            [only] => only.to_string(),
+            several => format!("{} faults were found; `errors` lists them", several.len()),
+        };
+        Self { errors: faults, ..Self::new(Code::Invalid, detail) }
+    }
+}
+
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        if !error.is_passing() {
+            return Self::internal(error);
+        }
+        tracing::warn!(%error, "a request met a passing database error");
+        Self::new(Code::Unavailable, "the database is not available just now; send the request again")
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        let code = match refusal {
+            Refusal::Invalid(invalid) => return invalid.into(),
+            Refusal::Store(error) => return error.into(),
+            Refusal::NoSuchObject(..) | Refusal::NoSuchJob(_) => Code::NotFound,
+            Refusal::AlreadyExists(..) => Code::AlreadyExists,
+            Refusal::Deleting(..) => Code::Deleting,
+            Refusal::Stale(..) => Code::Stale,
+            Refusal::OtherRevision(..) => Code::PreconditionFailed,
+            Refusal::MeshMember { .. } => Code::MeshMember,
+            Refusal::PlanChanged => Code::PlanChanged,
+            Refusal::Destructive(_) => Code::Destructive,
+            Refusal::JobEnded(_) => Code::JobEnded,
+            Refusal::Retry(RetryRefusal::NotStopped) => Code::JobNotStopped,
+            Refusal::Retry(RetryRefusal::Outdated(_)) => Code::JobOutdated,
+            Refusal::Retry(RetryRefusal::ObjectBusy(_)) | Refusal::Contended(..) => Code::ObjectBusy,
+        };
+        Self::new(code, refusal)
+    }
+}

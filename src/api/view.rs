@@ -1,0 +1,193 @@
+//! Objects and their resources as the API shows them.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::model::JobLink;
+use crate::inventory::{self, Entry, EntryState};
+use crate::job::{JobState, StepError};
+use crate::object::{Object, Phase};
+use crate::spec::{API_VERSION, Kind, Metadata};
+use crate::store::listing::Surroundings;
+
+/// A document with its status. It can be sent back as it is.
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectView {
+    pub api_version: String,
+    pub kind: Kind,
+    pub metadata: Metadata,
+    pub spec: Value,
+    pub status: Status,
+}
+
+/// How far the service has brought an object. Answers always have it, and writes ignore it.
+#[derive(Clone, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub phase: Phase,
+    /// `Ready` and `Progressing`.
+    pub conditions: Vec<Condition>,
+    /// The last generation that was brought about in full.
+    pub observed_generation: Option<i64>,
+    /// What the service chose where the spec is silent. It moves only with an upgrade or a refresh.
+    pub resolved: BTreeMap<String, Value>,
+    /// Addresses and ids of what was built.
+    pub outputs: BTreeMap<String, Value>,
+    /// What the last drift check found.
+    pub drift: Vec<Drift>,
+    /// What deserves a second look in the spec.
+    pub warnings: Vec<String>,
+    /// The job that the phase follows.
+    pub job: JobLink,
+    /// For a cluster: the mesh that holds it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mesh: Option<String>,
+    pub created_at: DateTime<Utc>,
+    /// When its document last changed.
+    pub updated_at: DateTime<Utc>,
+    /// When its deletion was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deleted_at: Option<DateTime<Utc>>,
+}
+
+/// One statement about an object, in Kubernetes' style.
+#[derive(Clone, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    #[schema(examples("Ready"))]
+    pub r#type: String,
+    /// `True` or `False`.
+    #[schema(examples("True"))]
+    pub status: String,
+    /// One word for programs.
+    #[schema(examples("JobSucceeded"))]
+    pub reason: String,
+    pub message: String,
+    /// The generation that the statement is about.
+    pub observed_generation: i64,
+    /// When the job behind it began or ended.
+    pub last_transition_time: DateTime<Utc>,
+}
+
+/// One way in which the cloud differs from the spec.
+#[derive(Clone, Serialize, ToSchema)]
+pub struct Drift {
+    #[schema(examples("network/vpc"))]
+    pub resource: String,
+    /// The kind of resource.
+    pub kind: String,
+    /// Whether the resource as a whole is gone. Otherwise `field` differs.
+    pub missing: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wanted: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub actual: Option<Value>,
+}
+
+impl ObjectView {
+    pub(super) fn new(object: Object, surroundings: Surroundings) -> Self {
+        let status = Status {
+            phase: object.phase(),
+            conditions: conditions(&object, surroundings.job_error.as_ref()),
+            observed_generation: object.observed_generation,
+            resolved: object.published.resolved,
+            outputs: object.published.outputs,
+            drift: surroundings.drifted.iter().filter(|entry| entry.is_wanted()).flat_map(drift).collect(),
+            warnings: object.published.warnings,
+            job: JobLink::new(object.job_id, object.job_state),
+            mesh: surroundings.mesh,
+            created_at: object.created_at,
+            updated_at: object.updated_at,
+            deleted_at: object.deleted_at,
+        };
+        let metadata = Metadata {
+            name: object.name,
+            team: Some(object.team),
+            labels: object.labels,
+            annotations: object.annotations,
+            uid: Some(object.uid.0),
+            generation: Some(object.generation),
+        };
+        Self { api_version: API_VERSION.to_owned(), kind: object.kind, metadata, spec: object.spec, status }
+    }
+}
+
+fn conditions(object: &Object, error: Option<&StepError>) -> Vec<Condition> {
+    let (reason, news) = match object.job_state {
+        JobState::Queued => ("JobQueued", "is queued".to_owned()),
+        JobState::Running => ("JobRunning", "is running".to_owned()),
+        JobState::Succeeded => ("JobSucceeded", "succeeded".to_owned()),
+        JobState::Cancelled => ("JobCancelled", "was cancelled".to_owned()),
+        JobState::Failed => {
+            ("JobFailed", error.map_or_else(|| "failed".to_owned(), |error| format!("failed: {}", error.message)))
+        }
+    };
+    let condition = |name: &str, holds: bool| Condition {
+        r#type: name.to_owned(),
+        status: if holds { "True" } else { "False" }.to_owned(),
+        reason: reason.to_owned(),
+        message: format!("job {} {news}", object.job_id),
+        observed_generation: object.generation,
+        last_transition_time: object.job_changed_at,
+    };
+    vec![condition("Ready", object.phase() == Phase::Ready), condition("Progressing", object.job_state.is_live())]
+}
+
+fn drift(entry: &Entry) -> Vec<Drift> {
+    let (resource, kind) = (entry.id.key.to_string(), entry.kind.clone());
+    let missing = Drift { resource, kind, missing: true, field: None, wanted: None, actual: None };
+    match &entry.drift {
+        None => Vec::new(),
+        Some(inventory::Drift::Missing) => vec![missing],
+        Some(inventory::Drift::Changed(differences)) => differences
+            .iter()
+            .map(|difference| Drift {
+                missing: false,
+                field: Some(difference.field.clone()),
+                wanted: Some(difference.wanted.clone()),
+                actual: Some(difference.actual.clone()),
+                ..missing.clone()
+            })
+            .collect(),
+    }
+}
+
+/// Something in a cloud or a cluster that an object owns, or is making.
+#[derive(Clone, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Resource)]
+pub struct ResourceView {
+    /// Its name in plans and steps.
+    #[schema(examples("network/vpc"))]
+    pub name: String,
+    /// The kind of resource.
+    pub kind: String,
+    /// Rises each time that it is replaced. Two are listed while one takes over from the other.
+    pub incarnation: i32,
+    pub state: EntryState,
+    /// Its id in the cloud, once that is known.
+    #[schema(examples("vpc-0a1b2c3d4e5f67890"))]
+    pub cloud_id: Option<String>,
+    /// The names of the resources that it needs.
+    pub depends_on: Vec<String>,
+}
+
+impl From<&Entry> for ResourceView {
+    fn from(entry: &Entry) -> Self {
+        Self {
+            name: entry.id.key.to_string(),
+            kind: entry.kind.clone(),
+            incarnation: entry.id.incarnation,
+            state: entry.state,
+            cloud_id: entry.cloud_id.clone(),
+            depends_on: entry.depends_on.iter().map(ToString::to_string).collect(),
+        }
+    }
+}

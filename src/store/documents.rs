@@ -1,0 +1,63 @@
+//! What users write to objects. The caller holds the object's lock or, for a new one, that of its name.
+
+use sqlx::types::Json;
+use sqlx::{PgConnection, PgExecutor};
+
+use super::Result;
+use super::objects::select_objects;
+use crate::id::ObjectUid;
+use crate::object::Object;
+use crate::spec::{Document, Kind};
+
+/// The object cannot be read back until it has a job.
+pub async fn insert(db: &mut PgConnection, document: &Document, team: &str) -> Result<ObjectUid> {
+    let uid = ObjectUid::generate();
+    sqlx::query(
+        "INSERT INTO objects (uid, kind, name, team, labels, annotations, spec) VALUES ($1, $2, $3, $4, $5, $6, $7)",
+    )
+    .bind(uid)
+    .bind(document.kind.as_str())
+    .bind(&document.metadata.name)
+    .bind(team)
+    .bind(Json(&document.metadata.labels))
+    .bind(Json(&document.metadata.annotations))
+    .bind(&document.raw_spec)
+    .execute(db)
+    .await?;
+    Ok(uid)
+}
+
+/// Returns the generation, which rises only with another spec, or `None` when the object already said all this.
+pub async fn replace(db: &mut PgConnection, uid: ObjectUid, document: &Document) -> Result<Option<i64>> {
+    let query = "UPDATE objects SET labels = $2, annotations = $3, spec = $4, updated_at = now(),
+                                    generation = generation + (spec <> $4)::integer
+                 WHERE uid = $1 AND (labels <> $2 OR annotations <> $3 OR spec <> $4) RETURNING generation";
+    Ok(sqlx::query_scalar(query)
+        .bind(uid)
+        .bind(Json(&document.metadata.labels))
+        .bind(Json(&document.metadata.annotations))
+        .bind(&document.raw_spec)
+        .fetch_optional(db)
+        .await?)
+}
+
+pub async fn mark_deleted(db: &mut PgConnection, uid: ObjectUid) -> Result<()> {
+    sqlx::query("UPDATE objects SET deleted_at = coalesce(deleted_at, now()) WHERE uid = $1")
+        .bind(uid)
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
+pub async fn names(db: impl PgExecutor<'_>, kind: Kind, team: Option<&str>) -> Result<Vec<String>> {
+    let query = "SELECT name FROM objects WHERE kind = $1 AND removed_at IS NULL AND ($2::text IS NULL OR team = $2)";
+    Ok(sqlx::query_scalar(query).bind(kind.as_str()).bind(team).fetch_all(db).await?)
+}
+
+/// The clusters, in any account and region, that go by `cloud_name` in their cloud.
+pub async fn clusters_named_in_cloud(db: impl PgExecutor<'_>, cloud_name: &str) -> Result<Vec<Object>> {
+    let query = select_objects!(
+        "WHERE o.kind = 'Cluster' AND o.removed_at IS NULL AND coalesce(o.spec->>'cloudName', o.name) = $1"
+    );
+    Ok(sqlx::query_as(query).bind(cloud_name).fetch_all(db).await?)
+}

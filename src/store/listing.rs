@@ -1,0 +1,104 @@
+//! Reading for the API: pages of objects and jobs, and what an object's status shows.
+
+use std::collections::BTreeMap;
+
+use sqlx::PgExecutor;
+use sqlx::types::Json;
+
+use super::Result;
+use super::jobs::job_columns;
+use super::objects::select_objects;
+use crate::id::{JobId, ObjectUid};
+use crate::inventory::Entry;
+use crate::job::{Job, JobState, StepError};
+use crate::object::Object;
+use crate::spec::Kind;
+
+/// What every list is narrowed by.
+pub struct Selection<'a> {
+    pub team: Option<&'a str>,
+    /// Labels that the object must have.
+    pub labels: BTreeMap<String, String>,
+    pub limit: u16,
+}
+
+/// In the order of their names.
+pub async fn objects(
+    db: impl PgExecutor<'_>,
+    kind: Kind,
+    after: &str,
+    selection: &Selection<'_>,
+) -> Result<Vec<Object>> {
+    let query = select_objects!(
+        "WHERE o.kind = $1 AND o.removed_at IS NULL AND o.name > $2 AND ($3::text IS NULL OR o.team = $3)
+           AND o.labels @> $4 ORDER BY o.name LIMIT $5"
+    );
+    let query = sqlx::query_as(query).bind(kind.as_str()).bind(after).bind(selection.team);
+    Ok(query.bind(Json(&selection.labels)).bind(i64::from(selection.limit)).fetch_all(db).await?)
+}
+
+pub struct JobFilter<'a> {
+    pub kind: Option<Kind>,
+    pub name: Option<&'a str>,
+    pub state: Option<JobState>,
+    pub older_than: Option<JobId>,
+}
+
+/// The newest first.
+pub async fn jobs(db: impl PgExecutor<'_>, filter: &JobFilter<'_>, selection: &Selection<'_>) -> Result<Vec<Job>> {
+    let query = concat!(
+        "SELECT ",
+        job_columns!(),
+        " FROM jobs
+         WHERE ($1::text IS NULL OR kind = $1) AND ($2::text IS NULL OR name = $2) AND ($3::text IS NULL OR state = $3)
+           AND ($4::uuid IS NULL OR position < (SELECT position FROM jobs WHERE id = $4))
+           AND ($5::text IS NULL OR team = $5)
+           AND ($6 = '{}'::jsonb OR object_uid IN (SELECT uid FROM objects WHERE labels @> $6))
+         ORDER BY position DESC LIMIT $7"
+    );
+    Ok(sqlx::query_as(query)
+        .bind(filter.kind.map(Kind::as_str))
+        .bind(filter.name)
+        .bind(filter.state)
+        .bind(filter.older_than)
+        .bind(selection.team)
+        .bind(Json(&selection.labels))
+        .bind(i64::from(selection.limit))
+        .fetch_all(db)
+        .await?)
+}
+
+/// Cheaper than reading the job, which counts its steps.
+pub async fn job_is_live(db: impl PgExecutor<'_>, id: JobId) -> Result<bool> {
+    let query = "SELECT EXISTS (SELECT FROM jobs WHERE id = $1 AND finished_at IS NULL)";
+    Ok(sqlx::query_scalar(query).bind(id).fetch_one(db).await?)
+}
+
+/// What an object's status takes from other tables.
+#[derive(sqlx::FromRow)]
+pub struct Surroundings {
+    #[sqlx(json(nullable))]
+    pub job_error: Option<StepError>,
+    /// The name of the mesh that holds the cluster.
+    pub mesh: Option<String>,
+    #[sqlx(json)]
+    pub drifted: Vec<Entry>,
+}
+
+/// One for each of `objects`, in their order.
+pub async fn surroundings(db: impl PgExecutor<'_>, objects: &[Object]) -> Result<Vec<Surroundings>> {
+    let (uids, jobs): (Vec<ObjectUid>, Vec<JobId>) = objects.iter().map(|object| (object.uid, object.job_id)).unzip();
+    let query = "SELECT (SELECT error FROM jobs WHERE id = asked.job) AS job_error,
+                        (SELECT name FROM members JOIN objects ON objects.uid = mesh_uid
+                         WHERE cluster_uid = asked.uid) AS mesh,
+                        (SELECT coalesce(jsonb_agg(entry ORDER BY key, incarnation), '[]') FROM inventory
+                         WHERE object_uid = asked.uid AND entry->'drift' <> 'null') AS drifted
+                 FROM unnest($1::uuid[], $2::uuid[]) WITH ORDINALITY AS asked (uid, job, place) ORDER BY place";
+    Ok(sqlx::query_as(query).bind(uids).bind(jobs).fetch_all(db).await?)
+}
+
+/// Fails unless the database answers.
+pub async fn ping(db: impl PgExecutor<'_>) -> Result<()> {
+    sqlx::query("SELECT").execute(db).await?;
+    Ok(())
+}

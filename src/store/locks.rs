@@ -1,0 +1,13 @@
+//! Locks on names, for what has no row to lock yet. They come before all row locks.
+
+use sqlx::PgConnection;
+
+use super::Result;
+
+/// Holds `names` until the transaction ends. One call must take them all, so that every caller goes in one order.
+pub async fn take(db: &mut PgConnection, names: &[String]) -> Result<()> {
+    let query = "SELECT pg_advisory_xact_lock(key)
+                 FROM (SELECT DISTINCT hashtextextended(name, 0) AS key FROM unnest($1::text[]) AS name ORDER BY key) keys";
+    sqlx::query(query).bind(names).execute(db).await?;
+    Ok(())
+}
