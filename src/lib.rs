@@ -3,6 +3,7 @@
 mod admission;
 mod api;
 mod blueprint;
+mod cli;
 mod crypto;
 mod engine;
 mod graph;
@@ -13,6 +14,9 @@ mod object;
 mod plan;
 mod planning;
 mod provider;
+mod server;
 mod settings;
 mod spec;
 mod store;
+
+pub use cli::main;

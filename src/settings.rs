@@ -65,7 +65,7 @@ pub fn positive_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
-fn default_data_dir() -> PathBuf {
+pub fn default_data_dir() -> PathBuf {
     let base = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from);
     base.or_else(|| Some(std::env::home_dir()?.join(".local/share"))).unwrap_or_default().join("meshwright")
 }

@@ -29,7 +29,7 @@ pub use fault::{Fault, Invalid};
 pub use membership::validate_members;
 pub use mesh::{Gateway, IstioValues, Member, MeshSpec, Scheme};
 pub use nodes::{Capacity, Size, Taint, TaintEffect};
-pub use parse::{Expect, merge_patch, parse};
+pub use parse::{Expect, decode, merge_patch, parse};
 pub use scalar::{Cidr, HumanDuration};
 pub use schema::json_schema;
 pub use version::{IstioVersion, KubernetesVersion};

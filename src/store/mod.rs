@@ -4,6 +4,7 @@
 
 pub mod documents;
 pub mod events;
+pub mod installation;
 pub mod inventory;
 pub mod jobs;
 pub mod listing;

@@ -1,11 +1,19 @@
 """The client commands."""
 
 import json
+import os
+import pty
+import re
+import signal
+import subprocess
+from contextlib import suppress
 
 import pytest
 import yaml
 
+from devtools.daemon import Daemon, local_environment
 from harness import specs
+from harness.waiting import eventually
 
 
 @pytest.fixture
@@ -13,6 +21,19 @@ def idle(stack):
     """A stack without workers."""
     stack.serve(role="api")
     return stack
+
+
+@pytest.fixture
+def background(binary, idle):
+    """Starts the client and leaves it running."""
+    client = Daemon(idle.directory, "client")
+
+    def start(*arguments):
+        client.start([binary, *arguments], login(idle))
+        return client
+
+    yield start
+    client.stop()
 
 
 def test_from_apply_to_delete(stack):
@@ -79,6 +100,125 @@ def test_errors_are_explained(idle, tmp_path):
     (service,) = idle.replicas
     service.stop()
     assert service.url in idle.cli("get", "clusters", succeeds=False).stderr
+
+
+def test_faults_are_placed_in_their_files_with_and_without_a_service(idle, tmp_path):
+    specs.write(tmp_path / "a.yaml", specs.eks_cluster())
+    text = yaml.safe_dump(specs.eks_cluster("other", verison="1.35"))
+    (tmp_path / "b.yml").write_text(text, encoding="utf-16", newline="\r\n")
+    line = 1 + next(number for number, content in enumerate(text.splitlines()) if "verison" in content)
+    for command in ("validate", "plan", "apply"):
+        assert f"b.yml:{line}:3: " in idle.cli(command, "-f", tmp_path, succeeds=False).stderr
+    assert idle.api.items("/v1/clusters") == []
+
+
+def test_only_the_plan_that_was_reviewed_is_applied(idle, tmp_path):
+    file = specs.write(tmp_path / "shop.yaml", specs.eks_cluster())
+    plan = idle.cli("plan", "-f", file).stdout
+    assert "+ create network/vpc" in plan
+    digest = re.search(r"--expect-plan (\S+)", plan)[1]
+
+    other = specs.write(tmp_path / "other.yaml", specs.eks_cluster(cloudName="other"))
+    idle.cli("apply", "-f", other, "--no-wait", "--expect-plan", digest, succeeds=False)
+    assert idle.api.items("/v1/clusters") == []
+    idle.cli("apply", "-f", file, "--no-wait", "--expect-plan", digest)
+
+
+def test_get_reads_every_page_and_filters_by_label(idle):
+    clusters = [specs.eks_cluster(f"c{n}", {"odd": str(n % 2)}) for n in range(105)]
+    for first in range(0, 105, 35):
+        idle.api.apply(*clusters[first : first + 35])
+    for options, rows in (([], 105), (["-l", "odd=1"], 52), (["--limit", "3"], 3)):
+        assert len(idle.cli("get", "clusters", *options).stdout.splitlines()) == 1 + rows
+    assert len(idle.cli("get", "jobs", "c7").stdout.splitlines()) == 2
+
+
+def test_following_outlasts_a_restart_and_moves_on_to_the_newer_job(idle, background, tmp_path):
+    (service,) = idle.replicas
+    client = background("apply", "-f", specs.write(tmp_path / "shop.yaml", specs.eks_cluster()))
+    says(client, "cluster/shop")
+    service.kill()
+    says(client, "Lost contact")
+    service.start()
+    says(client, "resuming")
+
+    newer = idle.api.submit(specs.eks_cluster(cloudName="other"))
+    says(client, f"superseded by job {newer}")
+    idle.api.post(f"/v1/jobs/{newer}/cancel")
+    assert client.wait() == 1
+    says(client, f"job {newer} of cluster/shop was cancelled")
+
+
+def test_apply_fails_as_soon_as_one_job_does(idle, background):
+    client = background("apply", "-f", specs.EXAMPLES / "eks-istio.yaml")
+    says(client, "mesh/shop")
+    jobs = {job["kind"]: job["id"] for job in idle.api.items("/v1/jobs")}
+    idle.api.post(f"/v1/jobs/{jobs['Cluster']}/cancel")
+    assert client.wait() == 1
+    says(client, f"meshwright job {jobs['Mesh']} --follow")
+
+
+def test_apply_fails_when_a_delete_takes_over(idle, background, tmp_path):
+    client = background("apply", "-f", specs.write(tmp_path / "shop.yaml", specs.eks_cluster()))
+    says(client, "cluster/shop")
+    idle.api.start_deleting(specs.eks_cluster())
+    assert client.wait() == 1
+    says(client, "is being deleted")
+
+
+def test_a_terminal_gets_a_live_tree_and_ctrl_c_leaves_the_job_alone(binary, idle):
+    job = idle.api.submit(specs.eks_cluster())
+    ours, theirs = pty.openpty()
+    env = {**login(idle), "TERM": "xterm"}
+    with subprocess.Popen([binary, "job", job, "--follow"], env=env, stdout=theirs, stderr=theirs) as client:
+        os.close(theirs)
+        os.set_blocking(ours, False)
+        screen = bytearray()
+
+        def is_redrawn():
+            with suppress(BlockingIOError):
+                screen.extend(os.read(ours, 4096))
+            return screen.count("└─".encode()) > 1 and b"\x1b[2A" in screen
+
+        try:
+            eventually(is_redrawn, "the tree to be drawn over itself")
+        finally:
+            client.send_signal(signal.SIGINT)
+    os.close(ours)
+    assert client.returncode == 130
+    assert idle.api.job(job)["state"] == "queued"
+
+
+def test_a_local_service_needs_no_token_to_be_named(idle, tmp_path):
+    (tmp_path / "admin-token").write_text(f"{idle.token}\n")
+    idle.cli("get", "meshes", env={"MESHWRIGHT_TOKEN": "", "MESHWRIGHT_DATA_DIR": str(tmp_path)})
+    idle.cli("get", "meshes", "--token-file", tmp_path / "admin-token", env={"MESHWRIGHT_TOKEN": "wrong"})
+
+
+@pytest.mark.parametrize("command", ["schema", "openapi", "completions bash"])
+def test_offline_commands_print_and_do_not_mind_a_closed_pipe(binary, command):
+    arguments = [binary, *command.split()]
+    assert "meshwright" in subprocess.check_output(arguments, text=True)
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(arguments, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_help_shows_no_secret(binary):
+    names = ("DATABASE_URL", "MESHWRIGHT_ADMIN_TOKEN", "MESHWRIGHT_ENCRYPTION_KEY")
+    text = subprocess.check_output([binary, "serve", "--help"], env=dict.fromkeys(names, "hunter2"), text=True)
+    assert all(name in text for name in names)
+    assert "hunter2" not in text
+
+
+def login(stack):
+    return {**local_environment(), "MESHWRIGHT_URL": stack.replicas[0].url, "MESHWRIGHT_TOKEN": stack.token}
+
+
+def says(client, text):
+    eventually(lambda: text in client.log.read_text(), repr(text), unless=lambda: client.pid is None and "it ended")
 
 
 def shown(done):

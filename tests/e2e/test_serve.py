@@ -1,7 +1,11 @@
 """Starting the service: migrations, the first token and the private PostgreSQL."""
 
+import base64
+import json
 import os
+import secrets
 import shutil
+import signal
 import stat
 from contextlib import suppress
 from pathlib import Path
@@ -42,6 +46,45 @@ def test_the_first_start_issues_a_token_and_a_key_and_later_ones_keep_them(stack
     assert token.encode().hex() not in dump
 
 
+def test_replicas_that_share_a_new_data_directory_agree_on_its_secrets(stack, tmp_path):
+    directory = tmp_path / "data"
+    replicas = [stack.replica(role="api", data_dir=directory, admin_token=None, encryption_key=None) for _ in range(3)]
+    for replica in replicas:
+        replica.launch()
+    for replica in replicas:
+        replica.wait_until_ready()
+    assert stat.S_IMODE(directory.stat().st_mode) == 0o700
+    for replica in replicas:
+        with Api(replica.url, (directory / "admin-token").read_text().strip()) as admin:
+            assert admin.items("/v1/clusters") == []
+
+
+def test_a_key_other_than_the_databases_first_is_refused(stack, tmp_path):
+    stack.serve(role="api").stop()
+    other = base64.b64encode(secrets.token_bytes(32)).decode()
+    for key in (other, None):
+        assert "first used with" in refusal(stack.replica(encryption_key=key))
+    assert other not in stack.logs()
+
+    (tmp_path / "key").write_text(f"{stack.key}\n")
+    stack.serve(role="api", encryption_key=None, encryption_key_file=tmp_path / "key")
+
+
+def test_a_worker_answers_only_for_operations_and_can_log_json(stack):
+    worker = stack.serve(role="worker", log_format="json")
+    assert worker.api.get("/healthz").status_code == 200
+    assert worker.api.get("/v1/clusters").status_code == 404
+    assert worker.stop() == 0
+    assert any(worker.url in json.loads(line)["message"] for line in stack.logs().splitlines())
+
+
+def refusal(service):
+    """The log of a service that must fail to start."""
+    service.launch()
+    assert service.daemon.wait(timeout=120) == 1
+    return service.daemon.log.read_text()
+
+
 def postmasters(data_dir):
     """The PostgreSQL servers that run on files in, or linked from, this directory."""
     found = []
@@ -73,6 +116,8 @@ def test_without_a_database_it_runs_its_own(data_dir, stack):
     job = service.api.submit(specs.eks_cluster())
     (server,) = postmasters(data_dir)
     assert server.uids().effective != 0
+    assert server.net_connections("tcp") == []
+    assert "already running" in refusal(stack.replica({"DATABASE_URL": None}, data_dir=data_dir))
     assert stat.S_IMODE(data_dir.parent.stat().st_mode) == 0o700
 
     service.kill()
@@ -80,6 +125,30 @@ def test_without_a_database_it_runs_its_own(data_dir, stack):
     assert service.stop() == 0
     eventually(lambda: not postmasters(data_dir), "the private PostgreSQL to end with the service", timeout=30)
     assert service.start().api.job(job)["name"] == "shop"
+
+
+def test_a_kill_in_mid_initdb_leaves_nothing_in_the_way(data_dir, stack):
+    service = stack.replica({"DATABASE_URL": None}, role="api", data_dir=data_dir)
+    service.launch()
+    eventually(lambda: list(data_dir.glob("postgres/*/PG_VERSION")), "initdb to begin writing")
+    (initdb,) = service.children("initdb")
+    os.killpg(initdb.pid, signal.SIGKILL)
+    service.kill()
+    assert service.start().api.items("/v1/clusters") == []
+    assert service.stop() == 0
+
+
+def test_the_service_ends_with_its_database_and_both_recover(data_dir, stack):
+    service = stack.serve({"DATABASE_URL": None}, role="api", data_dir=data_dir)
+    job = service.api.submit(specs.eks_cluster())
+    (server,) = postmasters(data_dir)
+    server.kill()
+    assert service.daemon.wait() == 1
+    assert service.start().api.job(job)["name"] == "shop"
+    assert service.stop() == 0
+
+    (data_dir / "postgres" / "data" / "PG_VERSION").write_text("99\n")
+    assert "needs PostgreSQL 99" in refusal(service)
 
 
 def test_a_bad_setting_stops_the_start_and_is_named(stack):

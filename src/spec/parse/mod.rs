@@ -20,6 +20,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::encoding::decode;
 use self::node::Node;
 use self::shape::Shape;
 use super::check::Check;

@@ -1,0 +1,240 @@
+//! The command line. The doc comments here are the help text.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use url::Url;
+
+use crate::id::JobId;
+use crate::spec::Kind;
+
+/// Provisions Kubernetes clusters and Istio meshes, and survives being killed
+#[derive(Parser)]
+#[command(name = "meshwright", version, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the service: the API and the workers
+    Serve(Box<crate::server::Options>),
+    #[command(flatten)]
+    Remote(Remote),
+    /// Check files without a service
+    Validate(Files),
+    /// Print the JSON Schema of spec files, for editors
+    Schema,
+    /// Print the OpenAPI document
+    Openapi,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// The commands that talk to a service.
+#[derive(Subcommand)]
+pub enum Remote {
+    /// Create or update what files describe, and follow the jobs
+    Apply(Connected<Apply>),
+    /// Show what apply would change, and change nothing
+    Plan(Connected<Files>),
+    /// List or show clusters, meshes, jobs, or the resources of one object
+    Get(Connected<Get>),
+    /// Delete an object, or all that files describe, with everything that it owns
+    Delete(Connected<Delete>),
+    /// Show, follow, cancel or retry a job
+    Job(Connected<Job>),
+    /// Compare an object with the cloud
+    DriftCheck(Connected<Action>),
+    /// Put right what has drifted
+    Repair(Connected<Action>),
+    /// Choose images and add-on versions afresh, and move to them
+    Refresh(Connected<Action>),
+    /// Print a kubeconfig for a cluster
+    Kubeconfig(Connected<Kubeconfig>),
+}
+
+#[derive(Args)]
+pub struct Connected<T: Args> {
+    #[command(flatten)]
+    pub args: T,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Connection {
+    /// The service's address
+    #[arg(
+        long,
+        global = true,
+        env = "MESHWRIGHT_URL",
+        hide_env_values = true,
+        default_value = "http://127.0.0.1:8080"
+    )]
+    pub url: Url,
+    /// A file that holds the token [default: MESHWRIGHT_TOKEN, or for a loopback URL the local admin token]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Files {
+    /// YAML or JSON: a file, a directory of them, or - for standard input
+    #[arg(short, long = "file", value_name = "FILE", required = true, num_args = 1..)]
+    pub files: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Waiting {
+    /// Return once the service has accepted the work
+    #[arg(long)]
+    pub no_wait: bool,
+}
+
+#[derive(Args)]
+pub struct Apply {
+    #[command(flatten)]
+    pub input: Files,
+    #[command(flatten)]
+    pub waiting: Waiting,
+    /// Accept changes that destroy something
+    #[arg(long)]
+    pub allow_destructive: bool,
+    /// Apply only if the plan still has this digest
+    #[arg(long, value_name = "DIGEST")]
+    pub expect_plan: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Get {
+    #[command(subcommand)]
+    pub what: Listing,
+    /// The form of the output
+    #[arg(short, long, global = true, value_enum, default_value_t = Format::Table)]
+    pub output: Format,
+}
+
+#[derive(Subcommand)]
+pub enum Listing {
+    /// Clusters
+    #[command(alias = "cluster")]
+    Clusters(Selection),
+    /// Meshes
+    #[command(alias = "mesh")]
+    Meshes(Selection),
+    /// Jobs, newest first: all, those of the objects with a name, or the one with an id
+    #[command(alias = "job")]
+    Jobs(Selection),
+    /// What an object owns, with cloud ids
+    Resources(Target),
+}
+
+#[derive(Args)]
+pub struct Selection {
+    /// Only the one with this name
+    pub name: Option<String>,
+    /// Only those with this label
+    #[arg(short, long = "label", value_name = "KEY=VALUE", conflicts_with = "name")]
+    pub labels: Vec<String>,
+    /// At most this many [default: all]
+    #[arg(long, value_name = "N")]
+    pub limit: Option<std::num::NonZeroUsize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+    Yaml,
+}
+
+#[derive(Args)]
+pub struct Target {
+    /// cluster or mesh
+    pub kind: Kind,
+    /// The object's name
+    pub name: String,
+}
+
+#[derive(Args)]
+pub struct Delete {
+    /// cluster or mesh
+    #[arg(required_unless_present = "files", requires = "name")]
+    pub kind: Option<Kind>,
+    /// The object's name
+    pub name: Option<String>,
+    /// YAML or JSON: a file, a directory of them, or - for standard input
+    #[arg(short, long = "file", value_name = "FILE", num_args = 1.., conflicts_with = "kind")]
+    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub waiting: Waiting,
+}
+
+#[derive(Args)]
+#[command(subcommand_negates_reqs = true)]
+pub struct Job {
+    #[command(subcommand)]
+    pub verb: Option<JobVerb>,
+    /// The job's id, as `get jobs` lists it
+    #[arg(required = true)]
+    pub id: Option<JobId>,
+    /// Follow the job to its end, and exit with its result
+    #[arg(short, long, global = true)]
+    pub follow: bool,
+}
+
+#[derive(Subcommand)]
+pub enum JobVerb {
+    /// Stop a job between two calls. Nothing is rolled back
+    Cancel { id: JobId },
+    /// Go on from the step that failed
+    Retry { id: JobId },
+}
+
+#[derive(Args)]
+pub struct Action {
+    #[command(flatten)]
+    pub target: Target,
+    #[command(flatten)]
+    pub waiting: Waiting,
+}
+
+#[derive(Args)]
+pub struct Kubeconfig {
+    /// The cluster
+    pub name: String,
+    /// Issue a short-lived token with this role, in place of signing in through the cloud's CLI
+    #[arg(long, value_parser = ["view", "edit", "admin"])]
+    pub role: Option<String>,
+    /// Limit the role to this namespace [default: the whole cluster]
+    #[arg(short, long = "namespace", value_name = "NAMESPACE", value_delimiter = ',', requires = "role")]
+    pub namespaces: Vec<String>,
+    /// How long the token lasts, such as 30m or 8h
+    #[arg(long, requires = "role")]
+    pub ttl: Option<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn the_definition_is_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn delete_needs_a_whole_target_or_files_but_not_both() {
+        let parses = |line: &str| Cli::try_parse_from(line.split(' ')).is_ok();
+        assert!(parses("meshwright delete mesh shop"));
+        assert!(parses("meshwright delete -f a.yaml b.yaml -f -"));
+        assert!(!parses("meshwright delete"));
+        assert!(!parses("meshwright delete cluster"));
+        assert!(!parses("meshwright delete cluster shop -f a.yaml"));
+    }
+}

@@ -1,0 +1,107 @@
+//! The commands that start, stop or preview work.
+
+use std::cmp::Reverse;
+
+use anyhow::{Context, Result, ensure};
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Method, RequestBuilder};
+
+use super::answers::{Applied, Object, Problem, Receipt, State};
+use super::args::{Action, Apply, Delete, Files, Job, JobVerb, Waiting};
+use super::client::Client;
+use super::files::Bundle;
+use super::follow::follow;
+use super::{inspect, output, render};
+use crate::spec::Kind;
+
+pub async fn apply(client: &Client, args: Apply) -> Result<()> {
+    let request = client.request(Method::POST, &["apply"])?.query(&[("expectPlan", &args.expect_plan)]);
+    let request = request.query(&[("allowDestructive", args.allow_destructive)]);
+    let applied = submit(client, request, &args.input).await?;
+    applied.items.iter().try_for_each(announce)?;
+    wait(client, &applied.items, &args.waiting).await
+}
+
+pub async fn plan(client: &Client, input: Files) -> Result<()> {
+    let request = client.request(Method::POST, &["apply"])?.query(&[("dryRun", true)]);
+    output::lines(render::plan(&submit(client, request, &input).await?))
+}
+
+async fn submit(client: &Client, request: RequestBuilder, input: &Files) -> Result<Applied> {
+    let bundle = Bundle::read(&input.files)?;
+    let request = request.header(CONTENT_TYPE, "application/yaml").body(bundle.text.clone());
+    client.json(request).await.map_err(|error| bundle.explain(error))
+}
+
+pub async fn delete(client: &Client, args: Delete) -> Result<()> {
+    let from_files = !args.files.is_empty();
+    let mut targets = Vec::from_iter(args.kind.zip(args.name));
+    if from_files {
+        let documents = Bundle::read(&args.files)?.parse()?;
+        targets.extend(documents.into_iter().map(|document| (document.kind, document.metadata.name)));
+    }
+    // A cluster is refused until its mesh is being deleted.
+    targets.sort_by_key(|(kind, _)| Reverse(*kind == Kind::Mesh));
+
+    let mut receipts = Vec::new();
+    for (kind, name) in targets {
+        match client.json(client.request(Method::DELETE, &[kind.plural(), &name])?).await {
+            Ok(receipt) => {
+                announce(&receipt)?;
+                receipts.push(receipt);
+            }
+            Err(error) if from_files && is_absent(&error) => {
+                output::line(format_args!("{} does not exist", render::object(kind.as_str(), &name)))?;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    wait(client, &receipts, &args.waiting).await
+}
+
+/// A proxy's 404 has no code, and says nothing about the object.
+fn is_absent(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|problem: &Problem| problem.status == 404 && problem.code.is_some())
+}
+
+pub async fn act(client: &Client, route: &str, Action { target, waiting }: &Action) -> Result<()> {
+    let receipt = client.json(client.request(Method::POST, &[target.kind.plural(), &target.name, route])?).await?;
+    announce(&receipt)?;
+    wait(client, &[receipt], waiting).await
+}
+
+pub async fn check_drift(client: &Client, args: Action) -> Result<()> {
+    act(client, "drift-check", &args).await?;
+    if args.waiting.no_wait {
+        return Ok(());
+    }
+    let object: Object = client.get(&[args.target.kind.plural(), &args.target.name]).await?;
+    output::lines(render::drift(&object.status.drift))
+}
+
+pub async fn job(client: &Client, args: Job) -> Result<()> {
+    let (id, verb) = match args.verb {
+        Some(JobVerb::Cancel { id }) => (id, "cancel"),
+        Some(JobVerb::Retry { id }) => (id, "retry"),
+        None => {
+            let id = args.id.context("no job is named")?;
+            return if args.follow { follow(client, &[id]).await } else { inspect::job(client, id).await };
+        }
+    };
+    ensure!(args.id.is_none(), "name the job once, after `{verb}`");
+    let receipt = client.json(client.request(Method::POST, &["jobs", &id.to_string(), verb])?).await?;
+    announce(&receipt)?;
+    wait(client, &[receipt], &Waiting { no_wait: !args.follow }).await
+}
+
+fn announce(receipt: &Receipt) -> Result<()> {
+    output::line(render::receipt(receipt))?;
+    receipt.warnings.iter().for_each(|warning| output::warning(warning));
+    Ok(())
+}
+
+async fn wait(client: &Client, receipts: &[Receipt], waiting: &Waiting) -> Result<()> {
+    let jobs = receipts.iter().filter_map(|receipt| receipt.job.as_ref());
+    let open: Vec<_> = jobs.filter(|job| job.state != State::Succeeded).map(|job| job.id).collect();
+    if waiting.no_wait || open.is_empty() { Ok(()) } else { follow(client, &open).await }
+}

@@ -1,0 +1,83 @@
+//! The command line. Apart from `serve` and the offline commands, each is a plain client of the HTTP API.
+
+mod answers;
+mod args;
+mod change;
+mod client;
+mod events;
+mod files;
+mod follow;
+mod inspect;
+mod output;
+mod render;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+
+use args::{Cli, Command, Connected, Remote};
+use client::Client;
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    // This fails only if a provider is installed already.
+    rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+    match run(cli.command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::error(&error);
+            if error.is::<follow::Interrupted>() { ExitCode::from(130) } else { ExitCode::FAILURE }
+        }
+    }
+}
+
+fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Serve(options) => block_on(crate::server::serve(*options)),
+        Command::Remote(command) => block_on(remote(command)),
+        Command::Validate(input) => validate(&input),
+        Command::Schema => output::line(format_args!("{:#}", crate::spec::json_schema())),
+        Command::Openapi => output::text(&crate::api::openapi_json()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "meshwright", &mut script);
+            output::text(&String::from_utf8(script)?)
+        }
+    }
+}
+
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(work);
+    // A name look-up that hangs must not hold up the exit.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    result
+}
+
+async fn remote(command: Remote) -> Result<()> {
+    match command {
+        Remote::Apply(call) => change::apply(&call.client()?, call.args).await,
+        Remote::Plan(call) => change::plan(&call.client()?, call.args).await,
+        Remote::Delete(call) => change::delete(&call.client()?, call.args).await,
+        Remote::DriftCheck(call) => change::check_drift(&call.client()?, call.args).await,
+        Remote::Repair(call) => change::act(&call.client()?, "repair", &call.args).await,
+        Remote::Refresh(call) => change::act(&call.client()?, "refresh", &call.args).await,
+        Remote::Job(call) => change::job(&call.client()?, call.args).await,
+        Remote::Get(call) => inspect::get(&call.client()?, call.args).await,
+        Remote::Kubeconfig(call) => inspect::kubeconfig(&call.client()?, call.args).await,
+    }
+}
+
+impl<T: clap::Args> Connected<T> {
+    fn client(&self) -> Result<Client> {
+        Client::new(&self.connection)
+    }
+}
+
+fn validate(input: &args::Files) -> Result<()> {
+    for document in files::Bundle::read(&input.files)?.parse()? {
+        output::line(format_args!("{} is valid", render::object(document.kind.as_str(), &document.metadata.name)))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! `meshwright serve`: puts the database, the API and the engine together, and takes them down in order.
+
+mod options;
+mod postgres;
+pub mod secrets;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use secrecy::ExposeSecret;
+use sqlx::postgres::PgConnectOptions;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::EnvFilter;
+
+pub use options::Options;
+use options::{LogFormat, Role};
+use postgres::PrivatePostgres;
+
+use crate::crypto::Cipher;
+use crate::provider::Services;
+use crate::store::signals::Signals;
+use crate::store::{self, Store};
+use crate::{api, engine};
+
+/// How long requests in flight may take to finish once the service is told to stop.
+const DRAIN_TIME: Duration = Duration::from_secs(5);
+const MIN_TOKEN_LENGTH: usize = 16;
+
+pub async fn serve(options: Options) -> Result<()> {
+    start_logging(options.log_format)?;
+    let shutdown = shutdown_on_signal()?;
+    secrets::create_data_dir(&options.settings.data_dir)?;
+
+    if let Some(url) = &options.database_url {
+        let database = parse_database_url(url.expose_secret())?;
+        return run(options, database, &shutdown).await;
+    }
+    let Some(started) = shutdown.run_until_cancelled(PrivatePostgres::start(&options.settings.data_dir)).await else {
+        return Ok(());
+    };
+    let mut postgres = started?;
+    let result = tokio::select! {
+        result = run(options, postgres.connect_options(), &shutdown) => result,
+        error = postgres.failure() => Err(error),
+    };
+    result.and(postgres.stop().await)
+}
+
+async fn run(options: Options, database: PgConnectOptions, shutdown: &CancellationToken) -> Result<()> {
+    let Some(opened) = shutdown.run_until_cancelled(open_store(&options, database)).await else {
+        return Ok(());
+    };
+    let store = opened?;
+    let Options { role, listen, settings, .. } = options;
+    let listener = TcpListener::bind(&listen).await.with_context(|| format!("cannot listen on {listen}"))?;
+    let signals = Signals::listen(&store);
+    let services = Services::new(settings, store);
+    let router = match role {
+        Role::All | Role::Api => api::router(Arc::clone(&services), Arc::clone(&signals), shutdown.clone()),
+        Role::Worker => api::operations_router(Arc::clone(&services)),
+    };
+    tracing::info!(?role, version = env!("CARGO_PKG_VERSION"), "listening on http://{}", listener.local_addr()?);
+
+    let answering = async {
+        let http = axum::serve(listener, router).with_graceful_shutdown(shutdown.clone().cancelled_owned());
+        let overdue = async {
+            shutdown.cancelled().await;
+            tokio::time::sleep(DRAIN_TIME).await;
+        };
+        tokio::select! {
+            result = http => result.context("the HTTP server failed"),
+            () = overdue => Ok(()),
+        }
+    };
+    let working = async {
+        if role != Role::Api {
+            warn_without_helm();
+            engine::run(services, signals, shutdown.clone()).await;
+            ensure!(shutdown.is_cancelled(), "the engine stopped unasked");
+        }
+        Ok(())
+    };
+    tokio::try_join!(answering, working).map(drop)
+}
+
+/// Connects, migrates, and makes sure of the encryption key and the admin token.
+async fn open_store(options: &Options, database: PgConnectOptions) -> Result<Store> {
+    let data_dir = &options.settings.data_dir;
+    let key = secrets::ENCRYPTION_KEY.load(options.encryption_key_file.as_deref(), data_dir)?;
+    let cipher = Cipher::new(&key.value).with_context(|| format!("{} cannot be used", key.origin))?;
+    let place = match database.get_socket() {
+        Some(directory) => directory.display().to_string(),
+        None => format!("{}:{}", database.get_host(), database.get_port()),
+    };
+    let opening = Store::open(database, options.database_connections, cipher);
+    // The store's errors already quote their causes.
+    let store = opening.await.map_err(|error| anyhow::anyhow!("cannot use PostgreSQL at {place}: {error}"))?;
+
+    let ours = store.cipher().key_id();
+    let first = store::installation::first_key_id(store.pool(), ours).await?;
+    ensure!(
+        first == ours,
+        "the encryption key in {} (id {ours}) is not the one that this database was first used with (id {first}). \
+         Give every replica that key, in MESHWRIGHT_ENCRYPTION_KEY or --encryption-key-file; \
+         if none was given then, it is the file encryption-key in the first replica's data directory",
+        key.origin
+    );
+
+    if options.role != Role::Worker {
+        let token = secrets::ADMIN_TOKEN.load(options.admin_token_file.as_deref(), data_dir)?;
+        let text = token.value.expose_secret();
+        ensure!(
+            text.len() >= MIN_TOKEN_LENGTH && text.bytes().all(|byte| byte.is_ascii_graphic()),
+            "the admin token in {} must be {MIN_TOKEN_LENGTH} or more ASCII characters, without spaces",
+            token.origin
+        );
+        store::tokens::ensure_admin(&store, &token.value).await?;
+        tracing::info!("the admin token is in {}", token.origin);
+    }
+    Ok(store)
+}
+
+/// Never quotes the URL, which may hold a password.
+fn parse_database_url(url: &str) -> Result<PgConnectOptions> {
+    let expected = "DATABASE_URL must look like postgres://USER:PASSWORD@HOST:PORT/DATABASE";
+    ensure!(url.starts_with("postgres://") || url.starts_with("postgresql://"), expected);
+    url.parse().map_err(|error| anyhow::anyhow!("{expected}: {error}"))
+}
+
+fn start_logging(format: LogFormat) -> Result<()> {
+    let directives = std::env::var("RUST_LOG").ok().filter(|directives| !directives.is_empty());
+    let directives = directives.as_deref().unwrap_or("warn,meshwright=info");
+    let filter = EnvFilter::try_new(directives).context("RUST_LOG is not a valid filter")?;
+    // Reporting that standard error is closed, on standard error, would panic.
+    let logger =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
+    match format {
+        LogFormat::Text => logger.with_ansi(console::colors_enabled_stderr()).init(),
+        LogFormat::Json => logger.json().flatten_event(true).init(),
+    }
+    Ok(())
+}
+
+fn shutdown_on_signal() -> Result<CancellationToken> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let shutdown = CancellationToken::new();
+    let trigger = shutdown.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+        trigger.cancel();
+    });
+    Ok(shutdown)
+}
+
+fn warn_without_helm() {
+    if on_path("helm").next().is_none() {
+        tracing::warn!("helm is not on PATH; meshes and the load balancer controller cannot be installed without it");
+    }
+}
+
+fn on_path(program: &str) -> impl Iterator<Item = std::path::PathBuf> {
+    let directories = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
+    directories.into_iter().map(move |directory| directory.join(program)).filter(|path| path.is_file())
+}
