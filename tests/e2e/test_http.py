@@ -7,6 +7,7 @@ import uuid
 import pytest
 
 from devtools.paths import ROOT
+from harness import specs
 from harness.api import Api, problem
 
 METHODS = {"get", "put", "post", "patch", "delete"}
@@ -21,15 +22,25 @@ def test_the_committed_openapi_document_is_the_one_served(service):
     assert service.api.read("/openapi.json") == json.loads((ROOT / "openapi" / "openapi.json").read_text())
 
 
-@pytest.mark.parametrize("token", [None, "not-a-token"])
-def test_every_operation_needs_a_valid_token(service, token):
-    operations = [
+@pytest.fixture(scope="module")
+def operations(service):
+    found = [
         (method, re.sub(r"\{[^}]+\}", str(uuid.uuid4()), path))
         for path, item in service.api.read("/openapi.json")["paths"].items()
         for method in METHODS & set(item)
         if path.startswith("/v1/")
     ]
-    assert ("post", "/v1/apply") in operations
+    assert ("post", "/v1/apply") in found
+    return found
+
+
+def test_every_operation_refuses_an_unknown_parameter(service, operations):
+    for method, path in operations:
+        assert "dryrun" in problem(service.api.request(method, path, params={"dryrun": True}), 400)["detail"]
+
+
+@pytest.mark.parametrize("token", [None, "not-a-token"])
+def test_every_operation_needs_a_valid_token(service, operations, token):
     with Api(service.url, token) as stranger:
         for method, path in operations:
             response = stranger.request(method, path)
@@ -55,7 +66,29 @@ def test_probes_need_no_token(service, path):
         ("DELETE", "/v1/apply", 405),
         ("GET", "/v1/clusters?limit=many", 400),
         ("GET", "/v1/jobs?state=sleepy", 400),
+        ("GET", "/v1/jobs/not-an-id", 404),
+        ("GET", "/v1/clusters/a%00b", 404),
+        ("GET", "/v1/jobs?name=a%00b", 400),
+        ("PUT", "/v1/meshes", 405),
+        ("GET", "/v1/clusters?limit=0", 400),
+        ("GET", "/v1/clusters?label=tier", 400),
     ],
 )
 def test_errors_are_problems(service, method, path, status):
     problem(service.api.request(method, path), status)
+
+
+def test_a_body_that_is_too_large_is_a_problem(service):
+    assert problem(service.api.post("/v1/apply", content=b"#" * (2 * 1024 * 1024 + 1)), 413)["code"] == "too-large"
+
+
+def test_every_answer_has_a_request_id(service):
+    assert len({service.api.get(path).headers["X-Request-Id"] for path in ("/healthz", "/v1/jobs", "/nothing")}) == 3
+
+
+def test_a_shutdown_ends_event_streams(stack):
+    service = stack.serve(role="api")
+    events = service.api.events(service.api.submit(specs.eks_cluster()))
+    assert next(events).data["state"] == "queued"
+    service.stop()
+    assert [event.name for event in events] == ["step"]
