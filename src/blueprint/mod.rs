@@ -1,5 +1,6 @@
 //! Blueprints turn a spec into graphs of resources. They do no I/O.
 
+pub mod charts;
 pub mod eks;
 pub mod istio;
 mod need;

@@ -1,16 +1,53 @@
+//! What lives inside a Kubernetes cluster, whichever cloud runs it.
+
+mod access;
+mod certificates;
+mod compare;
+mod connection;
+pub mod credentials;
+mod helm;
+mod injection;
+mod intermediate_ca;
+mod load_balancer;
+mod manifest;
+mod mark;
+mod namespace;
+mod object;
+mod rollout;
+mod root_ca;
+
+pub use access::{ClusterAccess, Identity};
+pub use helm::{Chart, HelmRelease};
+pub use injection::InjectionCheck;
+pub use intermediate_ca::IntermediateCa;
+pub use load_balancer::LoadBalancerAddress;
+pub use mark::{Mark, Section};
+pub use namespace::Namespace;
+pub use object::ObjectRef;
+pub use root_ca::{RootCa, RootCaOutputs};
+
 use super::Catalog;
 use crate::settings::Settings;
 
-pub fn register(_catalog: &mut Catalog) {}
-
-pub struct Clients;
-
-impl Clients {
-    pub fn new(_settings: &Settings) -> Self {
-        Self
-    }
+pub fn register(catalog: &mut Catalog) {
+    catalog
+        .register::<HelmRelease>()
+        .register::<InjectionCheck>()
+        .register::<IntermediateCa>()
+        .register::<LoadBalancerAddress>()
+        .register::<manifest::Manifest>()
+        .register::<Mark>()
+        .register::<Namespace>()
+        .register::<RootCa>();
 }
 
-/// How to reach a cluster's API server. Holds no secret.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct ClusterAccess {}
+/// What the steps of one process share. Connections are not among it, as each has a token of its own.
+pub struct Clients {
+    helm: helm::Runner,
+}
+
+impl Clients {
+    pub fn new(settings: &Settings) -> Self {
+        Self { helm: helm::Runner::new(settings) }
+    }
+}

@@ -1,0 +1,54 @@
+//! What all blueprints that install Helm charts have in common.
+
+use serde_json::Value;
+
+use crate::settings::Settings;
+use crate::spec::Values;
+
+/// The spec's own repository, or else the service's mirror, or else the chart's home.
+pub fn repository(own: Option<&str>, upstream: &str, settings: &Settings) -> String {
+    own.or(settings.chart_mirror.as_ref().map(url::Url::as_str)).unwrap_or(upstream).to_owned()
+}
+
+/// Lays values over ours as Helm lays values files over each other: maps merge, and all else is replaced.
+/// A null stays, as it tells Helm to drop the chart's default.
+pub fn overlay<'a>(mut ours: Value, layers: impl IntoIterator<Item = &'a Values>) -> Value {
+    for layer in layers {
+        merge(&mut ours, layer);
+    }
+    ours
+}
+
+fn merge(under: &mut Value, over: &Values) {
+    for (name, value) in over {
+        match (&mut under[name], value) {
+            (slot @ Value::Object(_), Value::Object(fields)) => merge(slot, fields),
+            (slot, _) => *slot = value.clone(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn maps_merge_and_the_last_layer_wins() {
+        let ours = json!({ "map": { "kept": 1, "changed": 1 }, "list": [1, 2], "dropped": 1 });
+        let layers =
+            [json!({ "map": { "changed": 2 }, "list": [3] }), json!({ "map": { "changed": 3 }, "dropped": null })];
+        let merged = overlay(ours, layers.iter().filter_map(Value::as_object));
+        assert_eq!(merged, json!({ "map": { "kept": 1, "changed": 3 }, "list": [3], "dropped": null }));
+    }
+
+    #[test]
+    fn a_mirror_replaces_only_the_default_repository() {
+        let mut settings = Settings::for_tests();
+        assert_eq!(repository(None, "https://home", &settings), "https://home");
+        settings.chart_mirror = "oci://mirror/charts".parse().ok();
+        assert_eq!(repository(None, "https://home", &settings), "oci://mirror/charts");
+        assert_eq!(repository(Some("https://own"), "https://home", &settings), "https://own");
+    }
+}

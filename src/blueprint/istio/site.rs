@@ -1,0 +1,97 @@
+//! One member's place in the graph, and what every part of it is built from.
+
+use serde_json::Value;
+
+use crate::blueprint::Need;
+use crate::graph::{Graph, Handle, Input, Key};
+use crate::provider::kube::{Chart, ClusterAccess, HelmRelease, Mark, Namespace, ObjectRef, RootCaOutputs, Section};
+use crate::provider::membership::{self, MemberNeed};
+use crate::spec::{ClusterSpec, Member, MeshSpec};
+
+/// What all members share.
+pub struct Mesh<'a> {
+    pub id: &'a str,
+    pub spec: &'a MeshSpec,
+    pub repository: String,
+    pub image_hub: String,
+    pub root: Handle<RootCaOutputs>,
+}
+
+/// Who makes a member's load balancers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cloud {
+    Aws,
+    Other,
+}
+
+impl Cloud {
+    pub fn of(cluster: &ClusterSpec) -> Self {
+        if cluster.eks.is_some() { Self::Aws } else { Self::Other }
+    }
+}
+
+pub struct Site<'a> {
+    pub mesh: &'a Mesh<'a>,
+    /// The cluster's name, which is also its id in the mesh.
+    pub name: &'a str,
+    pub member: &'a Member,
+    pub cloud: Cloud,
+    pub cluster: Input<ClusterAccess>,
+    /// What relies on a need comes after it, so that the need is withdrawn last.
+    pub needs: Vec<Key>,
+}
+
+impl<'a> Site<'a> {
+    /// Adds the wait for the cluster, and the mesh's needs of it.
+    pub fn join(graph: &mut Graph, mesh: &'a Mesh<'a>, name: &'a str, member: &'a Member, cloud: Cloud) -> Self {
+        let ready = graph.add(format!("{name}/cluster"), membership::Member { cluster: name.to_owned() }).handle();
+        let mut site = Self { mesh, name, member, cloud, cluster: ready.access(), needs: Vec::new() };
+        for need in super::needs(mesh.spec, name) {
+            let key = site.key(&match &need {
+                Need::WebhookPort(port) => format!("need/port-{port}"),
+                Need::LoadBalancers => "need/load-balancers".to_owned(),
+                Need::ApiAccess(_) => "need/api-access".to_owned(),
+            });
+            graph.add(key.clone(), MemberNeed { cluster: name.to_owned(), need: need.into() }).after(&ready);
+            site.needs.push(key);
+        }
+        site
+    }
+
+    pub fn key(&self, part: &str) -> Key {
+        format!("{}/{part}", self.name).into()
+    }
+
+    pub fn network(&self) -> &str {
+        self.member.network(self.name)
+    }
+
+    /// Makes sure of a namespace. Any number of parts may ask for the same one.
+    pub fn namespace(&self, graph: &mut Graph, name: &str) -> Key {
+        let key = self.key(&format!("namespace/{name}"));
+        graph.add(key.clone(), Namespace { cluster: self.cluster.clone(), name: name.to_owned() });
+        key
+    }
+
+    pub fn namespace_label(&self, namespace: &str, key: &str, value: &str) -> Mark {
+        Mark {
+            cluster: self.cluster.clone(),
+            target: ObjectRef::namespace(namespace),
+            section: Section::Labels,
+            key: key.to_owned(),
+            value: value.to_owned(),
+        }
+    }
+
+    /// A release of one of Istio's charts, in this member's version.
+    pub fn release(&self, namespace: &str, name: &str, chart: &str, values: Value) -> HelmRelease {
+        let version = self.mesh.spec.version_of(self.member).to_string();
+        HelmRelease {
+            cluster: self.cluster.clone(),
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            chart: Chart { name: chart.to_owned(), version, repository: self.mesh.repository.clone() },
+            values,
+        }
+    }
+}

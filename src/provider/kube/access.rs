@@ -1,0 +1,75 @@
+//! How to reach a cluster's API server, and what to conclude when it does not answer.
+
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::graph::Input;
+use crate::provider::{Context, Failure, Observed, Purpose, Result, Services, aws};
+
+/// How to reach a cluster's API server. Holds no secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterAccess {
+    pub endpoint: String,
+    /// PEM, in base64.
+    pub certificate_authority: String,
+    pub identity: Identity,
+}
+
+/// Who issues tokens for a cluster, and knows whether it still exists.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Identity {
+    Eks { scope: aws::Scope, name: String },
+}
+
+impl ClusterAccess {
+    pub(super) async fn mint_token(&self, services: &Services) -> Result<SecretString> {
+        match &self.identity {
+            Identity::Eks { scope, name } => services.aws.cluster_token(scope, name).await,
+        }
+    }
+
+    async fn exists(&self, services: &Services) -> Result<bool> {
+        match &self.identity {
+            Identity::Eks { scope, name } => services.aws.cluster_exists(scope, name, &self.endpoint).await,
+        }
+    }
+
+    /// A kubeconfig whose one cluster, user and context are all called `name`.
+    pub(super) fn kubeconfig(&self, name: &str, user: Value, namespace: Option<&str>) -> Value {
+        let cluster = json!({ "server": self.endpoint, "certificate-authority-data": self.certificate_authority });
+        let context = json!({ "cluster": name, "user": name, "namespace": namespace.unwrap_or("default") });
+        json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{ "name": name, "cluster": cluster }],
+            "users": [{ "name": name, "user": user }],
+            "contexts": [{ "name": name, "context": context }],
+            "current-context": name,
+        })
+    }
+}
+
+/// The outcome of `look`, unless it fails and the cloud says that the whole cluster is gone.
+/// A silent API server alone proves nothing.
+pub(super) async fn unless_gone<O>(
+    cx: &Context,
+    cluster: &Input<ClusterAccess>,
+    look: impl Future<Output = Result<Observed<O>>>,
+) -> Result<Observed<O>> {
+    let failure = match look.await {
+        Ok(observed) => return Ok(observed),
+        Err(failure) => failure,
+    };
+    let cluster = cluster.get()?;
+    match (cluster.exists(&cx.services).await, cx.purpose) {
+        (Ok(false), Purpose::Converge) => Err(Failure::blocked(
+            "ClusterGone",
+            format!("the cluster at {} no longer exists: repair the cluster first", cluster.endpoint),
+        )),
+        (Ok(false), Purpose::Inspect | Purpose::Remove) => Ok(Observed::Absent),
+        (Ok(true) | Err(_), _) => Err(failure),
+    }
+}

@@ -1,0 +1,219 @@
+//! A Helm release. The real `helm` changes it, so `helm list` works for the user; looking needs only the API.
+
+mod contents;
+mod record;
+mod runner;
+
+use std::time::Duration;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use record::{History, Status};
+pub(super) use runner::Runner;
+use runner::Session;
+
+use super::ClusterAccess;
+use super::access::unless_gone;
+use super::connection::Connection;
+use super::object::{Fields, OWNER_LABEL, awaiting_removal};
+use crate::graph::{Impact, Input, Role, Traits};
+use crate::provider::{Context, Difference, Failure, Health, Observed, Purpose, Resource, Result};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct HelmRelease {
+    pub cluster: Input<ClusterAccess>,
+    /// Must exist.
+    pub namespace: String,
+    pub name: String,
+    pub chart: Chart,
+    pub values: Value,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Chart {
+    pub name: String,
+    /// An exact version, not a range.
+    pub version: String,
+    /// An `https://`, `http://` or `oci://` address.
+    pub repository: String,
+}
+
+impl Chart {
+    /// Helm's last argument, after the flags that go with it.
+    fn arguments(&self) -> Vec<String> {
+        let (version, repository) = (format!("--version={}", self.version), self.repository.trim_end_matches('/'));
+        if repository.starts_with("oci://") {
+            vec![version, format!("{repository}/{}", self.name)]
+        } else {
+            vec![version, format!("--repo={repository}"), self.name.clone()]
+        }
+    }
+}
+
+/// The memo of a helm that was started and not seen to end. It outlives its worker, and until it has written a
+/// revision, nothing in the cluster shows that it is coming.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Underway {
+    after_revision: u32,
+    until: DateTime<Utc>,
+}
+
+impl HelmRelease {
+    fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    async fn look(&self, cx: &Context) -> Result<Observed<()>> {
+        let api = Connection::to(cx, &self.cluster).await?;
+        let history = History::read(&api, &self.namespace, &self.name).await?;
+        if history.as_ref().is_some_and(|history| !history.is_ours(cx)) {
+            return Ok(Observed::Foreign(format!("the Helm release {} was installed by someone else", self.id())));
+        }
+        let busy = |reason| Ok(Observed::found(self.id(), Health::Busy(reason)));
+        if let Some(until) = helm_may_run_until(cx, history.as_ref()) {
+            let status = history.as_ref().map_or("not installed", History::status_text);
+            let until = until.to_rfc3339_opts(SecondsFormat::Secs, true);
+            return busy(format!("the release is {status}, and an earlier helm may be at work on it until {until}"));
+        }
+        if history.is_none() || cx.purpose == Purpose::Remove {
+            let services = self.load_balancers(&api).await?;
+            if let Some(service) = services.iter().find(|service| service.is_terminating()) {
+                return busy(awaiting_removal(service));
+            }
+        }
+        let Some(history) = history else { return Ok(Observed::Absent) };
+        if cx.purpose == Purpose::Remove {
+            return Ok(Observed::ready(self.id(), ()));
+        }
+        if history.status() != Status::Deployed {
+            let actual = format!("{} at revision {}", history.status_text(), history.revision());
+            let observed = Observed::found(self.id(), Health::Starting(format!("the release is {actual}")));
+            return Ok(observed.with_differences(Difference::between("status", "deployed", actual)));
+        }
+        let (health, differences) = self.inspect(&api, history.record(&api).await?).await?;
+        Ok(Observed::found(self.id(), health).with_differences(differences))
+    }
+
+    async fn own_history(&self, cx: &Context, api: &Connection) -> Result<Option<History>> {
+        Ok(History::read(api, &self.namespace, &self.name).await?.filter(|history| history.is_ours(cx)))
+    }
+
+    async fn session<'a>(&'a self, cx: &'a Context) -> Result<Session<'a>> {
+        cx.services.kube.helm.session(&cx.services, self.cluster.get()?).await
+    }
+
+    fn command(&self, verb: &str, rest: impl IntoIterator<Item = String>) -> Vec<String> {
+        [verb.to_owned(), format!("--namespace={}", self.namespace), self.name.clone()]
+            .into_iter()
+            .chain(rest)
+            .collect()
+    }
+
+    /// An install or an upgrade. Conflicts are forced, or a field that someone edited could never be put back.
+    fn deployment(&self, cx: &Context, verb: &str) -> Vec<String> {
+        let flags =
+            ["--values=-".into(), "--force-conflicts".into(), format!("--labels={OWNER_LABEL}={}", cx.fingerprint())];
+        self.command(verb, flags.into_iter().chain(self.chart.arguments()))
+    }
+
+    /// Runs a command that adds a revision.
+    async fn revise(&self, cx: &Context, helm: &Session<'_>, after_revision: u32, command: &[String]) -> Result<()> {
+        cx.checkpoint().await?;
+        cx.remember(Underway { after_revision, until: cx.now() + cx.services.settings.helm_timeout }).await?;
+        let outcome = helm.run(command, &self.values.to_string()).await;
+        cx.remember(()).await?;
+        outcome.map(drop)
+    }
+
+    async fn upgrade(&self, cx: &Context, api: &Connection, history: &History) -> Result<()> {
+        let helm = self.session(cx).await?;
+        // Helm never upgrades a chart's `crds/` directory, and the new templates may need it.
+        let show: Vec<_> = ["show".into(), "crds".into()].into_iter().chain(self.chart.arguments()).collect();
+        let crds = record::parse_crds(&helm.run(&show, "").await?);
+        for crd in crds.ok_or_else(|| Failure::fatal("InvalidChart", "the chart's CRDs are not valid YAML"))? {
+            cx.checkpoint().await?;
+            api.apply(&crd).await?;
+        }
+        let mut command = self.deployment(cx, "upgrade");
+        command.push("--reset-values".into());
+        self.revise(cx, &helm, history.revision(), &command).await
+    }
+
+    async fn uninstall(&self, cx: &Context) -> Result<()> {
+        let helm = self.session(cx).await?;
+        cx.checkpoint().await?;
+        helm.run(&self.command("uninstall", ["--ignore-not-found".into()]), "").await.map(drop)
+    }
+}
+
+/// The time limit of a helm that may still be working on the release, if that is not up yet.
+fn helm_may_run_until(cx: &Context, history: Option<&History>) -> Option<DateTime<Utc>> {
+    let revision = history.map_or(0, History::revision);
+    let unseen = cx.memo::<Underway>().filter(|run| revision <= run.after_revision).map(|run| run.until);
+    let unfinished = history.filter(|history| matches!(history.status(), Status::Pending | Status::Leaving));
+    let seen = unfinished.and_then(History::touched_at).map(|at| at + cx.services.settings.helm_timeout);
+    unseen.max(seen).filter(|until| *until > cx.now())
+}
+
+impl Resource for HelmRelease {
+    const TRAITS: Traits = Traits::new("kube/helm-release", Role::Owned)
+        .identity(&["cluster", "namespace", "name"])
+        .rolling(&["chart.name", "chart.version", "values"])
+        .impact(Impact::Destructive, Impact::Destructive)
+        .patience(Duration::from_mins(20));
+    type Outputs = ();
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<()>> {
+        unless_gone(cx, &self.cluster, self.look(cx)).await
+    }
+
+    async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        self.revise(cx, &self.session(cx).await?, 0, &self.deployment(cx, "install")).await?;
+        Ok(Some(self.id()))
+    }
+
+    async fn update(&self, cx: &Context, _id: &str, _differences: &[Difference]) -> Result<()> {
+        let api = Connection::to(cx, &self.cluster).await?;
+        let Some(history) = self.own_history(cx, &api).await? else { return Ok(()) };
+        if helm_may_run_until(cx, Some(&history)).is_some() {
+            return Err(Failure::wait("another helm has begun to work on the release"));
+        }
+        match (history.status(), history.last_deployed()) {
+            (Status::Deployed | Status::Failed, _) => self.upgrade(cx, &api, &history).await,
+            (Status::Pending, Some(revision)) => {
+                let command = self.command("rollback", [revision.to_string(), "--force-conflicts".into()]);
+                self.revise(cx, &self.session(cx).await?, history.revision(), &command).await
+            }
+            (Status::Pending, None) | (Status::Leaving, _) => self.uninstall(cx).await,
+        }
+    }
+
+    /// Load balancers go first, so that the release is there to be found for as long as any of them is.
+    async fn delete(&self, cx: &Context, _id: &str) -> Result<()> {
+        let api = Connection::to(cx, &self.cluster).await?;
+        if self.own_history(cx, &api).await?.is_none() {
+            return Ok(());
+        }
+        match self.load_balancers(&api).await?.first() {
+            Some(service) => api.delete(service).await,
+            None => self.uninstall(cx).await,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_chart_is_named_as_its_kind_of_repository_needs() {
+        let arguments = |repository: &str| {
+            Chart { name: "base".into(), version: "1.31.4".into(), repository: repository.into() }.arguments().join(" ")
+        };
+        assert_eq!(arguments("https://example.com/charts/"), "--version=1.31.4 --repo=https://example.com/charts base");
+        assert_eq!(arguments("oci://example.com/charts"), "--version=1.31.4 oci://example.com/charts/base");
+    }
+}

@@ -1,0 +1,193 @@
+//! Runs the `helm` binary: a few at a time, for a limited time, and with nothing of ours but one cluster's token.
+//!
+//! A run does not depend on the process that started it. It reads from and writes to files that have no name, and
+//! `timeout` enforces its limit. So if the worker dies, helm still ends in time, and leaves no secret on disk.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
+use tokio::process::Command;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::provider::kube::ClusterAccess;
+use crate::provider::kube::compare::HIDDEN;
+use crate::provider::{Class, Failure, Result, Services};
+use crate::settings::Settings;
+
+const CONCURRENT_RUNS: usize = 4;
+const LONGEST_MESSAGE: usize = 2000;
+/// All that helm sees of our environment, in either case.
+const INHERITED: [&str; 5] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+
+/// Helm has one exit code for all failures, so its words must tell them apart. The first match wins, and
+/// what matches nothing is worth another attempt.
+const VERDICTS: [(&str, Class); 12] = [
+    ("another operation", Class::Wait),
+    ("failed calling webhook", Class::Transient),
+    ("unknown flag", Class::Blocked),
+    ("invalid ownership metadata", Class::Blocked),
+    ("not found in", Class::Blocked),
+    ("don't meet the specifications", Class::Fatal),
+    ("execution error", Class::Fatal),
+    ("parse error", Class::Fatal),
+    ("executing \"", Class::Fatal),
+    ("chart requires kubeVersion", Class::Fatal),
+    ("failed to create typed patch object", Class::Fatal),
+    (" is invalid", Class::Fatal),
+];
+
+pub struct Runner {
+    home: PathBuf,
+    limit: Duration,
+    places: Semaphore,
+}
+
+/// The right to run helm against one cluster.
+pub struct Session<'a> {
+    runner: &'a Runner,
+    access: &'a ClusterAccess,
+    token: SecretString,
+    _place: SemaphorePermit<'a>,
+}
+
+impl Runner {
+    pub fn new(settings: &Settings) -> Self {
+        let home = settings.data_dir.join("helm");
+        let home = std::path::absolute(&home).unwrap_or(home);
+        Self { home, limit: settings.helm_timeout, places: Semaphore::new(CONCURRENT_RUNS) }
+    }
+
+    /// A full house is a wait, so that it holds no worker.
+    pub async fn session<'a>(&'a self, services: &Services, access: &'a ClusterAccess) -> Result<Session<'a>> {
+        let place = self.places.try_acquire().map_err(|_| Failure::wait("waiting for other runs of helm to end"))?;
+        Ok(Session { runner: self, access, token: access.mint_token(services).await?, _place: place })
+    }
+
+    /// A directory for one run. Those that dead workers left behind go first.
+    fn scratch(&self) -> io::Result<tempfile::TempDir> {
+        let runs = self.home.join("runs");
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&runs)?;
+        for run in fs::read_dir(&runs)?.flatten() {
+            let age = run.metadata().and_then(|it| it.modified()).ok().and_then(|at| at.elapsed().ok());
+            if age.is_some_and(|age| age > self.limit * 2) {
+                // Another step may be removing it too.
+                fs::remove_dir_all(run.path()).ok();
+            }
+        }
+        tempfile::tempdir_in(runs)
+    }
+}
+
+impl Session<'_> {
+    /// Runs helm with `input` on its standard input, and returns its standard output.
+    pub async fn run(&self, arguments: &[String], input: &str) -> Result<String> {
+        let helm = program(&["helm"], "Helm 4 (https://helm.sh)")?;
+        let timeout = program(&["timeout", "gtimeout"], "coreutils")?;
+        let outcome = self.execute(&timeout, &helm, arguments, input).await;
+        let (status, output, errors) =
+            outcome.map_err(|error| Failure::blocked("HelmNotStarted", format!("cannot run helm: {error}")))?;
+        if status.success() {
+            return Ok(output);
+        }
+        Err(failure(status.code(), &errors.replace(self.token.expose_secret(), HIDDEN), self.runner.limit))
+    }
+
+    async fn execute(
+        &self,
+        timeout: &Path,
+        helm: &Path,
+        arguments: &[String],
+        input: &str,
+    ) -> io::Result<(ExitStatus, String, String)> {
+        let scratch = self.runner.scratch()?;
+        let kubeconfig = scratch.path().join("kubeconfig");
+        fs::write(&kubeconfig, self.access.kubeconfig("cluster", json!({}), None).to_string())?;
+        fs::set_permissions(&kubeconfig, fs::Permissions::from_mode(0o600))?;
+        let nameless = || tempfile::tempfile_in(scratch.path());
+        let (mut stdin, stdout, stderr) = (nameless()?, nameless()?, nameless()?);
+        stdin.write_all(input.as_bytes())?;
+        stdin.rewind()?;
+
+        let inherited =
+            std::env::vars_os().filter(|(name, _)| INHERITED.iter().any(|it| name.eq_ignore_ascii_case(it)));
+        let mut child = Command::new(timeout)
+            .args(["-s", "KILL", &self.runner.limit.as_secs_f64().to_string()])
+            .arg(helm)
+            .args(arguments)
+            .env_clear()
+            .envs(inherited)
+            .env("HOME", &self.runner.home)
+            .env("TMPDIR", scratch.path())
+            .env("KUBECACHEDIR", scratch.path())
+            .env("KUBECONFIG", &kubeconfig)
+            .env("HELM_KUBETOKEN", self.token.expose_secret())
+            .current_dir(scratch.path())
+            // Ctrl-C in the service's terminal must not leave a release half done.
+            .process_group(0)
+            .stdin(stdin)
+            .stdout(stdout.try_clone()?)
+            .stderr(stderr.try_clone()?)
+            .spawn()?;
+        let status = child.wait().await?;
+        Ok((status, contents(stdout)?, contents(stderr)?))
+    }
+}
+
+fn contents(mut file: File) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn program(names: &[&str], package: &str) -> Result<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let is_program =
+        |file: &PathBuf| file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+    let mut candidates = std::env::split_paths(&path).flat_map(|dir| names.iter().map(move |name| dir.join(name)));
+    candidates.find(is_program).and_then(|file| std::path::absolute(file).ok()).ok_or_else(|| {
+        Failure::blocked("ProgramMissing", format!("{} is not on the service's PATH: install {package}", names[0]))
+    })
+}
+
+fn failure(exit_code: Option<i32>, errors: &str, limit: Duration) -> Failure {
+    // `timeout` passes a signal on, or exits with 124 or with 128 plus the signal's number.
+    if matches!(exit_code, None | Some(124 | 129..)) {
+        let limit = humantime::format_duration(limit);
+        return Failure::new(Class::Unanswered, "HelmKilled", format!("helm was killed or ran longer than {limit}"));
+    }
+    // Warnings come first.
+    let verdict = errors.find("Error: ").map_or(errors, |start| &errors[start..]).trim();
+    let class = VERDICTS.iter().find(|(words, _)| verdict.contains(words)).map_or(Class::Transient, |(_, it)| *it);
+    let hint = if verdict.contains("unknown flag") { " (Helm 4 is needed)" } else { "" };
+    let shown: String = verdict.chars().take(LONGEST_MESSAGE).collect();
+    Failure::new(class, "HelmFailed", format!("helm: {}{hint}", shown.trim_start_matches("Error: ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn failures_keep_helms_words_and_say_whether_a_retry_can_help() {
+        let judge = |code, errors| failure(code, errors, Duration::from_mins(2));
+        let schema = judge(Some(1), "level=WARN old\nError: values don't meet the specifications of the schema(s)\n");
+        assert_eq!(schema.class, Class::Fatal);
+        assert_eq!(schema.message, "helm: values don't meet the specifications of the schema(s)");
+        assert_eq!(judge(Some(1), "Error: kubernetes cluster unreachable: EOF").class, Class::Transient);
+        assert_eq!(judge(None, "").class, Class::Unanswered);
+        assert!(judge(Some(1), "Error: unknown flag: --force-conflicts").message.ends_with("(Helm 4 is needed)"));
+    }
+
+    #[test]
+    fn a_missing_program_says_what_to_install() {
+        let missing = program(&["no-such-program"], "its package").unwrap_err();
+        assert_eq!(missing.message, "no-such-program is not on the service's PATH: install its package");
+    }
+}

@@ -1,0 +1,146 @@
+//! The Secret `cacerts`, from which one istiod signs. Without it, istiod silently makes a root of its own.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use chrono::{DateTime, TimeDelta, Utc};
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::access::unless_gone;
+use super::certificates::{Authority, expiry};
+use super::connection::{Connection, collection};
+use super::object::{Fields, OWNER_LABEL, unavailable};
+use super::{ClusterAccess, ObjectRef};
+use crate::graph::{Input, Role, Traits, outputs};
+use crate::provider::{Context, Difference, Failure, Health, Observed, Resource, Result, SecretHandle};
+
+const SECRET: &str = "cacerts";
+const RENEW_BEFORE: TimeDelta = TimeDelta::days(90);
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct IntermediateCa {
+    pub cluster: Input<ClusterAccess>,
+    pub namespace: String,
+    /// The cluster's name in the mesh.
+    pub member: String,
+    pub root_certificate: Input<String>,
+    pub root_secret: Input<SecretHandle>,
+}
+
+outputs! {
+    pub struct IntermediateCaOutputs {
+        expires_at: DateTime<Utc>,
+    }
+}
+
+impl IntermediateCa {
+    fn id(&self) -> String {
+        format!("{}/{SECRET}", self.namespace)
+    }
+
+    async fn find(&self, api: &Connection) -> Result<Option<Value>> {
+        api.get(&ObjectRef::new("v1", "Secret", &self.namespace, SECRET)).await
+    }
+
+    async fn look(&self, cx: &Context) -> Result<Observed<IntermediateCaOutputs>> {
+        let api = Connection::to(cx, &self.cluster).await?;
+        let Some(live) = self.find(&api).await? else { return Ok(Observed::Absent) };
+        if let Some(observed) = unavailable(cx, &live) {
+            return Ok(observed);
+        }
+        Ok(match soundness(&live, self.root_certificate.get()?, cx.now()) {
+            Ok(expires_at) => Observed::ready(self.id(), IntermediateCaOutputs { expires_at }),
+            Err(flaw) => Observed::found(self.id(), Health::Starting(format!("the intermediate CA is {flaw}")))
+                .with_differences(Difference::between("certificate", "valid", flaw)),
+        })
+    }
+
+    /// The data of a Secret with a new key, which exists nowhere else.
+    async fn issue(&self, cx: &Context) -> Result<Value> {
+        let stored = cx.secret(self.root_secret.get()?).await?;
+        let root = Authority::from_secret(&stored.ok_or_else(|| Failure::internal("the root CA's key is missing"))?)?;
+        let (name, dns_name) =
+            (format!("Intermediate CA of {}", self.member), format!("istiod.{}.svc", self.namespace));
+        Ok(files(&root.intermediate(&name, &dns_name, cx.now())?, &root.certificate))
+    }
+}
+
+fn files(intermediate: &Authority, root: &str) -> Value {
+    json!({
+        "ca-cert.pem": BASE64_STANDARD.encode(&intermediate.certificate),
+        "ca-key.pem": BASE64_STANDARD.encode(intermediate.key.expose_secret()),
+        "root-cert.pem": BASE64_STANDARD.encode(root),
+        "cert-chain.pem": BASE64_STANDARD.encode(format!("{}{root}", intermediate.certificate)),
+    })
+}
+
+/// When the intermediate in `secret` expires, or why it must be issued again.
+fn soundness(secret: &Value, root: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>, &'static str> {
+    let file = |name: &str| String::from_utf8(BASE64_STANDARD.decode(secret["data"][name].as_str()?).ok()?).ok();
+    let (certificate, key) = file("ca-cert.pem").zip(file("ca-key.pem")).ok_or("incomplete")?;
+    let intermediate = Authority { certificate, key: key.into() };
+    if !intermediate.descends_from(root) {
+        return Err("not from the mesh's root");
+    }
+    let expected = files(&intermediate, root);
+    if ["root-cert.pem", "cert-chain.pem"].iter().any(|name| secret["data"][name] != expected[name]) {
+        return Err("bundled with another chain");
+    }
+    let expires_at = expiry(&intermediate.certificate).ok_or("unreadable")?;
+    // Once the root ends as soon, a new intermediate would gain nothing.
+    let is_due = expires_at - now < RENEW_BEFORE && expiry(root) > Some(expires_at);
+    if is_due { Err("close to its expiry") } else { Ok(expires_at) }
+}
+
+impl Resource for IntermediateCa {
+    const TRAITS: Traits =
+        Traits::new("istio/intermediate-ca", Role::Owned).identity(&["cluster", "namespace"]).volatile(&["expiresAt"]);
+    type Outputs = IntermediateCaOutputs;
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<IntermediateCaOutputs>> {
+        unless_gone(cx, &self.cluster, self.look(cx)).await
+    }
+
+    async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        let metadata = json!({ "name": SECRET, "labels": { OWNER_LABEL: cx.fingerprint() } });
+        let data = self.issue(cx).await?;
+        let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data });
+        let api = Connection::to(cx, &self.cluster).await?;
+        api.post(&collection("v1", Some(&self.namespace), "secrets"), &secret).await?;
+        Ok(Some(self.id()))
+    }
+
+    async fn update(&self, cx: &Context, _id: &str, _differences: &[Difference]) -> Result<()> {
+        let api = Connection::to(cx, &self.cluster).await?;
+        let Some(live) = self.find(&api).await?.filter(|live| live.is_ours(cx)) else { return Ok(()) };
+        let data = self.issue(cx).await?;
+        api.amend(&live, json!({ "data": data })).await
+    }
+
+    async fn delete(&self, cx: &Context, _id: &str) -> Result<()> {
+        let api = Connection::to(cx, &self.cluster).await?;
+        let Some(live) = self.find(&api).await?.filter(|live| live.is_ours(cx)) else { return Ok(()) };
+        api.delete(&live).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_or_ageing_intermediate_is_issued_again() {
+        let now = Utc::now();
+        let root = Authority::root("cluster.local", "Root CA", now).unwrap();
+        let intermediate = root.intermediate("Intermediate CA", "istiod.istio-system.svc", now).unwrap();
+        let expires_at = intermediate.expires_at().unwrap();
+        let mut secret = json!({ "data": files(&intermediate, &root.certificate) });
+        assert_eq!(soundness(&secret, &root.certificate, now), Ok(expires_at));
+        assert_eq!(soundness(&secret, &root.certificate, expires_at - TimeDelta::days(1)), Err("close to its expiry"));
+        secret["data"]["cert-chain.pem"] = secret["data"]["ca-cert.pem"].clone();
+        assert_eq!(soundness(&secret, &root.certificate, now), Err("bundled with another chain"));
+        secret["data"]["ca-key.pem"] = Value::Null;
+        assert_eq!(soundness(&secret, &root.certificate, now), Err("incomplete"));
+    }
+}

@@ -1,0 +1,81 @@
+//! Any one object of our own, kept by server-side apply.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::access::unless_gone;
+use super::connection::Connection;
+use super::object::{Fields, OWNER_LABEL, unavailable};
+use super::{ClusterAccess, ObjectRef, compare, rollout};
+use crate::crypto::digest;
+use crate::graph::{Input, Role, Traits};
+use crate::provider::{Context, Difference, Health, Observed, Purpose, Resource, Result};
+
+/// Changes with the settings, so that a field which was dropped from them shows as a difference too.
+const DIGEST_ANNOTATION: &str = "meshwright/digest";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub cluster: Input<ClusterAccess>,
+    /// Shown in plans, so never a Secret with data.
+    pub object: Value,
+}
+
+impl Manifest {
+    fn wanted(&self, cx: &Context) -> Value {
+        let mut object = self.object.clone();
+        object["metadata"]["labels"][OWNER_LABEL] = cx.fingerprint().into();
+        object["metadata"]["annotations"][DIGEST_ANNOTATION] = digest(self.object.to_string()).into();
+        object
+    }
+
+    async fn look(&self, cx: &Context) -> Result<Observed<()>> {
+        let api = Connection::to(cx, &self.cluster).await?;
+        let target = ObjectRef::of(&self.object);
+        let Some(live) = api.get(&target).await? else { return Ok(Observed::Absent) };
+        if let Some(observed) = unavailable(cx, &live) {
+            return Ok(observed);
+        }
+        if cx.purpose == Purpose::Remove {
+            return Ok(Observed::ready(target.to_string(), ()));
+        }
+        let health = rollout::awaited(&api, &live).await?.map_or(Health::Ready(()), Health::Starting);
+        let edits = compare::edits(&api, &self.wanted(cx), &live).await?;
+        Ok(Observed::found(target.to_string(), health).with_differences(edits))
+    }
+
+    async fn apply(&self, cx: &Context) -> Result<()> {
+        Connection::to(cx, &self.cluster).await?.apply(&self.wanted(cx)).await.map(drop)
+    }
+}
+
+impl Resource for Manifest {
+    const TRAITS: Traits = Traits::new("kube/manifest", Role::Owned).identity(&[
+        "cluster",
+        "object.kind",
+        "object.metadata.namespace",
+        "object.metadata.name",
+    ]);
+    type Outputs = ();
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<()>> {
+        unless_gone(cx, &self.cluster, self.look(cx)).await
+    }
+
+    async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        self.apply(cx).await?;
+        Ok(Some(ObjectRef::of(&self.object).to_string()))
+    }
+
+    async fn update(&self, cx: &Context, _id: &str, _differences: &[Difference]) -> Result<()> {
+        self.apply(cx).await
+    }
+
+    async fn delete(&self, cx: &Context, _id: &str) -> Result<()> {
+        let api = Connection::to(cx, &self.cluster).await?;
+        match api.get(&ObjectRef::of(&self.object)).await? {
+            Some(live) if live.is_ours(cx) => api.delete(&live).await,
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Kubernetes objects as plain JSON: naming them and reading their common fields.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::provider::{Context, Health, Observed};
+
+/// The label that marks an object or a Helm release as ours. Its value is the resource's fingerprint.
+pub(super) const OWNER_LABEL: &str = "meshwright/fingerprint";
+
+/// Names one object of any kind.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectRef {
+    pub api_version: String,
+    pub kind: String,
+    /// Ignored for kinds that have no namespace.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectRef {
+    pub fn new(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        Self { api_version: api_version.into(), kind: kind.into(), namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn namespace(name: &str) -> Self {
+        Self::new("v1", "Namespace", "", name)
+    }
+
+    pub(super) fn of(object: &Value) -> Self {
+        Self::new(object.text("/apiVersion"), object.text("/kind"), object.text("/metadata/namespace"), object.name())
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind, self.name)
+    }
+}
+
+/// Kubernetes leaves out empty and zero fields, so a missing field reads as one.
+pub(super) trait Fields {
+    fn text(&self, pointer: &str) -> &str;
+    fn number(&self, pointer: &str) -> i64;
+    fn items(&self, pointer: &str) -> &[Value];
+    fn label(&self, key: &str) -> Option<&str>;
+    fn annotation(&self, key: &str) -> Option<&str>;
+
+    fn name(&self) -> &str {
+        self.text("/metadata/name")
+    }
+
+    fn is_terminating(&self) -> bool {
+        !self.text("/metadata/deletionTimestamp").is_empty()
+    }
+
+    fn is_ours(&self, cx: &Context) -> bool {
+        self.label(OWNER_LABEL) == Some(&cx.fingerprint())
+    }
+
+    /// The condition of that type, if it has that status.
+    fn condition(&self, kind: &str, status: &str) -> Option<&Value> {
+        self.items("/status/conditions").iter().find(|it| it["type"] == kind && it["status"] == status)
+    }
+}
+
+impl Fields for Value {
+    fn text(&self, pointer: &str) -> &str {
+        self.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    fn number(&self, pointer: &str) -> i64 {
+        self.pointer(pointer).and_then(Value::as_i64).unwrap_or_default()
+    }
+
+    fn items(&self, pointer: &str) -> &[Value] {
+        self.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        self["metadata"]["labels"][key].as_str()
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self["metadata"]["annotations"][key].as_str()
+    }
+}
+
+/// What to report of an object that cannot be worked on, as it is on its way out or someone else's.
+pub(super) fn unavailable<O>(cx: &Context, live: &Value) -> Option<Observed<O>> {
+    let target = ObjectRef::of(live);
+    if !live.is_ours(cx) {
+        return Some(Observed::Foreign(format!("{target} exists already and belongs to someone else")));
+    }
+    live.is_terminating().then(|| Observed::found(target.to_string(), Health::Busy(awaiting_removal(live))))
+}
+
+/// Says that `live` is being deleted, and what holds that up.
+pub(super) fn awaiting_removal(live: &Value) -> String {
+    let finalizers: Vec<_> = live.items("/metadata/finalizers").iter().filter_map(Value::as_str).collect();
+    let waiting = format!("waiting for {} to be deleted", ObjectRef::of(live));
+    match live.condition("NamespaceContentRemaining", "True") {
+        Some(remaining) => format!("{waiting}: {}", remaining.text("/message")),
+        None if finalizers.is_empty() => waiting,
+        None => format!("{waiting}: it is held by {}", finalizers.join(", ")),
+    }
+}

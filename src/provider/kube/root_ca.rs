@@ -1,0 +1,49 @@
+//! A mesh's root of trust. Its key is stored encrypted, and never reaches a cluster.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::certificates::Authority;
+use crate::graph::{Impact, Role, Traits, outputs};
+use crate::provider::{Context, Observed, Resource, Result, SecretHandle};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RootCa {
+    pub trust_domain: String,
+}
+
+outputs! {
+    pub struct RootCaOutputs {
+        /// In PEM.
+        certificate: String,
+        expires_at: DateTime<Utc>,
+        secret: SecretHandle,
+    }
+}
+
+impl Resource for RootCa {
+    const TRAITS: Traits = Traits::new("istio/root-ca", Role::Owned)
+        .immutable(&["trustDomain"])
+        .irreplaceable()
+        .impact(Impact::Destructive, Impact::Destructive);
+    type Outputs = RootCaOutputs;
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<RootCaOutputs>> {
+        let secret = cx.secret_handle();
+        let Some(stored) = cx.secret(&secret).await? else { return Ok(Observed::Absent) };
+        let root = Authority::from_secret(&stored)?;
+        let outputs = RootCaOutputs { expires_at: root.expires_at()?, certificate: root.certificate, secret };
+        Ok(Observed::ready(cx.fingerprint(), outputs))
+    }
+
+    async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        let root = Authority::root(&self.trust_domain, &format!("Root CA of {}", cx.object_name()), cx.now())?;
+        cx.store_secret(Some(&root.to_secret())).await?;
+        Ok(Some(cx.fingerprint()))
+    }
+
+    async fn delete(&self, cx: &Context, _id: &str) -> Result<()> {
+        cx.store_secret(None).await
+    }
+}
