@@ -1,5 +1,6 @@
 //! The HTTP API. Handlers translate; what a write does is in [`crate::admission`].
 
+mod access;
 mod actions;
 mod events;
 mod extract;
@@ -64,6 +65,8 @@ fn routes() -> OpenApiRouter<App> {
         router = router.nest(&format!("/v1/{}", kind.plural()), object_routes(kind));
     }
     router
+        .routes(routes!(access::get_kubeconfig))
+        .routes(routes!(access::issue_credentials))
         .routes(routes!(jobs::list_jobs))
         .routes(routes!(jobs::get_job))
         .routes(routes!(jobs::list_steps))

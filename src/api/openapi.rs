@@ -4,7 +4,7 @@ use utoipa::OpenApi as _;
 use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{
-    ArrayBuilder, Content, ObjectBuilder, OneOfBuilder, OpenApi, Ref, RefOr, Response, Schema, Type,
+    ArrayBuilder, Content, ObjectBuilder, OneOfBuilder, OpenApi, Ref, RefOr, Required, Response, Schema, Type,
 };
 
 use super::problem::{self, Problem};
@@ -53,6 +53,9 @@ pub fn openapi_json() -> String {
             add_common_refusals(operation);
         }
         describe_problems(operation);
+        if let Some(RefOr::T(body)) = &mut operation.request_body {
+            body.required = Some(Required::True);
+        }
     }
     document.to_pretty_json().expect("the document has only text keys") + "\n"
 }

@@ -32,6 +32,7 @@ pub use nodes::{Capacity, Size, Taint, TaintEffect};
 pub use parse::{Expect, decode, merge_patch, parse};
 pub use scalar::{Cidr, HumanDuration};
 pub use schema::json_schema;
+pub use syntax::NAME;
 pub use version::{IstioVersion, KubernetesVersion};
 
 /// Free-form settings that are handed on as they are, such as Helm values.

@@ -1,4 +1,4 @@
-"""What a write may do, given the other objects and writers. No worker runs; each test uses names of its own."""
+"""What a write may do, given the other objects and writers. Tests that share `api` use names of their own."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -171,3 +171,19 @@ def test_applies_in_opposite_orders_do_not_deadlock(api):
     for answer in at_once(lambda number: api.post("/v1/apply", json=batch(number)), range(6)):
         expect(answer, 202)
     assert len({api.read(f"/v1/clusters/crossed-{name}")["spec"]["tags"]["round"] for name in "abc"}) == 1
+
+
+def test_a_destructive_edit_must_be_allowed(stack):
+    api, path = stack.serve().api, "/v1/clusters/shop"
+    stack.cloud.refuse("eks:CreateCluster")
+    api.wait(api.submit(specs.eks_cluster()), "failed")
+    moved = {"spec": {"eks": {"network": {"create": {"cidr": "10.9.0.0/16"}}}}}
+    changes = expect(api.patch(path, params={"dryRun": True}, json=moved), 200)["plan"]["changes"]
+    (vpc,) = [change for change in changes if change["resource"] == "network/vpc"]
+    assert (vpc["action"], vpc["impact"]) == ("replace", "destructive")
+
+    refusal = problem(api.patch(path, json=moved), 409)
+    assert refusal["code"] == "destructive"
+    assert "network/vpc" in refusal["detail"]
+    assert api.read(path)["metadata"]["generation"] == 1
+    expect(api.patch(path, params={"allowDestructive": True}, json=moved), 202)

@@ -108,3 +108,8 @@ def test_a_cluster_is_in_one_mesh_at_most(api):
     found = faults(api.put("/v1/meshes/later", json=specs.mesh("later", member="taken")))
     assert "earlier" in found["spec.members.taken"]
     problem(api.get("/v1/meshes/later"), 404)
+
+
+def test_a_request_for_credentials_gets_all_its_faults(api):
+    wanted = {"role": "owner", "namespaces": ["web", "../other"], "ttl": "1m"}
+    assert set(faults(api.post("/v1/clusters/shop/credentials", json=wanted))) == {"role", "namespaces[1]", "ttl"}

@@ -1,0 +1,148 @@
+//! Getting into a cluster.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::response::IntoResponse;
+use chrono::{DateTime, Utc};
+use humantime::format_duration;
+use secrecy::ExposeSecret;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::App;
+use super::extract::{Named, NoParameters, Payload, Segment};
+use super::problem::{Code, Problem, Result};
+use crate::admission::{self, Caller};
+use crate::provider::Failure;
+use crate::provider::kube::ClusterAccess;
+use crate::provider::kube::credentials::{self, CredentialsRequest, CredentialsRole, MAX_TTL, MIN_TTL};
+use crate::provider::membership::Exports;
+use crate::spec::{Fault, HumanDuration, Invalid, Kind, NAME};
+
+const DEFAULT_TTL: Duration = Duration::from_hours(1);
+const MAX_NAMESPACES: usize = 100;
+
+/// The rights that credentials are to have.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = CredentialsRequest)]
+pub struct Wanted {
+    // The fields are read one by one, so that one answer has the faults of all.
+    #[schema(value_type = CredentialsRole)]
+    role: Value,
+    /// The namespaces in which the role holds. Default: the whole cluster, where `edit` only views system namespaces.
+    #[schema(value_type = Option<Vec<String>>, max_items = 100)]
+    namespaces: Option<Value>,
+    /// How long they last, from 10m to 24h. Default: 1h.
+    #[schema(value_type = Option<HumanDuration>)]
+    ttl: Option<Value>,
+}
+
+/// A way into a cluster that ends by itself.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Credentials {
+    /// The text of a kubeconfig file. It holds a token: keep it secret.
+    kubeconfig: String,
+    expires_at: DateTime<Utc>,
+}
+
+/// Read a cluster's kubeconfig
+///
+/// It holds no secret. It runs the cloud's own plugin, so it gives the rights that its user has in that cloud.
+#[utoipa::path(
+    get, path = "/v1/clusters/{name}/kubeconfig", operation_id = "getKubeconfig", tag = "Clusters", params(Named),
+    responses(
+        (status = 200, description = "A kubeconfig file.", content_type = "application/yaml", body = String),
+        (status = 404, description = "There is no such cluster."),
+        (status = 409, description = "`not-ready`: the cluster has never been ready."),
+    ),
+)]
+pub async fn get_kubeconfig(
+    State(app): State<App>,
+    caller: Caller,
+    Segment(path): Segment<Named>,
+    _: NoParameters,
+) -> Result<impl IntoResponse> {
+    let access = access(&app, &caller, &path.name).await?;
+    let no_plugin = || Problem::new(Code::NotFound, "no plugin can sign in to this cluster; ask for credentials");
+    Ok(([(CONTENT_TYPE, "application/yaml")], credentials::exec_kubeconfig(&access, &path.name).ok_or_else(no_plugin)?))
+}
+
+/// Issue credentials for a cluster
+///
+/// They are a short-lived token of a service account for this caller, never the service's own cloud identity.
+#[utoipa::path(
+    post, path = "/v1/clusters/{name}/credentials", operation_id = "issueCredentials", tag = "Clusters", params(Named),
+    request_body(content = Wanted, example = json!({"role": "view", "ttl": "30m"})),
+    responses(
+        (status = 200, description = "The credentials.", body = Credentials),
+        (status = 404, description = "There is no such cluster."),
+        (status = 409, description = "`not-ready`: the cluster has never been ready."),
+        (status = 422, description = "The request is invalid, or names a namespace that is missing or privileged."),
+        (status = 502, description = "`cluster-unavailable`: the cluster or its cloud refused, or did not answer."),
+    ),
+)]
+pub async fn issue_credentials(
+    State(app): State<App>,
+    caller: Caller,
+    Segment(path): Segment<Named>,
+    _: NoParameters,
+    Payload(body): Payload,
+) -> Result<impl IntoResponse> {
+    let request = read_request(&caller, &body)?;
+    let access = access(&app, &caller, &path.name).await?;
+    let issued = credentials::issue(&app.services, &access, &path.name, &request).await.map_err(explain)?;
+    tracing::info!(caller = %caller.name, cluster = %path.name, role = ?request.role, "issued cluster credentials");
+    let answer =
+        Credentials { kubeconfig: issued.kubeconfig.expose_secret().to_owned(), expires_at: issued.expires_at };
+    Ok(([(CACHE_CONTROL, "no-store")], Json(answer)))
+}
+
+async fn access(app: &App, caller: &Caller, name: &str) -> Result<ClusterAccess> {
+    let cluster = admission::find_object(app.pool(), caller, Kind::Cluster, name).await?;
+    let access = Exports::of(&cluster).and_then(|exports| exports.access.get().ok().cloned());
+    let not_ready = || format!("cluster {name} has not been ready yet; follow job {}", cluster.job_id);
+    access.ok_or_else(|| Problem::new(Code::NotReady, not_ready()))
+}
+
+fn read_request(caller: &Caller, body: &[u8]) -> Result<CredentialsRequest, Invalid> {
+    let unreadable = |error| Fault::new("", format!(r#"must be JSON such as {{"role": "view"}}: {error}"#));
+    let wanted: Wanted = serde_json::from_slice(body).map_err(unreadable)?;
+    let mut faults = Vec::new();
+    let role = field("role", wanted.role, &mut faults);
+    let namespaces: Vec<String> =
+        wanted.namespaces.and_then(|names| field("namespaces", names, &mut faults)).unwrap_or_default();
+    let ttl = wanted.ttl.and_then(|ttl| field("ttl", ttl, &mut faults)).map_or(DEFAULT_TTL, |HumanDuration(ttl)| ttl);
+
+    if !(MIN_TTL..=MAX_TTL).contains(&ttl) {
+        let range = format!("must be from {} to {}", format_duration(MIN_TTL), format_duration(MAX_TTL));
+        faults.push(Fault::new("ttl", range));
+    }
+    if namespaces.len() > MAX_NAMESPACES {
+        faults.push(Fault::new("namespaces", format!("holds {MAX_NAMESPACES} at most")));
+    }
+    for (index, _) in namespaces.iter().enumerate().filter(|(_, name)| !NAME.matches(name)) {
+        faults.push(Fault::new(format!("namespaces[{index}]"), format!("must be {}", NAME.description)));
+    }
+    let caller = format!("{}/{}", caller.team, caller.name);
+    let role = role.filter(|_| faults.is_empty()).ok_or(Invalid { faults })?;
+    Ok(CredentialsRequest { caller, role, namespaces, ttl })
+}
+
+fn field<T: DeserializeOwned>(name: &str, value: Value, faults: &mut Vec<Fault>) -> Option<T> {
+    serde_json::from_value(value).map_err(|error| faults.push(Fault::new(name, error.to_string()))).ok()
+}
+
+fn explain(failure: Failure) -> Problem {
+    if ["NoSuchNamespace", "PrivilegedNamespace"].contains(&failure.code.as_str()) {
+        return Invalid::from(Fault::new("namespaces", failure.message)).into();
+    }
+    tracing::warn!(%failure, "cannot issue cluster credentials");
+    Problem::new(Code::ClusterUnavailable, failure)
+}
