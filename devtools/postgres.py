@@ -31,6 +31,7 @@ class Postgres:
     def start(self) -> None:
         if not (self._home / "data" / "PG_VERSION").exists():
             self._initialise()
+        self._disown_lock()
         settings = [f"--{setting}" for setting in self._settings]
         command = [str(POSTGRES / "bin" / "postgres"), "-D", str(self._home.resolve() / "data"), *settings]
         self.daemon.start(command, self._environment(), self._owner)
@@ -70,6 +71,15 @@ class Postgres:
         self.daemon.start([POSTGRES / "bin" / "initdb", *options], self._environment(), self._owner)
         if self.daemon.wait(timeout=120) != 0:
             raise DevError(f"initdb failed; see {self.daemon.log}")
+
+    def _disown_lock(self) -> None:
+        """PostgreSQL takes a killed server for a live one until it is reaped, which in a container may be never.
+
+        It knows a lock that names its own parent to be stale, and still checks that no old backend is left.
+        """
+        lock = self._home / "data" / "postmaster.pid"
+        if lock.exists() and self.daemon.pid is None:
+            lock.write_text("\n".join([str(os.getpid()), *lock.read_text().split("\n")[1:]]))
 
     def _environment(self) -> dict[str, str]:
         return {**local_environment(), "LC_ALL": "C"}

@@ -104,6 +104,8 @@ def _ensure_sandbox(port: int) -> str:
         shutil.rmtree(_SANDBOX_STATE, ignore_errors=True)
         options = ["--listen", f"127.0.0.1:{port}", "--state", str(_SANDBOX_STATE)]
         options += ["--time-scale", os.environ.get("SANDBOX_TIME_SCALE", _TIME_SCALE)]
+        # cfn-lint is a large download that only the tests install.
+        options += ["--no-cfn-lint"]
         _SANDBOX.start([PYTHON, "-m", "sandbox", *options], local_environment())
     _SANDBOX.wait_until(lambda: answers(f"{url}/sandbox/healthz"))
     return url
