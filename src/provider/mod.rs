@@ -37,6 +37,6 @@ pub struct Services {
 
 impl Services {
     pub fn new(settings: Settings, store: Store) -> Arc<Self> {
-        Arc::new(Self { aws: aws::Clients::new(&settings), kube: kube::Clients::new(&settings), settings, store })
+        Arc::new(Self { aws: aws::Clients::default(), kube: kube::Clients::new(&settings), settings, store })
     }
 }

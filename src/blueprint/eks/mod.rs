@@ -1,7 +1,109 @@
-use super::{Blueprint, Inputs};
-use crate::settings::Settings;
-use crate::spec::{ClusterSpec, Fault};
+//! An EKS cluster with all that it stands on.
+//!
+//! Every edge here is one that AWS or a safe deletion demands. The control plane, which takes longest, waits
+//! for no NAT gateway or route; only nodes do.
 
-pub fn draw(_cluster: &ClusterSpec, _inputs: &Inputs, _settings: &Settings) -> Result<Blueprint, Vec<Fault>> {
-    Ok(Blueprint::default())
+mod addons;
+mod control_plane;
+mod firewall;
+mod load_balancer_controller;
+mod load_balancer_policy;
+mod network;
+mod nodes;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use super::{Blueprint, Inputs};
+use crate::graph::Graph;
+use crate::provider::aws::iam::{IamRole, Trust};
+use crate::provider::aws::{Scope, Tags};
+use crate::provider::membership::Exports;
+use crate::settings::Settings;
+use crate::spec::{ClusterSpec, EksSpec, Fault};
+
+/// A blueprint in the making. Each file beside this one adds its topic.
+struct Drawing<'a> {
+    spec: &'a ClusterSpec,
+    eks: &'a EksSpec,
+    inputs: &'a Inputs,
+    settings: &'a Settings,
+    /// The cluster's name in AWS.
+    name: &'a str,
+    scope: Scope,
+    graph: Graph,
+    blueprint: Blueprint,
+    faults: Vec<Fault>,
+}
+
+pub fn draw(spec: &ClusterSpec, inputs: &Inputs, settings: &Settings) -> Result<Blueprint, Vec<Fault>> {
+    let eks = spec.eks.as_ref().ok_or_else(|| vec![Fault::new("spec.eks", "is required")])?;
+    let mut drawing = Drawing {
+        spec,
+        eks,
+        inputs,
+        settings,
+        name: spec.cloud_name(&inputs.name),
+        scope: Scope { account: spec.account.clone(), region: eks.region.clone() },
+        graph: Graph::default(),
+        blueprint: Blueprint::default(),
+        faults: Vec::new(),
+    };
+    if spec.account != Scope::DEFAULT_ACCOUNT {
+        let message = format!("is not an account of this service; allowed: {}", Scope::DEFAULT_ACCOUNT);
+        drawing.faults.push(Fault::new("spec.account", message));
+    }
+
+    let network = drawing.network();
+    let firewall = drawing.firewall(&network);
+    let cluster = drawing.control_plane(&network, &firewall);
+    let oidc_provider = drawing.oidc_provider(&cluster);
+    let node_networking = drawing.addons_before_nodes(&cluster);
+    let nodes = drawing.node_groups(&cluster, &network, &firewall, node_networking);
+    let addons_with_services = drawing.addons_on_nodes(&cluster, &nodes);
+    let runs_after = [nodes, addons_with_services].concat();
+    drawing.load_balancer_controller(&cluster, oidc_provider, &network, &firewall, runs_after);
+
+    let Drawing { graph, mut blueprint, faults, .. } = drawing;
+    blueprint.exports = Some(Exports { access: cluster.access(), egress_cidrs: network.egress_cidrs() });
+    blueprint.add_stage("", graph);
+    if faults.is_empty() { Ok(blueprint) } else { Err(faults) }
+}
+
+impl Drawing<'_> {
+    fn scope(&self) -> Scope {
+        self.scope.clone()
+    }
+
+    fn tags(&self) -> Tags {
+        self.spec.tags.clone()
+    }
+
+    /// With the tag that the EC2 console shows as a name, unless the spec sets that itself.
+    fn named_tags(&self, part: &str) -> Tags {
+        let mut tags = self.tags();
+        tags.entry("Name".to_owned()).or_insert_with(|| format!("{}-{part}", self.name));
+        tags
+    }
+
+    /// The tag by which Kubernetes' controllers know the cluster's resources.
+    fn cluster_tag(&self) -> String {
+        format!("kubernetes.io/cluster/{}", self.name)
+    }
+
+    fn role(&self, trust: Trust, managed_policies: &[&str]) -> IamRole {
+        let partition = self.scope.partition();
+        IamRole {
+            scope: self.scope(),
+            trust,
+            attached_policies: managed_policies.iter().map(|name| partition.managed_policy(name)).collect(),
+            inline_policies: BTreeMap::new(),
+            tags: self.tags(),
+        }
+    }
+
+    fn warn(&mut self, warning: &str) {
+        self.blueprint.warnings.push(warning.to_owned());
+    }
 }

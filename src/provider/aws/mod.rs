@@ -1,28 +1,50 @@
-use super::Catalog;
-use crate::settings::Settings;
+//! Amazon Web Services: one folder per service, one file per kind of resource.
 
-pub fn register(_catalog: &mut Catalog) {}
+mod clients;
+pub mod ec2;
+pub mod eks;
+mod error;
+pub mod iam;
+mod interceptor;
+pub mod kms;
+pub mod logs;
+mod policy;
+mod scope;
+mod tags;
+mod token;
 
-pub struct Clients;
+pub use clients::Clients;
+pub use scope::{Partition, Scope};
+pub use tags::Tags;
 
-impl Clients {
-    pub fn new(_settings: &Settings) -> Self {
-        Self
-    }
+use super::{Catalog, Difference, Failure, Result};
+
+pub fn register(catalog: &mut Catalog) {
+    ec2::register(catalog);
+    eks::register(catalog);
+    iam::register(catalog);
+    kms::register(catalog);
+    logs::register(catalog);
 }
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Scope {
-    pub account: String,
-    pub region: String,
+/// A field that the SDK calls optional, but that AWS always fills in.
+fn required(value: Option<&str>, what: &str) -> Result<String> {
+    value.map(str::to_owned).ok_or_else(|| Failure::wait(format!("AWS has not told the {what} yet")))
 }
 
-impl Clients {
-    pub async fn cluster_token(&self, _scope: &Scope, _name: &str) -> super::Result<secrecy::SecretString> {
-        Err(super::Failure::internal("this release has no AWS provider"))
-    }
+fn owned(value: Option<&str>) -> String {
+    value.unwrap_or_default().to_owned()
+}
 
-    pub async fn cluster_exists(&self, _scope: &Scope, _name: &str, _endpoint: &str) -> super::Result<bool> {
-        Err(super::Failure::internal("this release has no AWS provider"))
-    }
+fn difference<'d>(differences: &'d [Difference], field: &str) -> Option<&'d Difference> {
+    differences.iter().find(|difference| difference.field == field)
+}
+
+fn differs(differences: &[Difference], field: &str) -> bool {
+    difference(differences, field).is_some()
+}
+
+/// The first difference in a map or set, with the name of the entry: `NAME` of `field.NAME`.
+fn entry_difference<'d>(differences: &'d [Difference], field: &str) -> Option<(&'d str, &'d Difference)> {
+    differences.iter().find_map(|found| Some((found.field.strip_prefix(field)?.strip_prefix('.')?, found)))
 }

@@ -1,0 +1,184 @@
+//! The cluster itself, with its role, key and logs, and the cleaning up that follows its deletion.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::Drawing;
+use super::firewall::Firewall;
+use super::network::{Network, ZONES_FIELD};
+use crate::blueprint::Need;
+use crate::graph::{Handle, Input, Key};
+use crate::provider::aws::ec2::ClusterLeftovers;
+use crate::provider::aws::eks::{AuthenticationMode, Cluster, ClusterOutputs, Endpoint};
+use crate::provider::aws::iam::{OidcProvider, Trust};
+use crate::provider::aws::kms::{KeyAlias, KmsKey};
+use crate::provider::aws::logs::{LogGroup, RevivedLogGroup};
+use crate::spec::eks::Encryption;
+use crate::spec::{Cidr, Fault};
+
+const CLUSTER: &str = "cluster";
+const OWN_KEY: &str = "encryption/key";
+const MOST_PUBLIC_CIDRS: usize = 40;
+
+impl Drawing<'_> {
+    pub(super) fn control_plane(&mut self, network: &Network, firewall: &Firewall) -> Handle<ClusterOutputs> {
+        let key = self.key();
+        let cluster = Cluster {
+            scope: self.scope(),
+            name: self.name.to_owned(),
+            version: self.spec.version,
+            role: self.cluster_role(key.as_ref()),
+            subnets: Input::list(network.private_subnets.clone()),
+            security_groups: Input::list([firewall.control_plane.id.clone()]),
+            endpoint: self.endpoint(network),
+            log_types: self.eks.logging.types.iter().copied().collect(),
+            authentication_mode: self.blueprint.pin(self.inputs, "authenticationMode", AuthenticationMode::default()),
+            key,
+            tags: self.tags(),
+        };
+        let prerequisites = [self.logs(), self.leftovers(network, firewall)];
+        let cluster = (self.graph.add(CLUSTER, cluster))
+            .after_all(prerequisites)
+            .spec_field("scope.account", "spec.account")
+            .spec_field("scope.region", "spec.eks.region")
+            .spec_field("name", "spec.cloudName")
+            .spec_field("subnets", ZONES_FIELD)
+            .handle();
+
+        self.blueprint.resolve("version", cluster.version());
+        self.blueprint.output("endpoint", cluster.endpoint());
+        self.blueprint.output("certificateAuthority", cluster.certificate_authority());
+        self.blueprint.output("arn", cluster.arn());
+        self.blueprint.output("oidcIssuer", cluster.oidc_issuer());
+        self.blueprint.output("clusterSecurityGroup", cluster.security_group());
+        cluster
+    }
+
+    /// Gives the provider's ARN.
+    pub(super) fn oidc_provider(&mut self, cluster: &Handle<ClusterOutputs>) -> Option<Input<String>> {
+        self.eks.oidc_provider.then(|| {
+            let provider = OidcProvider { scope: self.scope(), issuer: cluster.oidc_issuer(), tags: self.tags() };
+            let arn = self.graph.add("iam/oidc-provider", provider).handle().arn();
+            self.blueprint.output("oidcProviderArn", &arn);
+            arn
+        })
+    }
+
+    fn cluster_role(&mut self, key: Option<&Input<String>>) -> Input<String> {
+        let mut role = self.role(Trust::Service("eks.amazonaws.com".to_owned()), &["AmazonEKSClusterPolicy"]);
+        if let Some(key) = key {
+            let actions = ["kms:Encrypt", "kms:Decrypt", "kms:ListGrants", "kms:DescribeKey"];
+            let statement = json!({ "Effect": "Allow", "Action": actions, "Resource": key });
+            let policy = json!({ "Version": "2012-10-17", "Statement": [statement] });
+            role.inline_policies.insert("encryption".to_owned(), policy);
+        }
+        self.graph.add("iam/cluster-role", role).handle().arn()
+    }
+
+    /// Gives the ARN of the key for the cluster's data.
+    fn key(&mut self) -> Option<Input<String>> {
+        self.refuse_another_key();
+        Some(match self.eks.encryption.as_ref()? {
+            Encryption::KeyArn(arn) => arn.clone().into(),
+            Encryption::CreateKey(wanted) => {
+                let key = KmsKey {
+                    scope: self.scope(),
+                    rotate: wanted.rotate,
+                    deletion_window_days: wanted.deletion_window_days,
+                    policy: wanted.policy.clone().map(Value::Object),
+                    tags: self.tags(),
+                };
+                let key = self.graph.add(OWN_KEY, key).handle();
+                self.graph.add("encryption/alias", KeyAlias { scope: self.scope(), key: key.id() });
+                self.blueprint.output("keyArn", key.arn());
+                key.arn()
+            }
+        })
+    }
+
+    /// A key can be added but never changed, which a kind's traits cannot say. Naming our own key by its ARN
+    /// is a change too: the key would be deleted from under the cluster.
+    fn refuse_another_key(&mut self) {
+        let inventory = &self.inputs.inventory;
+        let Some(Input::Known(in_use)) = inventory.reached::<Cluster>(CLUSTER).and_then(|cluster| cluster.key) else {
+            return;
+        };
+        let is_own = inventory.output(&OWN_KEY.into(), "/arn").is_some_and(|own| own == in_use);
+        let stays = match &self.eks.encryption {
+            Some(Encryption::CreateKey(_)) => is_own,
+            Some(Encryption::KeyArn(arn)) => !is_own && *arn == in_use,
+            None => false,
+        };
+        if !stays {
+            let message = format!("cannot be changed: the cluster's data is encrypted with {in_use}");
+            self.faults.push(Fault::new("spec.eks.encryption", message));
+        }
+    }
+
+    /// The group is made first, or EKS would make one that keeps its lines for ever.
+    fn logs(&mut self) -> Key {
+        let group = LogGroup {
+            scope: self.scope(),
+            name: format!("/aws/eks/{}/cluster", self.name),
+            retention_days: self.eks.logging.retention_days,
+            tags: self.tags(),
+        };
+        let name = self.graph.add("logs/group", group).handle().name();
+        let revived = RevivedLogGroup { scope: self.scope(), name, cluster: self.name.to_owned() };
+        Key::from(&self.graph.add("cleanup/logs", revived).handle())
+    }
+
+    fn leftovers(&mut self, network: &Network, firewall: &Firewall) -> Key {
+        let leftovers = ClusterLeftovers {
+            scope: self.scope(),
+            cluster: self.name.to_owned(),
+            vpc: network.vpc.clone(),
+            security_groups: Input::list([firewall.control_plane.id.clone(), firewall.nodes.id.clone()]),
+        };
+        Key::from(
+            &self.graph.add("cleanup/network", leftovers).after_all(network.under_load_balancers.clone()).handle(),
+        )
+    }
+
+    fn endpoint(&mut self, network: &Network) -> Endpoint {
+        let wanted = &self.eks.endpoint;
+        if !wanted.public {
+            self.warn("the API has no public address: this service and a mesh's other members need a route to the VPC");
+        }
+        let is_restricted = wanted.public && !wanted.public_cidrs.contains(&Cidr::ANYWHERE);
+        let public_cidrs = if is_restricted {
+            self.allow_list(network)
+        } else {
+            wanted.public_cidrs.iter().map(|cidr| cidr.to_string().into()).collect()
+        };
+        Endpoint { public: wanted.public, private: wanted.private, public_cidrs: Input::list(public_cidrs) }
+    }
+
+    /// The spec's ranges, and those of all who would otherwise be locked out.
+    fn allow_list(&mut self, network: &Network) -> Vec<Input<String>> {
+        let wanted = &self.eks.endpoint;
+        if self.settings.egress_cidrs.is_empty() {
+            self.warn("spec.eks.endpoint.publicCidrs must cover this service, as MESHWRIGHT_EGRESS_CIDRS is not set");
+        }
+        let mut ranges: BTreeSet<_> = wanted.public_cidrs.iter().map(Cidr::to_string).collect();
+        ranges.extend(self.settings.egress_cidrs.iter().map(|range| range.trunc().to_string()));
+        for need in &self.inputs.needs {
+            if let Need::ApiAccess(peers) = need {
+                ranges.extend(peers.iter().cloned());
+            }
+        }
+        // Without a private address, nodes reach the API through the NAT gateways.
+        let nodes = network.egress.iter().filter(|_| !wanted.private).cloned();
+        let ranges: Vec<_> = ranges.into_iter().map(Input::from).chain(nodes).collect();
+        if ranges.len() > MOST_PUBLIC_CIDRS {
+            let count = ranges.len();
+            let message = format!(
+                "has {count} ranges with those of the service, the nodes and the mesh; EKS allows {MOST_PUBLIC_CIDRS}"
+            );
+            self.faults.push(Fault::new("spec.eks.endpoint.publicCidrs", message));
+        }
+        self.blueprint.resolve("publicCidrs", &ranges);
+        ranges
+    }
+}

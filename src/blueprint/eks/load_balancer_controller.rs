@@ -1,0 +1,74 @@
+//! The AWS Load Balancer Controller, with a role that only its service account can assume.
+
+use serde_json::json;
+
+use super::firewall::Firewall;
+use super::network::Network;
+use super::{Drawing, load_balancer_policy};
+use crate::blueprint::{Need, charts};
+use crate::graph::{Handle, Input, Key};
+use crate::provider::aws::eks::ClusterOutputs;
+use crate::provider::aws::iam::Trust;
+use crate::provider::kube::{Chart, HelmRelease};
+use crate::spec::Fault;
+
+/// Of the chart, the release and the service account.
+const NAME: &str = "aws-load-balancer-controller";
+const NAMESPACE: &str = "kube-system";
+const REPOSITORY: &str = "https://aws.github.io/eks-charts";
+const DEFAULT_VERSION: &str = "3.5.0";
+const WEBHOOK_PORT: u16 = 9443;
+
+impl Drawing<'_> {
+    /// Until it is ready, its webhook refuses every new Service, so `runs_after` holds what creates any.
+    pub(super) fn load_balancer_controller(
+        &mut self,
+        cluster: &Handle<ClusterOutputs>,
+        oidc_provider: Option<Input<String>>,
+        network: &Network,
+        firewall: &Firewall,
+        runs_after: Vec<Key>,
+    ) {
+        let wanted = &self.eks.load_balancer_controller;
+        if !wanted.is_wanted(self.inputs.needs.contains(&Need::LoadBalancers)) {
+            return;
+        }
+        let Some(provider) = oidc_provider else {
+            let message = "must be true for the load balancer controller, which the mesh's gateways need";
+            return self.faults.push(Fault::new("spec.eks.oidcProvider", message));
+        };
+        if !self.starts_with_nodes() {
+            self.warn("no node group starts with a node, so the load balancer controller has nowhere to run");
+        }
+
+        let mut role =
+            self.role(Trust::ServiceAccount { provider, namespace: NAMESPACE.into(), name: NAME.into() }, &[]);
+        role.inline_policies.insert(NAME.to_owned(), load_balancer_policy::document(self.scope.partition(), self.name));
+        let role = self.graph.add("load-balancer-controller/role", role).handle();
+        let webhook = self.open_webhook_port(firewall, WEBHOOK_PORT);
+
+        let version = match &wanted.version {
+            Some(version) => version.clone(),
+            None => self.blueprint.pin(self.inputs, "loadBalancerController.version", DEFAULT_VERSION.to_owned()),
+        };
+        let values = json!({
+            "clusterName": self.name,
+            // Pods cannot reach the instance metadata, where it would otherwise look these up.
+            "region": self.scope.region,
+            "vpcId": network.vpc,
+            "serviceAccount": { "name": NAME, "annotations": { "eks.amazonaws.com/role-arn": role.arn() } },
+            "defaultTags": self.spec.tags,
+            // A new certificate with every upgrade would break the webhook until the pods reload it.
+            "keepTLSSecret": true,
+        });
+        let repository = charts::repository(wanted.repository.as_deref(), REPOSITORY, self.settings);
+        let release = HelmRelease {
+            cluster: cluster.access(),
+            namespace: NAMESPACE.to_owned(),
+            name: NAME.to_owned(),
+            chart: Chart { name: NAME.to_owned(), version, repository },
+            values: charts::overlay(values, [&wanted.values]),
+        };
+        self.graph.add("load-balancer-controller/release", release).after(webhook).after_all(runs_after);
+    }
+}

@@ -1,0 +1,168 @@
+//! A launch template. A change to the machine becomes a new version, which node groups then roll to.
+
+use aws_sdk_ec2::types::{
+    LaunchTemplateBlockDeviceMapping, LaunchTemplateBlockDeviceMappingRequest, LaunchTemplateEbsBlockDeviceRequest,
+    LaunchTemplateHttpTokensState, LaunchTemplateInstanceMetadataEndpointState,
+    LaunchTemplateInstanceMetadataOptionsRequest, LaunchTemplateTagSpecificationRequest, RequestLaunchTemplateData,
+    ResourceType, ResponseLaunchTemplateData,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{retag, tag_differences, tag_list, tag_map, tag_specification};
+use crate::graph::{Input, Role, Traits, outputs};
+use crate::provider::aws::error::Answer;
+use crate::provider::aws::{Scope, Tags, entry_difference, owned, tags};
+use crate::provider::{Context, Difference, Failure, Observed, Purpose, Resource, Result};
+
+const NAME_LIMIT: usize = 128;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LaunchTemplate {
+    pub scope: Scope,
+    pub machine: Machine,
+    pub tags: Tags,
+}
+
+/// What is launched. It always has encrypted volumes, and metadata by session token only (IMDSv2).
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Machine {
+    pub security_groups: Input<Vec<String>>,
+    pub volumes: Vec<Volume>,
+    /// With 1, only the host's own network reaches the node's credentials.
+    pub metadata_hop_limit: i32,
+    /// For the instance, its volumes and its interfaces.
+    pub tags: Tags,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Volume {
+    pub device: String,
+    /// `None` keeps the image's size.
+    pub size_gb: Option<i32>,
+    pub volume_type: String,
+}
+
+outputs! {
+    pub struct LaunchTemplateOutputs {
+        id: String,
+        version: String,
+    }
+}
+
+impl Resource for LaunchTemplate {
+    const TRAITS: Traits = Traits::new("aws/launch-template", Role::Owned)
+        .immutable(&["scope"])
+        .rolling(&["machine"])
+        .volatile(&["version"]);
+    type Outputs = LaunchTemplateOutputs;
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<LaunchTemplateOutputs>> {
+        let (ec2, name) = (self.scope.ec2(cx).await?, cx.unique_name(NAME_LIMIT));
+        let found = ec2.describe_launch_templates().launch_template_names(&name).send().await.optional()?;
+        let Some(template) = found.and_then(|found| found.launch_templates?.pop()) else { return Ok(Observed::Absent) };
+        if !tags::are_ours(cx, &tag_map(template.tags())) {
+            return Ok(Observed::Foreign(format!("launch template {name}")));
+        }
+        let id = owned(template.launch_template_id());
+        let version = template.latest_version_number().unwrap_or(1).to_string();
+        let mut differences = tag_differences(cx, &self.tags, template.tags());
+        if cx.purpose != Purpose::Remove {
+            let answer =
+                ec2.describe_launch_template_versions().launch_template_id(&id).versions(&version).send().await?;
+            let data = answer.launch_template_versions().first().and_then(|latest| latest.launch_template_data());
+            let data = data.ok_or_else(|| Failure::wait(format!("waiting for version {version} of {id} to show")))?;
+            differences.extend(self.machine.differences(data)?);
+        }
+        Ok(Observed::ready(id.clone(), LaunchTemplateOutputs { id, version }).with_differences(differences))
+    }
+
+    async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        let ec2 = self.scope.ec2(cx).await?;
+        let call = ec2
+            .create_launch_template()
+            .launch_template_name(cx.unique_name(NAME_LIMIT))
+            .launch_template_data(self.machine.request()?)
+            .client_token(cx.client_token("create"))
+            .tag_specifications(tag_specification(cx, ResourceType::LaunchTemplate, &self.tags));
+        Ok(call.send().await?.launch_template.and_then(|template| template.launch_template_id))
+    }
+
+    async fn update(&self, cx: &Context, id: &str, differences: &[Difference]) -> Result<()> {
+        let ec2 = self.scope.ec2(cx).await?;
+        if entry_difference(differences, "machine").is_none() {
+            return retag(&ec2, id, differences).await;
+        }
+        let call = ec2.create_launch_template_version().launch_template_id(id);
+        call.launch_template_data(self.machine.request()?).client_token(cx.client_token("version")).send().await?;
+        Ok(())
+    }
+
+    async fn delete(&self, cx: &Context, id: &str) -> Result<()> {
+        self.scope.ec2(cx).await?.delete_launch_template().launch_template_id(id).send().await.optional().map(drop)
+    }
+}
+
+impl Machine {
+    fn request(&self) -> Result<RequestLaunchTemplateData> {
+        let metadata = LaunchTemplateInstanceMetadataOptionsRequest::builder()
+            .http_endpoint(LaunchTemplateInstanceMetadataEndpointState::Enabled)
+            .http_tokens(LaunchTemplateHttpTokensState::Required)
+            .http_put_response_hop_limit(self.metadata_hop_limit);
+        let tagged = [ResourceType::Instance, ResourceType::Volume, ResourceType::NetworkInterface].map(|kind| {
+            let tags = Some(tag_list(self.tags.clone()));
+            LaunchTemplateTagSpecificationRequest::builder().resource_type(kind).set_tags(tags).build()
+        });
+        Ok(RequestLaunchTemplateData::builder()
+            .set_security_group_ids(Some(self.security_groups.get()?.clone()))
+            .set_block_device_mappings(Some(self.volumes.iter().map(Volume::request).collect()))
+            .metadata_options(metadata.build())
+            .set_tag_specifications(Some(tagged.into()))
+            .build())
+    }
+
+    fn differences(&self, actual: &ResponseLaunchTemplateData) -> Result<Vec<Difference>> {
+        let mut groups = [self.security_groups.get()?.clone(), actual.security_group_ids().to_vec()];
+        groups.iter_mut().for_each(|ids| ids.sort());
+        let mappings = actual.block_device_mappings();
+        let encrypted = mappings.iter().all(|mapping| mapping.ebs().and_then(|ebs| ebs.encrypted()) == Some(true));
+        let metadata = actual.metadata_options();
+        let tokens = metadata.and_then(|options| options.http_tokens()).map(|tokens| tokens.as_str());
+        let hop_limit = metadata.and_then(|options| options.http_put_response_hop_limit());
+        let instance =
+            actual.tag_specifications().iter().find(|tags| tags.resource_type() == Some(&ResourceType::Instance));
+        let differences = [
+            Difference::between("machine.securityGroups", &groups[0], &groups[1]),
+            Difference::between("machine.volumes", &self.volumes, mappings.iter().map(Volume::of).collect::<Vec<_>>()),
+            Difference::between("machine.encrypted", true, encrypted),
+            Difference::between("machine.metadataTokens", "required", tokens),
+            Difference::between("machine.metadataHopLimit", self.metadata_hop_limit, hop_limit),
+            Difference::between(
+                "machine.tags",
+                &self.tags,
+                instance.map(|tags| tag_map(tags.tags())).unwrap_or_default(),
+            ),
+        ];
+        Ok(differences.into_iter().flatten().collect())
+    }
+}
+
+impl Volume {
+    fn request(&self) -> LaunchTemplateBlockDeviceMappingRequest {
+        let ebs = LaunchTemplateEbsBlockDeviceRequest::builder()
+            .set_volume_size(self.size_gb)
+            .volume_type(self.volume_type.as_str().into())
+            .encrypted(true)
+            .delete_on_termination(true);
+        LaunchTemplateBlockDeviceMappingRequest::builder().device_name(&self.device).ebs(ebs.build()).build()
+    }
+
+    fn of(mapping: &LaunchTemplateBlockDeviceMapping) -> Self {
+        Self {
+            device: owned(mapping.device_name()),
+            size_gb: mapping.ebs().and_then(|ebs| ebs.volume_size()),
+            volume_type: owned(mapping.ebs().and_then(|ebs| ebs.volume_type()).map(|kind| kind.as_str())),
+        }
+    }
+}

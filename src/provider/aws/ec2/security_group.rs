@@ -1,0 +1,73 @@
+//! A security group. Its rules are resources of their own, as two groups may refer to each other.
+
+use std::time::Duration;
+
+use aws_sdk_ec2::Client;
+use aws_sdk_ec2::types::ResourceType;
+use serde::{Deserialize, Serialize};
+
+use super::{Identified, filter, interface_names, ours, retag, security_groups, tag_differences, tag_specification};
+use crate::graph::{Input, Role, Traits};
+use crate::provider::aws::error::name_blockers;
+use crate::provider::aws::{Scope, Tags, owned};
+use crate::provider::{Context, Difference, Observed, Resource, Result};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SecurityGroup {
+    pub scope: Scope,
+    pub vpc: Input<String>,
+    /// Used at creation only: EC2 cannot change it, and it is not worth a replacement.
+    pub description: String,
+    pub tags: Tags,
+}
+
+impl Resource for SecurityGroup {
+    const TRAITS: Traits =
+        Traits::new("aws/security-group", Role::Owned).immutable(&["scope", "vpc"]).patience(Duration::from_mins(20));
+    type Outputs = Identified;
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<Identified>> {
+        let call = self.scope.ec2(cx).await?.describe_security_groups().set_filters(ours(cx));
+        let found = call.into_paginator().items().send().try_collect().await?;
+        let Some((group, twins)) = cx.choose(found, |group| owned(group.group_id())) else {
+            return Ok(Observed::Absent);
+        };
+        let id = owned(group.group_id());
+        let differences = tag_differences(cx, &self.tags, group.tags());
+        Ok(Observed::ready(id.clone(), Identified { id }).with_differences(differences).with_twins(twins))
+    }
+
+    async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        let ec2 = self.scope.ec2(cx).await?;
+        let call = ec2
+            .create_security_group()
+            // The prefix keeps an object's name from producing one that starts with "sg-", which EC2 refuses.
+            .group_name(format!("meshwright-{}", cx.unique_name(128)))
+            .description(&self.description)
+            .vpc_id(self.vpc.get()?)
+            .tag_specifications(tag_specification(cx, ResourceType::SecurityGroup, &self.tags));
+        Ok(call.send().await?.group_id)
+    }
+
+    async fn update(&self, cx: &Context, id: &str, differences: &[Difference]) -> Result<()> {
+        retag(&self.scope.ec2(cx).await?, id, differences).await
+    }
+
+    async fn delete(&self, cx: &Context, id: &str) -> Result<()> {
+        delete(&self.scope.ec2(cx).await?, id).await
+    }
+}
+
+pub(super) async fn delete(ec2: &Client, id: &str) -> Result<()> {
+    name_blockers(ec2.delete_security_group().group_id(id).send().await, users(ec2, id)).await
+}
+
+async fn users(ec2: &Client, id: &str) -> Result<Vec<String>> {
+    let mut names = interface_names(ec2, filter("group-id", id)).await?;
+    for referring in ["ip-permission.group-id", "egress.ip-permission.group-id"] {
+        let groups = security_groups(ec2, filter(referring, id)).await?;
+        let others = groups.iter().filter_map(|group| group.group_id()).filter(|other| *other != id);
+        names.extend(others.map(|other| format!("a rule of {other}")));
+    }
+    Ok(names)
+}

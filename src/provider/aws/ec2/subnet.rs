@@ -1,0 +1,67 @@
+//! A subnet.
+
+use std::time::Duration;
+
+use aws_sdk_ec2::types::{ResourceType, SubnetState};
+use serde::{Deserialize, Serialize};
+
+use super::{Identified, filter, interface_names, ours, retag, tag_differences, tag_specification};
+use crate::graph::{Impact, Input, Role, Traits};
+use crate::provider::aws::error::name_blockers;
+use crate::provider::aws::{Scope, Tags, owned};
+use crate::provider::{Context, Difference, Health, Observed, Resource, Result};
+use crate::spec::Cidr;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Subnet {
+    pub scope: Scope,
+    pub vpc: Input<String>,
+    pub cidr: Cidr,
+    pub zone: Input<String>,
+    pub tags: Tags,
+}
+
+impl Resource for Subnet {
+    const TRAITS: Traits = Traits::new("aws/subnet", Role::Owned)
+        .identity(&["scope", "vpc", "cidr"])
+        .immutable(&["zone"])
+        .impact(Impact::Destructive, Impact::Destructive)
+        .patience(Duration::from_mins(20));
+    type Outputs = Identified;
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<Identified>> {
+        let call = self.scope.ec2(cx).await?.describe_subnets().set_filters(ours(cx));
+        let found = call.into_paginator().items().send().try_collect().await?;
+        let Some((subnet, twins)) = cx.choose(found, |subnet| owned(subnet.subnet_id())) else {
+            return Ok(Observed::Absent);
+        };
+        let id = owned(subnet.subnet_id());
+        let health = match subnet.state() {
+            Some(SubnetState::Available) => Health::Ready(Identified { id: id.clone() }),
+            _ => Health::Starting(format!("waiting for subnet {id} to become available")),
+        };
+        let differences = tag_differences(cx, &self.tags, subnet.tags());
+        Ok(Observed::found(id, health).with_differences(differences).with_twins(twins))
+    }
+
+    async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        let ec2 = self.scope.ec2(cx).await?;
+        let call = ec2
+            .create_subnet()
+            .vpc_id(self.vpc.get()?)
+            .cidr_block(self.cidr.to_string())
+            .availability_zone(self.zone.get()?)
+            .tag_specifications(tag_specification(cx, ResourceType::Subnet, &self.tags));
+        Ok(call.send().await?.subnet.and_then(|subnet| subnet.subnet_id))
+    }
+
+    async fn update(&self, cx: &Context, id: &str, differences: &[Difference]) -> Result<()> {
+        retag(&self.scope.ec2(cx).await?, id, differences).await
+    }
+
+    async fn delete(&self, cx: &Context, id: &str) -> Result<()> {
+        let ec2 = self.scope.ec2(cx).await?;
+        let deletion = ec2.delete_subnet().subnet_id(id).send().await;
+        name_blockers(deletion, interface_names(&ec2, filter("subnet-id", id))).await
+    }
+}

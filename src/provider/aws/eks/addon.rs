@@ -1,0 +1,118 @@
+//! An add-on that EKS installs. It takes over the unmanaged copy that a new cluster may come with.
+
+use std::time::Duration;
+
+use aws_sdk_eks::types::{self, AddonStatus, ResolveConflicts};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{CLUSTER_BUSY, Issues, being_created, retag, update};
+use crate::graph::{Impact, Input, Role, Traits};
+use crate::provider::aws::error::Answer;
+use crate::provider::aws::{Scope, Tags, differs, required, tags};
+use crate::provider::{Context, Difference, Health, Observed, Resource, Result};
+use crate::spec::Values;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Addon {
+    pub scope: Scope,
+    pub cluster: Input<String>,
+    pub name: String,
+    pub version: Input<String>,
+    pub configuration: Values,
+    /// Whether its software stays in the cluster when it is deleted.
+    pub preserve: bool,
+    /// Whether being degraded is as good as it gets, as in a cluster without nodes.
+    pub may_be_degraded: bool,
+    pub tags: Tags,
+}
+
+impl Resource for Addon {
+    const TRAITS: Traits = Traits::new("aws/eks-addon", Role::Owned)
+        .identity(&["scope", "cluster", "name"])
+        .rolling(&["version", "configuration"])
+        .impact(Impact::Rolling, Impact::Destructive)
+        .patience(Duration::from_mins(40));
+    type Outputs = ();
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<()>> {
+        let (eks, cluster) = (self.scope.eks(cx).await?, self.cluster.get()?);
+        let updating = update::in_progress(cx, eks.describe_update().name(cluster).addon_name(&self.name)).await?;
+        let found = eks.describe_addon().cluster_name(cluster).addon_name(&self.name).send().await.optional()?;
+        let Some(addon) = found.and_then(|answer| answer.addon) else { return Ok(Observed::Absent) };
+        let actual_tags = tags::from_map(addon.tags());
+        if !tags::are_ours(cx, &actual_tags) {
+            return Ok(Observed::Foreign(format!("add-on {} of cluster {cluster}", self.name)));
+        }
+        let arn = required(addon.addon_arn(), "add-on's ARN")?;
+        Ok(Observed::found(arn, updating.map_or_else(|| self.health(cx, &addon), Health::Busy))
+            .with_differences(Difference::between("version", self.version.get()?, addon.addon_version()))
+            .with_differences(Difference::between("configuration", &self.configuration, configuration(&addon)))
+            .with_differences(tags::differences(cx, &self.tags, &actual_tags)))
+    }
+
+    async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        let eks = self.scope.eks(cx).await?;
+        let call = eks
+            .create_addon()
+            .cluster_name(self.cluster.get()?)
+            .addon_name(&self.name)
+            .addon_version(self.version.get()?)
+            .set_configuration_values((!self.configuration.is_empty()).then(|| json!(self.configuration).to_string()))
+            .resolve_conflicts(ResolveConflicts::Overwrite)
+            .client_request_token(cx.client_token("create"))
+            .set_tags(Some(tags::with_ownership(cx, &self.tags)));
+        let answer = call.send().await.wait_on(&[CLUSTER_BUSY, "does not exist", "CREATE_FAILED"])?;
+        Ok(answer.addon.and_then(|addon| addon.addon_arn))
+    }
+
+    async fn update(&self, cx: &Context, arn: &str, differences: &[Difference]) -> Result<()> {
+        let eks = self.scope.eks(cx).await?;
+        if !differs(differences, "version") && !differs(differences, "configuration") {
+            return retag(&eks, arn, differences).await;
+        }
+        let call = eks
+            .update_addon()
+            .cluster_name(self.cluster.get()?)
+            .addon_name(&self.name)
+            .addon_version(self.version.get()?)
+            .configuration_values(json!(self.configuration).to_string())
+            .resolve_conflicts(ResolveConflicts::Overwrite)
+            .client_request_token(cx.client_token("update"));
+        update::started(cx, call.send().await.map(|answer| answer.update)).await
+    }
+
+    async fn delete(&self, cx: &Context, _arn: &str) -> Result<()> {
+        let call = self.scope.eks(cx).await?.delete_addon().cluster_name(self.cluster.get()?).addon_name(&self.name);
+        call.preserve(self.preserve).send().await.optional().map(drop)
+    }
+}
+
+impl Addon {
+    fn health(&self, cx: &Context, addon: &types::Addon) -> Health<()> {
+        let issues = addon.health().map(|health| health.issues()).unwrap_or_default().iter();
+        let issues =
+            Issues::new(issues.map(|it| (it.code().map(|code| code.as_str()), it.message(), it.resource_ids())));
+        let waiting = |goal| issues.explain(&format!("waiting for add-on {} to {goal}", self.name));
+        match addon.status() {
+            Some(AddonStatus::Active) => Health::Ready(()),
+            Some(AddonStatus::Degraded) if self.may_be_degraded => Health::Ready(()),
+            Some(AddonStatus::Degraded) => Health::Starting(waiting("become healthy")),
+            // The update was rolled back. Whether that matters shows in the differences.
+            Some(AddonStatus::UpdateFailed) if issues.0.is_empty() => Health::Ready(()),
+            Some(status @ (AddonStatus::CreateFailed | AddonStatus::UpdateFailed | AddonStatus::DeleteFailed)) => {
+                Health::Broken(issues.failure(&format!("add-on {} is {status}", self.name)))
+            }
+            Some(AddonStatus::Deleting) => Health::Busy(waiting("be deleted")),
+            Some(AddonStatus::Updating) => Health::Busy(waiting("be updated")),
+            _ => being_created(cx, waiting("be installed")),
+        }
+    }
+}
+
+/// Text that is not JSON was set by someone else, and so differs from whatever we want.
+fn configuration(addon: &types::Addon) -> Value {
+    let text = addon.configuration_values().filter(|text| !text.trim().is_empty()).unwrap_or("{}");
+    serde_json::from_str(text).unwrap_or_else(|_| text.into())
+}

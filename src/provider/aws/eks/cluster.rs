@@ -1,0 +1,294 @@
+//! An EKS control plane.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use aws_sdk_eks::Client;
+use aws_sdk_eks::types::{
+    self, ClusterStatus, CreateAccessConfigRequest, EncryptionConfig, LogSetup, Logging, Provider,
+    UpdateAccessConfigRequest, VpcConfigRequest,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Issues, api_name, describe_cluster, retag, update};
+use crate::graph::{Impact, Input, Role, Traits, outputs};
+use crate::provider::aws::error::{Answer, name_blockers};
+use crate::provider::aws::{Scope, Tags, difference, differs, entry_difference, owned, required, tags};
+use crate::provider::kube::{ClusterAccess, Identity};
+use crate::provider::{Context, Difference, Failure, Health, Observed, Resource, Result};
+use crate::spec::KubernetesVersion;
+use crate::spec::eks::LogType;
+
+/// How EKS refuses a role, or another prerequisite, that is too new for it to see.
+const NOT_VISIBLE_YET: [&str; 5] = [
+    "does not exist",
+    "Error in role params",
+    "Role could not be assumed because the trusted entity is not correct",
+    "The provided role doesn't have the Amazon EKS Managed Policies associated with it",
+    "IAM role's policy must include",
+];
+
+const LOG_TYPES: [LogType; 5] =
+    [LogType::Api, LogType::Audit, LogType::Authenticator, LogType::ControllerManager, LogType::Scheduler];
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cluster {
+    pub scope: Scope,
+    pub name: String,
+    /// A floor: a cluster that EKS has moved further is left there.
+    pub version: KubernetesVersion,
+    pub role: Input<String>,
+    pub subnets: Input<Vec<String>>,
+    pub security_groups: Input<Vec<String>>,
+    pub endpoint: Endpoint,
+    pub log_types: BTreeSet<LogType>,
+    pub authentication_mode: AuthenticationMode,
+    /// The ARN of a KMS key. It can be added to a cluster, but then neither changed nor removed.
+    pub key: Option<Input<String>>,
+    pub tags: Tags,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Endpoint {
+    pub public: bool,
+    pub private: bool,
+    pub public_cidrs: Input<Vec<String>>,
+}
+
+/// Where EKS looks up who may use the cluster. A cluster moves only down this list, one step at a time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum AuthenticationMode {
+    ConfigMap,
+    ApiAndConfigMap,
+    #[default]
+    Api,
+}
+
+outputs! {
+    pub struct ClusterOutputs {
+        name: String,
+        arn: String,
+        /// The version that it runs, which may be above the wanted one.
+        version: KubernetesVersion,
+        endpoint: String,
+        certificate_authority: String,
+        oidc_issuer: String,
+        /// The group that EKS made for it.
+        security_group: String,
+        access: ClusterAccess,
+    }
+}
+
+impl Resource for Cluster {
+    const TRAITS: Traits = Traits::new("aws/eks-cluster", Role::Owned)
+        .identity(&["scope", "name"])
+        .immutable(&["role", "subnets"])
+        .volatile(&["version"])
+        .irreplaceable()
+        .impact(Impact::Destructive, Impact::Destructive)
+        .patience(Duration::from_mins(90));
+    type Outputs = ClusterOutputs;
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<ClusterOutputs>> {
+        let eks = self.scope.eks(cx).await?;
+        let updating = update::in_progress(cx, eks.describe_update().name(&self.name)).await?;
+        let Some(cluster) = describe_cluster(&eks, &self.name).await? else { return Ok(Observed::Absent) };
+        let actual_tags = tags::from_map(cluster.tags());
+        if !tags::are_ours(cx, &actual_tags) {
+            return Ok(Observed::Foreign(format!("EKS cluster {} in {}", self.name, self.scope.region)));
+        }
+        let arn = required(cluster.arn(), "cluster's ARN")?;
+        Ok(match updating.map_or_else(|| self.health(&cluster), |reason| Ok(Health::Busy(reason)))? {
+            ready @ Health::Ready(_) => Observed::found(arn, ready)
+                .with_differences(self.differences(&cluster)?)
+                .with_differences(tags::differences(cx, &self.tags, &actual_tags)),
+            other => Observed::found(arn, other),
+        })
+    }
+
+    async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        let eks = self.scope.eks(cx).await?;
+        let network = (self.endpoint.request()?)
+            .set_subnet_ids(Some(self.subnets.get()?.clone()))
+            .set_security_group_ids(Some(self.security_groups.get()?.clone()));
+        let access = CreateAccessConfigRequest::builder()
+            .authentication_mode(api_name(self.authentication_mode).as_str().into())
+            .bootstrap_cluster_creator_admin_permissions(true);
+        let call = eks
+            .create_cluster()
+            .name(&self.name)
+            .version(self.version.to_string())
+            .role_arn(self.role.get()?)
+            .resources_vpc_config(network.build())
+            .access_config(access.build())
+            .logging(self.logging())
+            .set_encryption_config(self.key()?.map(encryption))
+            .client_request_token(cx.client_token("create"))
+            .set_tags(Some(tags::with_ownership(cx, &self.tags)));
+        Ok(call.send().await.wait_on(&NOT_VISIBLE_YET)?.cluster.and_then(|cluster| cluster.arn))
+    }
+
+    async fn update(&self, cx: &Context, arn: &str, differences: &[Difference]) -> Result<()> {
+        let eks = self.scope.eks(cx).await?;
+        // A key that cannot be had as wanted fails the step before anything else is touched.
+        if let Some(key) = difference(differences, "key") {
+            return self.encrypt(cx, &eks, key).await;
+        }
+        // EKS takes one kind of change per call.
+        let change = |kind| eks.update_cluster_config().name(&self.name).client_request_token(cx.client_token(kind));
+        let call = if entry_difference(differences, "endpoint").is_some() {
+            change("endpoint").resources_vpc_config(self.endpoint.request()?.build())
+        } else if differs(differences, "logTypes") {
+            change("logging").logging(self.logging())
+        } else if differs(differences, "securityGroups") {
+            let groups = VpcConfigRequest::builder().set_security_group_ids(Some(self.security_groups.get()?.clone()));
+            change("security-groups").resources_vpc_config(groups.build())
+        } else if let Some(mode) = difference(differences, "authenticationMode") {
+            let from_start = mode.actual == api_name(AuthenticationMode::ConfigMap);
+            let next = if from_start { AuthenticationMode::ApiAndConfigMap } else { self.authentication_mode };
+            let access = UpdateAccessConfigRequest::builder().authentication_mode(api_name(next).as_str().into());
+            change(if from_start { "access-entries" } else { "authentication" }).access_config(access.build())
+        } else if let Some(version) = difference(differences, "version") {
+            return self.upgrade(cx, &eks, parse_version(version.actual.as_str())?).await;
+        } else {
+            return retag(&eks, arn, differences).await;
+        };
+        update::started(cx, call.send().await.map(|answer| answer.update)).await
+    }
+
+    async fn delete(&self, cx: &Context, _arn: &str) -> Result<()> {
+        let eks = self.scope.eks(cx).await?;
+        name_blockers(eks.delete_cluster().name(&self.name).send().await, self.occupants(&eks)).await
+    }
+}
+
+impl Cluster {
+    fn key(&self) -> Result<Option<&String>> {
+        Ok(self.key.as_ref().map(Input::get).transpose()?)
+    }
+
+    fn health(&self, cluster: &types::Cluster) -> Result<Health<ClusterOutputs>> {
+        let waiting = |goal| Health::Busy(format!("waiting for EKS to {goal} cluster {}", self.name));
+        Ok(match cluster.status() {
+            Some(ClusterStatus::Active) => Health::Ready(self.outputs(cluster)?),
+            Some(ClusterStatus::Failed) => {
+                let issues = cluster.health().map(|health| health.issues()).unwrap_or_default().iter();
+                let issues = issues.map(|it| (it.code().map(|code| code.as_str()), it.message(), it.resource_ids()));
+                Health::Broken(Issues::new(issues).failure(&format!("cluster {} has failed", self.name)))
+            }
+            Some(ClusterStatus::Deleting) => waiting("delete"),
+            Some(ClusterStatus::Updating) => waiting("update"),
+            _ => waiting("create"),
+        })
+    }
+
+    fn outputs(&self, cluster: &types::Cluster) -> Result<ClusterOutputs> {
+        let endpoint = required(cluster.endpoint(), "cluster's endpoint")?;
+        let certificate_authority =
+            required(cluster.certificate_authority().and_then(|authority| authority.data()), "cluster's CA")?;
+        let issuer = cluster.identity().and_then(|identity| identity.oidc()?.issuer());
+        let group = cluster.resources_vpc_config().and_then(|network| network.cluster_security_group_id());
+        Ok(ClusterOutputs {
+            name: self.name.clone(),
+            arn: owned(cluster.arn()),
+            version: parse_version(cluster.version())?,
+            oidc_issuer: required(issuer, "cluster's OIDC issuer")?,
+            security_group: required(group, "cluster's security group")?,
+            access: ClusterAccess {
+                endpoint: endpoint.clone(),
+                certificate_authority: certificate_authority.clone(),
+                identity: Identity::Eks { scope: self.scope.clone(), name: self.name.clone() },
+            },
+            endpoint,
+            certificate_authority,
+        })
+    }
+
+    fn differences(&self, cluster: &types::Cluster) -> Result<Vec<Difference>> {
+        let version = parse_version(cluster.version())?;
+        let network =
+            cluster.resources_vpc_config().ok_or_else(|| Failure::wait("EKS has not told the network yet"))?;
+        let setups = cluster.logging().map(Logging::cluster_logging).unwrap_or_default();
+        let logged = setups.iter().filter(|setup| setup.enabled() == Some(true)).flat_map(LogSetup::types);
+        let logged: BTreeSet<_> = logged.map(types::LogType::as_str).collect();
+        let mode = cluster.access_config().and_then(|access| access.authentication_mode());
+        let mode = mode.unwrap_or(&types::AuthenticationMode::ConfigMap).as_str();
+        let key = cluster.encryption_config().first().and_then(|config| config.provider()?.key_arn());
+        let cidrs = set(self.endpoint.public_cidrs.get()?);
+        let differences = [
+            Difference::between("version", self.version.max(version), version),
+            Difference::between("endpoint.public", self.endpoint.public, network.endpoint_public_access),
+            Difference::between("endpoint.private", self.endpoint.private, network.endpoint_private_access),
+            Difference::between("endpoint.publicCidrs", cidrs, set(network.public_access_cidrs()))
+                .filter(|_| self.endpoint.public),
+            Difference::between("securityGroups", set(self.security_groups.get()?), set(network.security_group_ids())),
+            Difference::between("logTypes", self.log_types.iter().map(api_name).collect::<BTreeSet<_>>(), logged),
+            Difference::between("authenticationMode", self.authentication_mode, mode),
+            Difference::between("key", self.key()?, key),
+        ];
+        Ok(differences.into_iter().flatten().collect())
+    }
+
+    /// A log that is merely left out stays as it is, so each is named as either on or off.
+    fn logging(&self) -> Logging {
+        let setups = [true, false].into_iter().filter_map(|enabled| {
+            let types = LOG_TYPES.iter().filter(|kind| self.log_types.contains(kind) == enabled);
+            let types: Vec<_> = types.map(|kind| api_name(kind).as_str().into()).collect();
+            (!types.is_empty()).then(|| LogSetup::builder().enabled(enabled).set_types(Some(types)).build())
+        });
+        Logging::builder().set_cluster_logging(Some(setups.collect())).build()
+    }
+
+    async fn encrypt(&self, cx: &Context, eks: &Client, difference: &Difference) -> Result<()> {
+        let (Some(key), None) = (self.key()?, difference.actual.as_str()) else {
+            let message = format!("the cluster is encrypted with {}, which EKS cannot change", difference.actual);
+            return Err(Failure::fatal("KeyIsPermanent", message));
+        };
+        let call =
+            eks.associate_encryption_config().cluster_name(&self.name).set_encryption_config(Some(encryption(key)));
+        let answer = call.client_request_token(cx.client_token("encrypt")).send().await;
+        update::started(cx, answer.map(|answer| answer.update)).await
+    }
+
+    /// EKS moves by one minor version at a time.
+    async fn upgrade(&self, cx: &Context, eks: &Client, from: KubernetesVersion) -> Result<()> {
+        let next = KubernetesVersion::new(from.major, from.minor + 1).to_string();
+        let call = eks.update_cluster_version().name(&self.name).client_request_token(cx.client_token(&next));
+        update::started(cx, call.version(next).send().await.map(|answer| answer.update)).await
+    }
+
+    /// What EKS wants gone before the cluster. Ours are by now, so these are other people's.
+    async fn occupants(&self, eks: &Client) -> Result<Vec<String>> {
+        let groups =
+            eks.list_nodegroups().cluster_name(&self.name).into_paginator().items().send().try_collect().await?;
+        let profiles = eks.list_fargate_profiles().cluster_name(&self.name).into_paginator().items().send();
+        let profiles = profiles.try_collect().await?.into_iter().map(|name| format!("Fargate profile {name}"));
+        Ok(groups.into_iter().map(|name| format!("node group {name}")).chain(profiles).collect())
+    }
+}
+
+impl Endpoint {
+    fn request(&self) -> Result<types::builders::VpcConfigRequestBuilder> {
+        let cidrs = set(self.public_cidrs.get()?).into_iter().cloned().collect();
+        let request =
+            VpcConfigRequest::builder().endpoint_public_access(self.public).endpoint_private_access(self.private);
+        Ok(request.set_public_access_cidrs(self.public.then_some(cidrs)))
+    }
+}
+
+fn set(items: &[String]) -> BTreeSet<&String> {
+    items.iter().collect()
+}
+
+#[expect(deprecated, reason = "the field no longer has an effect, but EKS does not say that it may be left out")]
+fn encryption(key: &String) -> Vec<EncryptionConfig> {
+    vec![EncryptionConfig::builder().resources("secrets").provider(Provider::builder().key_arn(key).build()).build()]
+}
+
+pub(super) fn parse_version(version: Option<&str>) -> Result<KubernetesVersion> {
+    let version = required(version, "Kubernetes version")?;
+    version.parse().map_err(|error| Failure::internal(format!("EKS reports the version {version:?}, which {error}")))
+}

@@ -1,0 +1,282 @@
+//! A managed node group. Its bounds are ours; its size between them is left to autoscalers.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use aws_sdk_eks::Client;
+use aws_sdk_eks::types::{
+    self, CapacityTypes, LaunchTemplateSpecification, NodegroupScalingConfig, NodegroupStatus, UpdateLabelsPayload,
+    UpdateTaintsPayload,
+};
+use serde::{Deserialize, Serialize};
+
+use super::cluster::parse_version;
+use super::{CLUSTER_BUSY, Issues, api_name, being_created, retag, update};
+use crate::graph::{Impact, Input, Role, Traits, outputs};
+use crate::provider::aws::error::Answer;
+use crate::provider::aws::{Scope, Tags, entry_difference, owned, required, tags};
+use crate::provider::{Context, Difference, Failure, Health, Observed, Resource, Result};
+use crate::spec::eks::AmiType;
+use crate::spec::{Capacity, KubernetesVersion, Size, Taint, TaintEffect};
+
+const NAME_LIMIT: usize = 63;
+
+/// How EKS refuses a role or a launch template that is too new for it to see.
+const NOT_VISIBLE_YET: [&str; 3] = ["does not exist", "cannot be found", "could not be assumed"];
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeGroup {
+    pub scope: Scope,
+    pub cluster: Input<String>,
+    /// A group that replaces another gets a suffix, as both exist for a while.
+    pub name: String,
+    pub role: Input<String>,
+    pub subnets: Input<Vec<String>>,
+    pub instance_types: Vec<String>,
+    pub capacity: Capacity,
+    pub ami_type: AmiType,
+    pub launch_template: Input<String>,
+    pub software: NodeSoftware,
+    pub size: Size,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+    pub tags: Tags,
+}
+
+/// The settings that EKS changes by replacing the nodes one after another.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeSoftware {
+    /// A floor, like the cluster's version.
+    pub kubernetes: Input<KubernetesVersion>,
+    pub release: Input<String>,
+    pub template_version: Input<String>,
+}
+
+outputs! {
+    pub struct NodeGroupOutputs {
+        name: String,
+    }
+}
+
+impl Resource for NodeGroup {
+    const TRAITS: Traits = Traits::new("aws/eks-node-group", Role::Owned)
+        .immutable(&[
+            "scope",
+            "cluster",
+            "name",
+            "role",
+            "subnets",
+            "instanceTypes",
+            "capacity",
+            "amiType",
+            "launchTemplate",
+        ])
+        .rolling(&["software"])
+        .impact(Impact::Rolling, Impact::Destructive)
+        .patience(Duration::from_hours(2));
+    type Outputs = NodeGroupOutputs;
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<NodeGroupOutputs>> {
+        let (eks, cluster, name) = (self.scope.eks(cx).await?, self.cluster.get()?, self.cloud_name(cx));
+        let updating = update::in_progress(cx, eks.describe_update().name(cluster).nodegroup_name(&name)).await?;
+        let Some(group) = self.describe(cx, &eks).await? else { return Ok(Observed::Absent) };
+        let actual_tags = tags::from_map(group.tags());
+        if !tags::are_ours(cx, &actual_tags) {
+            return Ok(Observed::Foreign(format!("node group {name} of cluster {cluster}")));
+        }
+        let arn = required(group.nodegroup_arn(), "node group's ARN")?;
+        Ok(Observed::found(arn, updating.map_or_else(|| health(cx, &group, name), Health::Busy))
+            .with_differences(self.config_differences(cx, &group))
+            .with_differences(self.software_differences(&group)?)
+            .with_differences(tags::differences(cx, &self.tags, &actual_tags)))
+    }
+
+    async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        let eks = self.scope.eks(cx).await?;
+        let capacity = match self.capacity {
+            Capacity::OnDemand => CapacityTypes::OnDemand,
+            Capacity::Spot => CapacityTypes::Spot,
+        };
+        let call = eks
+            .create_nodegroup()
+            .cluster_name(self.cluster.get()?)
+            .nodegroup_name(self.cloud_name(cx))
+            .node_role(self.role.get()?)
+            .set_subnets(Some(self.subnets.get()?.clone()))
+            .set_instance_types(Some(self.instance_types.clone()))
+            .capacity_type(capacity)
+            .ami_type(api_name(self.ami_type).as_str().into())
+            .version(self.software.kubernetes.get()?.to_string())
+            .release_version(self.software.release.get()?)
+            .launch_template(self.template()?)
+            .scaling_config(self.scaling(Some(count(self.size.initial()))))
+            .set_labels((!self.labels.is_empty()).then(|| self.labels.clone().into_iter().collect()))
+            .set_taints((!self.taints.is_empty()).then(|| self.taints.iter().map(taint).collect()))
+            .client_request_token(cx.client_token("create"))
+            .set_tags(Some(tags::with_ownership(cx, &self.tags)));
+        let answer = call.send().await.wait_on(&NOT_VISIBLE_YET).wait_on(&[CLUSTER_BUSY])?;
+        Ok(answer.nodegroup.and_then(|group| group.nodegroup_arn))
+    }
+
+    async fn update(&self, cx: &Context, arn: &str, differences: &[Difference]) -> Result<()> {
+        let eks = self.scope.eks(cx).await?;
+        let touches = |field| entry_difference(differences, field).is_some();
+        let reconfigure = ["size", "labels", "taints"].into_iter().any(touches);
+        if !reconfigure && !touches("software") {
+            return retag(&eks, arn, differences).await;
+        }
+        let group = self.describe(cx, &eks).await?.ok_or_else(|| Failure::wait("waiting for EKS to list the group"))?;
+        if reconfigure {
+            self.reconfigure(cx, &eks, &group, differences).await
+        } else {
+            self.roll(cx, &eks, &group).await
+        }
+    }
+
+    async fn delete(&self, cx: &Context, _arn: &str) -> Result<()> {
+        let call = self.scope.eks(cx).await?.delete_nodegroup().cluster_name(self.cluster.get()?);
+        call.nodegroup_name(self.cloud_name(cx)).send().await.optional().map(drop)
+    }
+}
+
+impl NodeGroup {
+    fn cloud_name(&self, cx: &Context) -> String {
+        cx.plain_name(&self.name, NAME_LIMIT)
+    }
+
+    async fn describe(&self, cx: &Context, eks: &Client) -> Result<Option<types::Nodegroup>> {
+        let call = eks.describe_nodegroup().cluster_name(self.cluster.get()?).nodegroup_name(self.cloud_name(cx));
+        Ok(call.send().await.optional()?.and_then(|answer| answer.nodegroup))
+    }
+
+    fn template(&self) -> Result<LaunchTemplateSpecification> {
+        let template = LaunchTemplateSpecification::builder().id(self.launch_template.get()?);
+        Ok(template.version(self.software.template_version.get()?).build())
+    }
+
+    fn scaling(&self, desired: Option<i32>) -> NodegroupScalingConfig {
+        let bounds = NodegroupScalingConfig::builder().min_size(count(self.size.min)).max_size(count(self.size.max));
+        bounds.set_desired_size(desired).build()
+    }
+
+    fn config_differences(&self, cx: &Context, group: &types::Nodegroup) -> Vec<Difference> {
+        let (earlier, scaling) = (cx.earlier::<Self>(), group.scaling_config());
+        let bounds = [
+            Difference::between("size.min", self.size.min, scaling.and_then(|scaling| scaling.min_size)),
+            Difference::between("size.max", self.size.max, scaling.and_then(|scaling| scaling.max_size)),
+        ];
+        let earlier_labels = earlier.iter().map(|settings| &settings.labels);
+        let labels = tags::map_differences("labels", &self.labels, earlier_labels, &tags::from_map(group.labels()));
+        let as_map =
+            |settings: &Self| settings.taints.iter().map(|wanted| taint_entry(&taint(wanted))).collect::<Tags>();
+        let earlier_taints: Vec<_> = earlier.iter().map(as_map).collect();
+        let actual_taints = group.taints().iter().map(taint_entry).collect();
+        let taints = tags::map_differences("taints", &as_map(self), earlier_taints.iter(), &actual_taints);
+        bounds.into_iter().flatten().chain(labels).chain(taints).collect()
+    }
+
+    /// The Kubernetes version and release to run: the wanted ones, unless the group is past them.
+    fn target(&self, group: &types::Nodegroup) -> Result<(String, String)> {
+        let wanted = *self.software.kubernetes.get()?;
+        Ok(match parse_version(group.version()) {
+            Ok(actual) if actual > wanted => (actual.to_string(), owned(group.release_version())),
+            _ => (wanted.to_string(), self.software.release.get()?.clone()),
+        })
+    }
+
+    fn software_differences(&self, group: &types::Nodegroup) -> Result<Vec<Difference>> {
+        let (kubernetes, release) = self.target(group)?;
+        let template_version = group.launch_template().and_then(|template| template.version());
+        let differences = [
+            Difference::between("software.kubernetes", kubernetes, group.version()),
+            Difference::between("software.release", release, group.release_version()),
+            Difference::between("software.templateVersion", self.software.template_version.get()?, template_version),
+        ];
+        Ok(differences.into_iter().flatten().collect())
+    }
+
+    async fn reconfigure(
+        &self,
+        cx: &Context,
+        eks: &Client,
+        group: &types::Nodegroup,
+        differences: &[Difference],
+    ) -> Result<()> {
+        // EKS refuses bounds that leave the live size outside, so only then is that size touched.
+        let live = group.scaling_config().and_then(|scaling| scaling.desired_size);
+        let within_bounds = live.map(|live| live.max(count(self.size.min)).min(count(self.size.max)));
+        let scaling = entry_difference(differences, "size")
+            .map(|_| self.scaling(within_bounds.filter(|_| within_bounds != live)));
+
+        let labels = entry_difference(differences, "labels").map(|_| {
+            let (set, remove) = tags::map_changes("labels", differences);
+            let labels = UpdateLabelsPayload::builder().set_add_or_update_labels((!set.is_empty()).then_some(set));
+            labels.set_remove_labels((!remove.is_empty()).then_some(remove)).build()
+        });
+        let taints = entry_difference(differences, "taints").map(|_| {
+            let (set, remove) = tags::map_changes("taints", differences);
+            let set = self.taints.iter().map(taint).filter(|wanted| set.contains_key(&taint_entry(wanted).0));
+            let remove = group.taints().iter().filter(|actual| remove.contains(&taint_entry(actual).0)).cloned();
+            let taints = set.fold(UpdateTaintsPayload::builder(), |taints, taint| taints.add_or_update_taints(taint));
+            remove.fold(taints, |taints, taint| taints.remove_taints(taint)).build()
+        });
+        let call = eks
+            .update_nodegroup_config()
+            .cluster_name(self.cluster.get()?)
+            .nodegroup_name(self.cloud_name(cx))
+            .set_scaling_config(scaling)
+            .set_labels(labels)
+            .set_taints(taints)
+            .client_request_token(cx.client_token("configure"));
+        update::started(cx, call.send().await.map(|answer| answer.update)).await
+    }
+
+    async fn roll(&self, cx: &Context, eks: &Client, group: &types::Nodegroup) -> Result<()> {
+        // Left out, the release would become the newest.
+        let (kubernetes, release) = self.target(group)?;
+        let call = eks
+            .update_nodegroup_version()
+            .cluster_name(self.cluster.get()?)
+            .nodegroup_name(self.cloud_name(cx))
+            .version(kubernetes)
+            .release_version(release)
+            .launch_template(self.template()?)
+            .client_request_token(cx.client_token("roll"));
+        update::started(cx, call.send().await.wait_on(&NOT_VISIBLE_YET).map(|answer| answer.update)).await
+    }
+}
+
+fn health(cx: &Context, group: &types::Nodegroup, name: String) -> Health<NodeGroupOutputs> {
+    let issues = group.health().map(|health| health.issues()).unwrap_or_default().iter();
+    let issues = Issues::new(issues.map(|it| (it.code().map(|code| code.as_str()), it.message(), it.resource_ids())));
+    let waiting = |goal| issues.explain(&format!("waiting for the nodes of group {name} to {goal}"));
+    match group.status() {
+        Some(NodegroupStatus::Active) => Health::Ready(NodeGroupOutputs { name }),
+        Some(status @ (NodegroupStatus::CreateFailed | NodegroupStatus::DeleteFailed | NodegroupStatus::Degraded)) => {
+            Health::Broken(issues.failure(&format!("node group {name} is {status}")))
+        }
+        Some(NodegroupStatus::Deleting) => Health::Busy(waiting("be drained and removed")),
+        Some(NodegroupStatus::Updating) => Health::Busy(waiting("be updated")),
+        _ => being_created(cx, waiting("join the cluster")),
+    }
+}
+
+fn count(nodes: u32) -> i32 {
+    i32::try_from(nodes).unwrap_or(i32::MAX)
+}
+
+fn taint(taint: &Taint) -> types::Taint {
+    let effect = match taint.effect {
+        TaintEffect::NoSchedule => types::TaintEffect::NoSchedule,
+        TaintEffect::PreferNoSchedule => types::TaintEffect::PreferNoSchedule,
+        TaintEffect::NoExecute => types::TaintEffect::NoExecute,
+    };
+    types::Taint::builder().key(&taint.key).set_value(taint.value.clone()).effect(effect).build()
+}
+
+/// A taint as a map's entry: key and effect together tell it from others.
+fn taint_entry(taint: &types::Taint) -> (String, String) {
+    (format!("{}:{}", owned(taint.key()), owned(taint.effect().map(|effect| effect.as_str()))), owned(taint.value()))
+}

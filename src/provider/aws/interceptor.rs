@@ -1,0 +1,73 @@
+//! The one place that every AWS call passes through.
+
+use std::time::Duration;
+
+use aws_config::retry::RetryConfig;
+use aws_smithy_runtime_api::box_error::BoxError;
+use aws_smithy_runtime_api::client::interceptors::Intercept;
+use aws_smithy_runtime_api::client::interceptors::context::{
+    BeforeSerializationInterceptorContextRef, FinalizerInterceptorContextRef,
+};
+use aws_smithy_runtime_api::client::orchestrator::Metadata;
+use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
+use aws_smithy_types::config_bag::ConfigBag;
+
+use super::Scope;
+
+#[derive(Debug)]
+pub struct EveryCall {
+    scope: Scope,
+}
+
+impl EveryCall {
+    pub fn new(scope: &Scope) -> Self {
+        Self { scope: scope.clone() }
+    }
+}
+
+fn is_read(call: &Metadata) -> bool {
+    ["Describe", "Get", "List"].iter().any(|verb| call.name().starts_with(verb))
+}
+
+impl Intercept for EveryCall {
+    fn name(&self) -> &'static str {
+        "EveryCall"
+    }
+
+    /// One look at a resource takes several reads, so a read gets a few quick retries. A mutation gets none:
+    /// only the engine may repeat it, after it has looked.
+    fn read_before_serialization(
+        &self,
+        _: &BeforeSerializationInterceptorContextRef<'_>,
+        _: &RuntimeComponents,
+        config: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        if config.load::<Metadata>().is_some_and(is_read) {
+            let retries = RetryConfig::standard()
+                .with_max_attempts(3)
+                .with_initial_backoff(Duration::from_millis(100))
+                .with_max_backoff(Duration::from_millis(400));
+            config.interceptor_state().store_put(retries);
+        }
+        Ok(())
+    }
+
+    fn read_after_attempt(
+        &self,
+        context: &FinalizerInterceptorContextRef<'_>,
+        _: &RuntimeComponents,
+        config: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        if let Some(call) = config.load::<Metadata>() {
+            tracing::debug!(
+                account = self.scope.account,
+                region = self.scope.region,
+                service = call.service(),
+                operation = call.name(),
+                status = context.response().map(|response| response.status().as_u16()),
+                "called AWS"
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,11 @@
+//! KMS: a key of a cluster's own, and a name for it.
+
+mod alias;
+mod key;
+
+pub use alias::KeyAlias;
+pub use key::KmsKey;
+
+pub(super) fn register(catalog: &mut crate::provider::Catalog) {
+    catalog.register::<KeyAlias>().register::<KmsKey>();
+}

@@ -1,0 +1,64 @@
+//! A log group with a retention period.
+
+use serde::{Deserialize, Serialize};
+
+use crate::graph::{Impact, Role, Traits, outputs};
+use crate::provider::aws::tags::{self, Retag};
+use crate::provider::aws::{Scope, Tags, differs};
+use crate::provider::{Context, Difference, Observed, Resource, Result};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LogGroup {
+    pub scope: Scope,
+    pub name: String,
+    pub retention_days: u16,
+    pub tags: Tags,
+}
+
+outputs! {
+    pub struct LogGroupOutputs {
+        name: String,
+    }
+}
+
+impl Resource for LogGroup {
+    const TRAITS: Traits = Traits::new("aws/log-group", Role::Owned)
+        .identity(&["scope", "name"])
+        .impact(Impact::Destructive, Impact::Destructive);
+    type Outputs = LogGroupOutputs;
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<LogGroupOutputs>> {
+        Ok(match super::find(&self.scope.logs(cx).await?, &self.name).await? {
+            None => Observed::Absent,
+            Some(group) if !tags::are_ours(cx, &group.tags) => Observed::Foreign(format!("log group {}", self.name)),
+            Some(group) => Observed::ready(group.arn, LogGroupOutputs { name: self.name.clone() })
+                .with_differences(Difference::between("retentionDays", self.retention_days, group.retention_days))
+                .with_differences(tags::differences(cx, &self.tags, &group.tags)),
+        })
+    }
+
+    async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        let call = self.scope.logs(cx).await?.create_log_group().log_group_name(&self.name);
+        call.set_tags(Some(tags::with_ownership(cx, &self.tags))).send().await?;
+        Ok(None)
+    }
+
+    async fn update(&self, cx: &Context, arn: &str, differences: &[Difference]) -> Result<()> {
+        let logs = self.scope.logs(cx).await?;
+        if differs(differences, "retentionDays") {
+            let call = logs.put_retention_policy().log_group_name(&self.name);
+            call.retention_in_days(self.retention_days.into()).send().await?;
+            return Ok(());
+        }
+        match Retag::next(differences) {
+            Retag::Set(tags) => drop(logs.tag_resource().resource_arn(arn).set_tags(Some(tags)).send().await?),
+            Retag::Remove(keys) => drop(logs.untag_resource().resource_arn(arn).set_tag_keys(Some(keys)).send().await?),
+        }
+        Ok(())
+    }
+
+    async fn delete(&self, cx: &Context, _arn: &str) -> Result<()> {
+        super::delete(&self.scope.logs(cx).await?, &self.name).await
+    }
+}
