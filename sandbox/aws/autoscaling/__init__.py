@@ -1,0 +1,1 @@
+"""Auto Scaling, ours: moto launches instances that could never become nodes."""

@@ -1,0 +1,45 @@
+"""Load balancers hold network interfaces, and let go of them only some time after they are deleted."""
+
+from sandbox.aws.errors import AwsError
+from sandbox.aws.operations import Request, operation
+from sandbox.cloud import Json
+
+INTERFACE_RELEASE_SECONDS = 45
+
+
+def _interface_description(arn: str) -> str:
+    return f"ELB {arn.partition(':loadbalancer/')[2]}"
+
+
+@operation("elasticloadbalancing:CreateLoadBalancer")
+def create_load_balancer(request: Request) -> Json:
+    ec2, groups = request.region.ec2, request.get("SecurityGroups", [])
+    subnets = request.get("Subnets") or [mapping["SubnetId"] for mapping in request["SubnetMappings"]]
+    for kind, ids, code in (("subnet", subnets, "SubnetNotFound"), ("security-group", groups, "InvalidSecurityGroup")):
+        if missing := [resource_id for resource_id in ids if not ec2.find(kind, resource_id)]:
+            raise AwsError(code, f"The {kind} ID '{missing[0]}' is not valid")
+    vpc_id = ec2.get("subnet", subnets[0])["VpcId"]
+    if request.get("Scheme", "internet-facing") == "internet-facing" and not ec2.internet_gateway_of(vpc_id):
+        raise AwsError("InvalidSubnet", f"VPC {vpc_id} has no internet gateway")
+
+    answer = request.forward()
+    description = _interface_description(answer["LoadBalancers"][0]["LoadBalancerArn"])
+    kind = "network_load_balancer" if request.get("Type") == "network" else "interface"
+    for subnet in subnets:
+        interface = ec2.add_service_interface(subnet, groups, description, kind)
+        if request.get("Scheme", "internet-facing") == "internet-facing":
+            ec2.map_public_address(interface)
+    return answer
+
+
+@operation("elasticloadbalancing:DeleteLoadBalancer")
+def delete_load_balancer(request: Request) -> Json:
+    answer = request.forward()
+    ec2, description = request.region.ec2, _interface_description(request["LoadBalancerArn"])
+
+    def release_interfaces() -> None:
+        for interface in ec2.all("network-interface", Description=description):
+            ec2.remove_service_interface(interface["NetworkInterfaceId"])
+
+    request.region.clock.later(INTERFACE_RELEASE_SECONDS, release_interfaces)
+    return answer

@@ -1,0 +1,43 @@
+"""KMS: key policies name real principals, and a key that awaits deletion takes no changes."""
+
+from sandbox.aws import policy
+from sandbox.aws.account import Region
+from sandbox.aws.errors import AwsError
+from sandbox.aws.operations import Request, operation
+from sandbox.cloud import Json
+
+
+def describe_key(region: Region, key: str) -> Json:
+    metadata: Json = region.moto("kms:DescribeKey", KeyId=key)["KeyMetadata"]
+    return metadata
+
+
+@operation("kms:CreateKey", "kms:PutKeyPolicy")
+def write_key_policy(request: Request) -> Json:
+    if "Policy" in request.params:
+        _check_principals(request.region, request["Policy"])
+    return request.forward()
+
+
+def _check_principals(region: Region, document: str) -> None:
+    try:
+        principals = [statement["Principal"] for statement in policy.statements(document)]
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise AwsError("MalformedPolicyDocumentException", "The policy is not valid.") from error
+    account = region.account
+    for principal in principals:
+        for arn in [] if principal == "*" else policy.as_list(principal.get("AWS", [])):
+            ours = arn.startswith((account.arn("role/"), account.arn("user/")))
+            if ours and ":role/aws-service-role/" not in arn and not account.has_propagated(arn):
+                message = "Policy contains a statement with one or more invalid principals."
+                raise AwsError("MalformedPolicyDocumentException", message)
+
+
+@operation("kms:ScheduleKeyDeletion", "kms:EnableKeyRotation", "kms:DisableKeyRotation", "kms:CreateAlias")
+def change_key(request: Request) -> Json:
+    key = describe_key(request.region, request.get("KeyId") or request["TargetKeyId"])
+    if key["KeyState"] == "PendingDeletion":
+        raise AwsError("KMSInvalidStateException", f"{key['Arn']} is pending deletion.")
+    if not 7 <= request.get("PendingWindowInDays", 30) <= 30:
+        raise AwsError("ValidationException", "PendingWindowInDays must be between 7 and 30.")
+    return request.forward()
