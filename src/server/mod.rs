@@ -7,11 +7,13 @@ pub mod secrets;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use secrecy::ExposeSecret;
+use sqlx::ConnectOptions;
 use sqlx::postgres::PgConnectOptions;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
@@ -22,11 +24,12 @@ use postgres::PrivatePostgres;
 use crate::crypto::Cipher;
 use crate::provider::Services;
 use crate::store::signals::Signals;
-use crate::store::{self, Store};
+use crate::store::{self, Store, StoreError};
 use crate::{api, engine};
 
 /// How long requests in flight may take to finish once the service is told to stop.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
+const PROBE_TIME: Duration = Duration::from_secs(3);
 const MIN_TOKEN_LENGTH: usize = 16;
 
 pub async fn serve(options: Options) -> Result<()> {
@@ -68,7 +71,7 @@ async fn run(options: Options, database: PgConnectOptions, shutdown: &Cancellati
         let http = axum::serve(listener, router).with_graceful_shutdown(shutdown.clone().cancelled_owned());
         let overdue = async {
             shutdown.cancelled().await;
-            tokio::time::sleep(DRAIN_TIME).await;
+            sleep(DRAIN_TIME).await;
         };
         tokio::select! {
             result = http => result.context("the HTTP server failed"),
@@ -91,13 +94,7 @@ async fn open_store(options: &Options, database: PgConnectOptions) -> Result<Sto
     let data_dir = &options.settings.data_dir;
     let key = secrets::ENCRYPTION_KEY.load(options.encryption_key_file.as_deref(), data_dir)?;
     let cipher = Cipher::new(&key.value).with_context(|| format!("{} cannot be used", key.origin))?;
-    let place = match database.get_socket() {
-        Some(directory) => directory.display().to_string(),
-        None => format!("{}:{}", database.get_host(), database.get_port()),
-    };
-    let opening = Store::open(database, options.database_connections, cipher);
-    // The store's errors already quote their causes.
-    let store = opening.await.map_err(|error| anyhow::anyhow!("cannot use PostgreSQL at {place}: {error}"))?;
+    let store = connect(database, options.database_connections, cipher).await?;
 
     let ours = store.cipher().key_id();
     let first = store::installation::first_key_id(store.pool(), ours).await?;
@@ -121,6 +118,22 @@ async fn open_store(options: &Options, database: PgConnectOptions) -> Result<Sto
         tracing::info!("the admin token is in {}", token.origin);
     }
     Ok(store)
+}
+
+async fn connect(database: PgConnectOptions, connections: u32, cipher: Cipher) -> Result<Store> {
+    let cause = match Store::open(database.clone(), connections, cipher).await {
+        Ok(store) => return Ok(store),
+        // The pool keeps quiet about why it got no connection. A single attempt tells.
+        Err(StoreError::Database(sqlx::Error::PoolTimedOut)) => match timeout(PROBE_TIME, database.connect()).await {
+            Ok(Err(error)) => error.to_string(),
+            _ => "it does not answer in time".to_owned(),
+        },
+        Err(error) => error.to_string(),
+    };
+    match database.get_socket() {
+        Some(directory) => bail!("cannot use PostgreSQL at {}: {cause}", directory.display()),
+        None => bail!("cannot use PostgreSQL at {}:{}: {cause}", database.get_host(), database.get_port()),
+    }
 }
 
 /// Never quotes the URL, which may hold a password.

@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from devtools.daemon import free_port
 from harness import specs
 from harness.api import Api
 from harness.waiting import eventually
@@ -68,6 +69,14 @@ def test_a_key_other_than_the_databases_first_is_refused(stack, tmp_path):
 
     (tmp_path / "key").write_text(f"{stack.key}\n")
     stack.serve(role="api", encryption_key=None, encryption_key_file=tmp_path / "key")
+
+
+def test_a_database_that_is_down_is_named_without_its_password(stack):
+    address = f"127.0.0.1:{free_port()}"
+    log = refusal(stack.replica({"DATABASE_URL": f"postgres://user:hunter2@{address}/db"}))
+    assert address in log
+    assert "refused" in log
+    assert "hunter2" not in log
 
 
 def test_a_worker_answers_only_for_operations_and_can_log_json(stack):
