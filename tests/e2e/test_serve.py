@@ -7,6 +7,7 @@ import secrets
 import shutil
 import signal
 import stat
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -153,11 +154,27 @@ def test_the_service_ends_with_its_database_and_both_recover(data_dir, stack):
     (server,) = postmasters(data_dir)
     server.kill()
     assert service.daemon.wait() == 1
-    assert service.start().api.job(job)["name"] == "shop"
-    assert service.stop() == 0
+
+    # As after a reboot, the dead server's process id now belongs to another process of its user.
+    pid_file = data_dir / "postgres" / "data" / "postmaster.pid"
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, user=pid_file.stat().st_uid) as stranger:
+        pid_file.write_text(pid_file.read_text().replace(str(server.pid), str(stranger.pid), 1))
+        assert service.start().api.job(job)["name"] == "shop"
+        assert service.stop() == 0
+        assert stranger.poll() is None
 
     (data_dir / "postgres" / "data" / "PG_VERSION").write_text("99\n")
     assert "needs PostgreSQL 99" in refusal(service)
+
+
+def test_no_second_server_starts_beside_one_that_cannot_be_reached(data_dir, stack):
+    service = stack.serve({"DATABASE_URL": None}, role="api", data_dir=data_dir)
+    servers = postmasters(data_dir)
+    service.kill()
+    sockets = (data_dir / "postgres" / "data" / "postmaster.pid").read_text().splitlines()[4]
+    Path(sockets, ".s.PGSQL.5432").unlink()
+    assert "still in use" in refusal(service)
+    assert postmasters(data_dir) == servers
 
 
 def test_a_bad_setting_stops_the_start_and_is_named(stack):

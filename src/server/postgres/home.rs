@@ -48,6 +48,10 @@ impl Home {
         self.path.join("data")
     }
 
+    pub fn pid_file(&self) -> PathBuf {
+        self.data().join("postmaster.pid")
+    }
+
     /// The version of PostgreSQL that made the data, if there is any.
     pub fn major_version(&self) -> Result<Option<u32>> {
         let file = self.data().join("PG_VERSION");

@@ -28,7 +28,7 @@ const LONGEST_SOCKET_DIRECTORY: usize = 85;
 const UNFINISHED_PREFIX: &str = "initdb-";
 const POLL: Duration = Duration::from_millis(50);
 /// How long a predecessor's processes may stand in the way of a new server.
-const TAKEOVER_TIME: Duration = Duration::from_secs(10);
+const TAKEOVER_TIME: Duration = Duration::from_secs(5);
 const STOP_TIME: Duration = Duration::from_secs(60);
 /// PostgreSQL's "fast shutdown". SIGTERM would wait for every client to leave.
 const STOP_SIGNAL: Signal = Signal::SIGINT;
@@ -56,18 +56,8 @@ impl PrivatePostgres {
         let socket_directory = short.as_ref().map_or(home.path.as_path(), TempDir::path).to_owned();
         let log = data_dir.join("postgres.log");
 
-        stop_orphan(&home).await?;
-        let deadline = Instant::now() + TAKEOVER_TIME;
-        let server = loop {
-            let mut server = Server::spawn(&home, &programs, &socket_directory, &log)?;
-            if server.becomes_ready(&home).await? {
-                break server;
-            }
-            ensure!(Instant::now() < deadline, "the private PostgreSQL does not start:\n{}", tail(&log));
-            // An orphan that was itself still starting had no socket to be known by.
-            sleep(10 * POLL).await;
-            stop_orphan(&home).await?;
-        };
+        let server = take_over(&home, || Server::spawn(&home, &programs, &socket_directory, &log)).await?;
+        let server = server.with_context(|| format!("the private PostgreSQL does not start:\n{}", tail(&log)))?;
         let (data, socket) = (home.data(), socket_directory.display());
         tracing::info!(data = %data.display(), %socket, programs = %programs.display(), "running a private PostgreSQL");
         Ok(Self { server, socket_directory, log, _short_socket_directory: short, _lock: lock })
@@ -108,15 +98,15 @@ impl Server {
         Ok(Self(command.stdout(log.try_clone()?).stderr(log).spawn().context("cannot run postgres")?))
     }
 
-    /// False if it exits first. There is no deadline, since recovery takes as long as it takes.
-    async fn becomes_ready(&mut self, home: &Home) -> Result<bool> {
+    /// None if it exits first. There is no deadline, since recovery takes as long as it takes.
+    async fn once_ready(mut self, home: &Home) -> Result<Option<Self>> {
         while self.0.try_wait()?.is_none() {
             if PidFile::read(home).is_some_and(|file| Some(file.pid) == self.pid() && file.is_ready) {
-                return Ok(true);
+                return Ok(Some(self));
             }
             sleep(POLL).await;
         }
-        Ok(false)
+        Ok(None)
     }
 
     fn pid(&self) -> Option<Pid> {
@@ -146,7 +136,7 @@ struct PidFile {
 impl PidFile {
     /// Ignores a file that came with a copy of another directory: it names the original's server.
     fn read(home: &Home) -> Option<Self> {
-        let text = fs::read_to_string(home.data().join("postmaster.pid")).ok()?;
+        let text = fs::read_to_string(home.pid_file()).ok()?;
         let [pid, data, _started, port, sockets, _address, _memory, status] = text.lines().collect::<Vec<_>>()[..]
         else {
             return None;
@@ -194,6 +184,31 @@ fn remove_unfinished(home: &Home) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Starts a server in the place of whatever an earlier run left behind.
+async fn take_over(home: &Home, spawn: impl Fn() -> Result<Server>) -> Result<Option<Server>> {
+    // An orphan that is itself still starting has no socket to be known by, so one try is not enough.
+    let deadline = Instant::now() + TAKEOVER_TIME;
+    while Instant::now() < deadline {
+        stop_orphan(home).await?;
+        if let Some(server) = spawn()?.once_ready(home).await? {
+            return Ok(Some(server));
+        }
+        sleep(10 * POLL).await;
+    }
+
+    // PostgreSQL takes a zombie, or a stranger with a reused id, for a live server. It knows a file that names its
+    // own parent to be stale, and even then refuses to start while a process holds the data's shared memory.
+    let path = home.pid_file();
+    let (Some(_), Ok(original)) = (PidFile::read(home), fs::read_to_string(&path)) else { return Ok(None) };
+    let disowned = format!("{}{}", Pid::this(), original.trim_start_matches(|c: char| c.is_ascii_digit()));
+    fs::write(&path, &disowned)?;
+    let server = spawn()?.once_ready(home).await?;
+    if fs::read_to_string(&path).is_ok_and(|text| text == disowned) {
+        fs::write(&path, original)?;
+    }
+    Ok(server)
 }
 
 /// Stops the server that a killed service left behind.
