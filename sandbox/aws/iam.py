@@ -115,6 +115,22 @@ def delete_open_id_connect_provider(request: Request) -> Json:
     return request.forward()
 
 
+@operation("iam:AddClientIDToOpenIDConnectProvider", "iam:RemoveClientIDFromOpenIDConnectProvider")
+def change_client_ids(request: Request) -> Json:
+    arn, client_id = request["OpenIDConnectProviderArn"], request["ClientID"]
+    listed = request.region.moto("iam:GetOpenIDConnectProvider", OpenIDConnectProviderArn=arn)["ClientIDList"]
+    others = [other for other in listed if other != client_id]
+    provider = request.region.account.iam.open_id_providers[arn]
+    provider.client_id_list = [*others, client_id] if request.action.name.startswith("Add") else others
+    return {}
+
+
+@operation("iam:ListInstanceProfilesForRole")
+def list_instance_profiles_for_role(request: Request) -> Json:
+    request.region.moto("iam:GetRole", RoleName=request["RoleName"])
+    return read_documents(request)
+
+
 @operation("iam:ListRoles")
 def list_roles(request: Request) -> Json:
     answer = read_documents(request)

@@ -14,6 +14,8 @@ def describe_key(region: Region, key: str) -> Json:
 
 @operation("kms:CreateKey", "kms:PutKeyPolicy")
 def write_key_policy(request: Request) -> Json:
+    default = {"PolicyName": "default"} if request.action.name == "PutKeyPolicy" else {"KeyUsage": "ENCRYPT_DECRYPT"}
+    request.params.update(default | request.params)
     if "Policy" in request.params:
         _check_principals(request.region, request["Policy"])
     return request.forward()
@@ -40,4 +42,10 @@ def change_key(request: Request) -> Json:
         raise AwsError("KMSInvalidStateException", f"{key['Arn']} is pending deletion.")
     if not 7 <= request.get("PendingWindowInDays", 30) <= 30:
         raise AwsError("ValidationException", "PendingWindowInDays must be between 7 and 30.")
+    return request.forward()
+
+
+@operation("kms:GetKeyPolicy")
+def get_key_policy(request: Request) -> Json:
+    request.params.setdefault("PolicyName", "default")
     return request.forward()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-import jmespath
+import jmespath  # type: ignore[import-untyped]
 
 from sandbox.aws.errors import AwsError
 from sandbox.aws.model import Action

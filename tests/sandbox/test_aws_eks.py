@@ -1,4 +1,4 @@
-"""EKS, Auto Scaling and CloudFormation keep AWS's rules. The tests share one cluster, and the last one deletes it."""
+"""EKS, Auto Scaling and CloudFormation keep AWS's rules. The tests take one cluster through its life, in order."""
 
 import base64
 import json
@@ -386,6 +386,74 @@ def test_a_stack_rolls_back_unless_its_nodes_join(lab, kube):
     assert outcome(stack) == "DELETE_COMPLETE"
     lab.eks.delete_access_entry(**entry)
     assert lab.cloud.inventory() == before
+
+
+def test_bottlerocket_joins_through_aws_auth_once_the_private_endpoint_is_open(lab, kube, sandbox):
+    lab.outcome(lab.eks.update_cluster_config(name="lab", resourcesVpcConfig={"endpointPrivateAccess": True}))
+    lab.ec2.modify_vpc_attribute(VpcId=lab.vpc, EnableDnsHostnames={"Value": True})
+    mapped = yaml.safe_load(kube.get("configmap", "aws-auth", "kube-system")["data"]["mapRoles"])
+    assert [entry["rolearn"] for entry in mapped] == [lab.node_role]
+    mapped.append(mapped[0] | {"rolearn": lab.node_role.replace("/node", "/own")})
+    patch = json.dumps({"data": {"mapRoles": yaml.dump(mapped)}})
+    kube.run("kubectl", "patch", "configmap", "aws-auth", "--namespace=kube-system", "--patch", patch)
+
+    cluster, scaling = lab.cluster, lab.cloud.aws("autoscaling")
+    toml = f"""
+        [settings.kubernetes]
+        cluster-name = "lab"
+        api-server = "{cluster["endpoint"]}"
+        cluster-certificate = "{cluster["certificateAuthority"]["data"]}"
+        node-labels = {{os = "bottlerocket"}}
+        node-taints = {{dedicated = ["batch:NoSchedule"]}}
+    """
+    group = lab.ec2.create_security_group(GroupName="own", Description="own", VpcId=lab.vpc)["GroupId"]
+    image = lab.cloud.aws("ssm").get_parameter(Name="/aws/service/bottlerocket/aws-k8s-1.35/arm64/latest/image_id")
+    data = {
+        "ImageId": image["Parameter"]["Value"],
+        "InstanceType": "m7g.large",
+        "IamInstanceProfile": {"Name": "own"},
+        "SecurityGroupIds": [group],
+        "UserData": base64.b64encode(toml.encode()).decode(),
+    }
+    lab.ec2.create_launch_template(LaunchTemplateName="rocket", LaunchTemplateData=data)
+    scaling.create_auto_scaling_group(
+        AutoScalingGroupName="rocket",
+        LaunchTemplate={"LaunchTemplateName": "rocket"},
+        MinSize=1,
+        MaxSize=1,
+        VPCZoneIdentifier=lab.private[0],
+        Tags=[{"Key": "kubernetes.io/cluster/lab", "Value": "owned", "PropagateAtLaunch": True}],
+    )
+    eventually(lambda: "from port 443 of the control plane" in sandbox.daemon.log.read_text(), "a closed port", 60)
+    assert ready_nodes(kube, "os=bottlerocket") == []
+
+    https = {"IpProtocol": "tcp", "FromPort": 443, "ToPort": 443, "UserIdGroupPairs": [{"GroupId": group}]}
+    rule = {"GroupId": cluster["resourcesVpcConfig"]["clusterSecurityGroupId"], "IpPermissions": [https]}
+    lab.ec2.authorize_security_group_ingress(**rule)
+    (node,) = eventually(lambda: ready_nodes(kube, "os=bottlerocket"), "the node", 60)
+    assert {"key": "dedicated", "value": "batch", "effect": "NoSchedule"} in node["spec"]["taints"]
+    (reservation,) = lab.ec2.describe_instances(Filters=[{"Name": "instance.group-id", "Values": [group]}])[
+        "Reservations"
+    ]
+    assert reservation["Instances"][0]["PrivateDnsName"] == node["metadata"]["name"]
+    scaling.delete_auto_scaling_group(AutoScalingGroupName="rocket", ForceDelete=True)
+    lab.ec2.revoke_security_group_ingress(**rule)
+    lab.ec2.delete_security_group(GroupId=group)
+
+
+def test_pod_identity_needs_a_role_that_allows_session_tags(lab):
+    pod = {"clusterName": "lab", "namespace": "default", "serviceAccount": "app"}
+    role = lab.role("app", "pods.eks")
+    with refused("InvalidParameterException", "Trust policy"):
+        once_iam_has_caught_up(lambda: lab.eks.create_pod_identity_association(**pod, roleArn=role))
+    trust = {"Principal": {"Service": "pods.eks.amazonaws.com"}, "Action": ["sts:AssumeRole", "sts:TagSession"]}
+    lab.iam.update_assume_role_policy(RoleName="app", PolicyDocument=document(trust))
+    arn = lab.eks.create_pod_identity_association(**pod, roleArn=role)["association"]["associationArn"]
+    with refused("ResourceInUseException"):
+        lab.eks.create_pod_identity_association(**pod, roleArn=role)
+    lab.eks.tag_resource(resourceArn=arn, tags={"a": "1", "b": "2", "c": "3"})
+    lab.eks.untag_resource(resourceArn=arn, tagKeys=["a", "b"])
+    assert lab.eks.list_tags_for_resource(resourceArn=arn)["tags"] == {"c": "3"}
 
 
 def test_fargate_takes_private_subnets_and_runs_the_pods_it_selects(lab, kube):

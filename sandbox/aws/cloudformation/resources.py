@@ -86,7 +86,7 @@ async def _put_launch_template(stack: Stack, resource: Resource, _: Json | None)
 async def _put_group(stack: Stack, resource: Resource, before: Json | None) -> None:
     properties, name = resource.properties, _name(stack, resource, "AutoScalingGroupName")
     listed = {tag["Key"]: tag for tag in [*tags.to_list(stack.tags), *properties.get("Tags", [])]}
-    params = properties | {
+    params: Json = properties | {
         "AutoScalingGroupName": name,
         "VPCZoneIdentifier": ",".join(properties.get("VPCZoneIdentifier", [])),
         "Tags": [tag | {"ResourceId": name} for tag in listed.values()],
@@ -112,7 +112,7 @@ async def _put_group(stack: Stack, resource: Resource, before: Json | None) -> N
     group = stack.region.groups[name]
     rolls = any(properties.get(key) != before.get(key) for key in rollout.TRIGGERS)
     if rolls:
-        rollout.check_policy(policy, int(params.get("MaxSize", group.settings["MaxSize"])))
+        rollout.check_policy(policy, int(properties["MaxSize"]))
     _call(stack, "autoscaling:UpdateAutoScalingGroup", params)
     group.tags = {key: tag for key, tag in group.tags.items() if key in listed or key.startswith("aws:")}
     if rolls and "AutoScalingRollingUpdate" in policy:

@@ -30,7 +30,7 @@ def send(region: Region, instance: Instance, scripts: list[str]) -> None:
             continue
         for command in _COMMAND.findall(script.replace("\\\n", " ")):
             # A shell variable is taken to hold the right value.
-            wanted = {
+            wanted: dict[str, list[str | None]] = {
                 "stack|stack-name": [own_tags.get(f"aws:cloudformation:stack-{key}") for key in ("name", "id")],
                 "resource|logical-resource-id": [own_tags.get("aws:cloudformation:logical-id")],
                 "region": [region.name],

@@ -76,7 +76,7 @@ class Template:
 @cache
 def _lint_errors(body: str, region: str) -> list[str]:
     # Imported late: it is slow to load, and only clusters with self-managed nodes need it installed.
-    from cfnlint.api import lint
+    from cfnlint.api import lint  # type: ignore[import-untyped]
 
     matches = lint(body, regions=[region])
     return [f"{match.rule.id} {match.message}" for match in matches if match.rule.id.startswith("E")]

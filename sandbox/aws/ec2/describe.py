@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sandbox.aws import moto_bridge
 from sandbox.aws.ec2 import filters
 from sandbox.aws.ec2.state import KINDS
 from sandbox.aws.errors import AwsError
@@ -47,6 +48,9 @@ def describe(request: Request) -> Json:
     items = request.region.ec2.all(name)
     if name == "route-table":
         items = [{**table, "Routes": [_with_state(request, route) for route in table["Routes"]]} for table in items]
+    if request.get("IncludePublicKey"):
+        keys = moto_bridge.backend("ec2", request.region.account.id, request.region.name).key_pairs
+        items = [{**pair, "PublicKey": keys[pair["KeyName"]].material_public.decode()} for pair in items]
     if name != "instance":
         return request.page(kind.plural, _select(request, _item_shape(request, kind.plural), items, selectors), 1000)
     instances = _select(request, _item_shape(request, "Reservations").members["Instances"].member, items, selectors)

@@ -87,7 +87,10 @@ def create_nat_gateway(request: Request) -> Json:
     ec2.overlay[held["NetworkInterfaceId"]] |= {"Groups": [], "Description": f"Interface for NAT Gateway {nat_id}"}
     if address and outcome["State"] == "available":
         held["PublicIp"] = address["PublicIp"]
-        ec2.overlay[held["NetworkInterfaceId"]]["Association"] = {"PublicIp": address["PublicIp"]}
+        ec2.overlay[held["NetworkInterfaceId"]]["Association"] = {
+            "PublicIp": address["PublicIp"],
+            "AllocationId": address["AllocationId"],
+        }
     ec2.overlay[nat_id] = {"State": "pending", "NatGatewayAddresses": [held]}
 
     def finish() -> None:

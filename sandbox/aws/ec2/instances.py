@@ -134,7 +134,7 @@ def launch(
     interface_id = ec2.add_service_interface(subnet_id, groups, "")
     ec2.overlay[interface_id]["RequesterManaged"] = False
     ec2.overlay[interface_id]["Attachment"] |= {"InstanceId": instance_id, "DeviceIndex": 0}
-    first_interface = next(iter(data.get("NetworkInterfaces", [])), {})
+    first_interface: Json = next(iter(data.get("NetworkInterfaces", [])), {})
     public = first_interface.get("AssociatePublicIpAddress", subnet["MapPublicIpOnLaunch"])
     interface = ec2.get("network-interface", interface_id)
     domain = "ec2.internal" if region.name == "us-east-1" else f"{region.name}.compute.internal"

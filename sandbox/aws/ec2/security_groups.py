@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from sandbox.aws import moto_bridge
 from sandbox.aws.ec2.tagging import create_tagged, requested_tags
 from sandbox.aws.errors import AwsError
 from sandbox.aws.operations import Request, operation
@@ -60,7 +61,7 @@ def key_of(rule: Json) -> RuleKey:
 
 
 def _key(rule: Json, peer: str) -> RuleKey:
-    protocol = _PROTOCOLS.get(rule["IpProtocol"], rule["IpProtocol"])
+    protocol: str = _PROTOCOLS.get(rule["IpProtocol"]) or rule["IpProtocol"]
     if protocol == "-1":
         return protocol, -1, -1, peer
     return protocol, rule.get("FromPort", -1), rule.get("ToPort", -1), peer
@@ -139,10 +140,14 @@ def update_descriptions(request: Request) -> Json:
 
 @operation("ec2:ModifySecurityGroupRules")
 def modify_rules(request: Request) -> Json:
-    answer = request.forward()
+    region, answer = request.region, request.forward()
     for entry in request["SecurityGroupRules"]:
-        description = entry.get("SecurityGroupRule", {}).get("Description")
-        request.region.ec2.overlay[entry["SecurityGroupRuleId"]]["Description"] = description
+        rule_id, wanted = entry["SecurityGroupRuleId"], entry["SecurityGroupRule"]
+        region.ec2.overlay[rule_id]["Description"] = wanted.get("Description")
+        # moto changes a rule's ports and ranges, but not the group that it refers to.
+        if peer := wanted.get("ReferencedGroupId"):
+            backend = moto_bridge.backend("ec2", region.account.id, region.name)
+            backend.get_security_group_from_id(request["GroupId"]).get_rule(rule_id).source_group["GroupId"] = peer
     return answer
 
 

@@ -85,7 +85,8 @@ def choose_image(cluster: Cluster, wanted: Json, template_data: Json) -> Image:
         if image_id not in images.images:
             raise invalid(f"The image id '[{image_id}]' does not exist")
         return images.images[image_id]
-    ami_type, version = wanted.get("amiType", "AL2023_x86_64_STANDARD"), wanted.get("version", cluster.data["version"])
+    ami_type: str = wanted.get("amiType", "AL2023_x86_64_STANDARD")
+    version: str = wanted.get("version") or cluster.data["version"]
     if not images.for_nodegroup(ami_type, version, None):
         raise invalid(f"AMI Type {ami_type} is not supported for kubernetes version {version}")
     if not (image := images.for_nodegroup(ami_type, version, wanted.get("releaseVersion"))):

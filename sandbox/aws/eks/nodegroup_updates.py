@@ -78,7 +78,9 @@ def update_nodegroup_version(request: Request) -> Json:
     if current := data.get("launchTemplate"):
         reference = request.get("launchTemplate") or {"id": current["id"], "version": current["version"]}
         template = nodegroup_rules.template_version(cluster, reference)
-    if request.get("launchTemplate") and not (template and template["LaunchTemplateId"] == current["id"]):
+    if request.get("launchTemplate") and not (
+        template and template["LaunchTemplateId"] == data["launchTemplate"]["id"]
+    ):
         raise invalid("Only the version of the launch template that the node group was made with can change")
     template_data = template["LaunchTemplateData"] if template else {}
     if ("ImageId" in template_data) != (data["amiType"] == "CUSTOM"):
@@ -87,7 +89,7 @@ def update_nodegroup_version(request: Request) -> Json:
     image = nodegroup_rules.choose_image(cluster, wanted, template_data)
     nodegroup_rules.check_instance_types(group.instance_types(), image)
     fields = nodegroups.image_fields(image, template)
-    version = fields.get("version", data["version"])
+    version: str = fields.get("version") or data["version"]
     if not versions.minor(data["version"]) <= versions.minor(version) <= versions.minor(cluster.data["version"]):
         raise invalid(f"Nodegroup Kubernetes version {version} must be between its own and that of the cluster")
 

@@ -156,7 +156,7 @@ def _check_subnets(cluster: Cluster, nodegroup: Nodegroup, template_data: Json) 
 
 def launch_data(cluster: Cluster, nodegroup: Nodegroup, image: Image, template_data: Json) -> Json:
     """EKS's copy of the user's template. It adds the cluster's security group only if that names none."""
-    data = {"MetadataOptions": {"HttpTokens": "required", "HttpPutResponseHopLimit": 1}} | template_data
+    data: Json = {"MetadataOptions": {"HttpTokens": "required", "HttpPutResponseHopLimit": 1}} | template_data
     data |= {"ImageId": image.id, "IamInstanceProfile": {"Name": nodegroup.backing_name}}
     remote_access_group = nodegroup.data.get("resources", {}).get("remoteAccessSecurityGroup")
     groups = security_groups(data) or list(filter(None, [cluster.vpc["clusterSecurityGroupId"], remote_access_group]))
@@ -234,7 +234,7 @@ def live_scaling(nodegroup: Nodegroup) -> Json:
 @operation("eks:DescribeNodegroup")
 def describe_nodegroup(request: Request) -> Json:
     nodegroup = nodegroup_of(request)
-    data = nodegroup.data | {"scalingConfig": live_scaling(nodegroup)}
+    data: Json = nodegroup.data | {"scalingConfig": live_scaling(nodegroup)}
     if data["status"] == "ACTIVE" and not request.region.account.role(data["nodeRole"]):
         issue = HealthError("IamNodeRoleNotFound", "The node role was not found", [data["nodeRole"]]).issue
         data |= {"status": "DEGRADED", "health": {"issues": [issue]}}
