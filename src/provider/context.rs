@@ -11,7 +11,7 @@ use super::{Failure, Result, Services};
 use crate::crypto::digest;
 use crate::id::ObjectUid;
 use crate::inventory::{Entry, EntryId};
-use crate::job::JobOptions;
+use crate::job::{JobAction, JobOptions};
 use crate::store::{self, steps::Claim};
 
 /// Why a resource is being observed.
@@ -55,6 +55,11 @@ impl Context {
 
     pub fn options(&self) -> &JobOptions {
         &self.claim.options
+    }
+
+    /// Whether the whole object is going, as opposed to this one resource.
+    pub fn is_deleting_object(&self) -> bool {
+        self.claim.job_action == JobAction::Delete
     }
 
     /// The database's clock, which all replicas share.
