@@ -49,7 +49,13 @@ def test_from_apply_to_delete(stack):
     assert "exec" in yaml.safe_load(stack.cli("kubeconfig", "shop").stdout)["users"][0]["user"]
     assert "mesh" in stack.cli("delete", "cluster", "shop", succeeds=False).stderr.lower()
 
+    assert "vpc-" in stack.cli("get", "resources", "cluster", "shop").stdout
+    assert "No drift." in stack.cli("drift-check", "mesh", "shop").stdout
+    for action in ("repair", "refresh"):
+        assert f"{action} succeeded" in stack.cli(action, "mesh", "shop").stdout
+
     stack.cli("delete", "-f", example)
+    assert "cluster/shop does not exist" in stack.cli("delete", "-f", example).stdout
     assert api.items("/v1/clusters") == []
     assert stack.cloud.inventory() == []
 
