@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::check::Check;
+use super::observability::Observability;
 use super::syntax::{self, Syntax};
 use super::{Cidr, IstioVersion, Values};
 
@@ -44,6 +45,9 @@ pub struct MeshSpec {
     pub values: IstioValues,
     /// The clusters of the mesh, by name: 1 to 50. A cluster is in one mesh at most.
     pub members: BTreeMap<String, Member>,
+    /// Metrics, dashboards and tracing for the whole mesh. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observability: Option<Observability>,
 }
 
 fn default_trust_domain() -> String {
@@ -56,6 +60,12 @@ impl MeshSpec {
         member.version.unwrap_or(self.version)
     }
 
+    /// Whether the members are on more than one network, so that each has an east-west gateway.
+    pub fn spans_networks(&self) -> bool {
+        let mut networks = self.members.iter().map(|(name, member)| member.network(name));
+        networks.next().is_some_and(|first| networks.any(|other| other != first))
+    }
+
     pub(super) fn check(&self, check: &Check<'_>) {
         self.version.check(&check.at("version"));
         check.at("trustDomain").text(self.trust_domain.as_str(), &syntax::DOMAIN);
@@ -64,6 +74,9 @@ impl MeshSpec {
         check.at("members").require(!self.members.is_empty(), "must name at least one cluster");
         for (check, _, member) in check.at("members").entries(&self.members, 50, &syntax::NAME) {
             member.check(&check);
+        }
+        if let Some(observability) = &self.observability {
+            observability.check(self, &check.at("observability"));
         }
     }
 }
@@ -95,6 +108,9 @@ pub struct IstioValues {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Member {
+    /// The member whose istiod serves this one, which is then a remote. Default: it runs its own, as a primary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub control_plane: Option<String>,
     /// Ingress gateways, by name, each behind a load balancer of its own: 20 at most. Default: none.
     #[serde(default)]
     pub gateways: BTreeMap<String, Gateway>,
@@ -114,6 +130,11 @@ pub struct Member {
 }
 
 impl Member {
+    /// The primary of the member that is listed under `cluster`, which may be that member itself.
+    pub fn primary<'a>(&'a self, cluster: &'a str) -> &'a str {
+        self.control_plane.as_deref().unwrap_or(cluster)
+    }
+
     /// The network of the member that is listed under `cluster`.
     pub fn network<'a>(&'a self, cluster: &'a str) -> &'a str {
         self.network.as_deref().unwrap_or(cluster)

@@ -14,6 +14,7 @@ mod limits;
 mod membership;
 mod mesh;
 mod nodes;
+pub mod observability;
 mod parse;
 mod scalar;
 mod schema;

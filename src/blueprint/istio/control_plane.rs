@@ -3,11 +3,10 @@
 use serde_json::{Value, json};
 
 use super::site::Site;
+use super::{NAMESPACE, observability};
 use crate::blueprint::charts::overlay;
 use crate::graph::{Graph, Key};
 use crate::provider::kube::{InjectionCheck, IntermediateCa};
-
-const NAMESPACE: &str = "istio-system";
 
 /// Returns what anything that needs a proxy must come after.
 pub fn draw(graph: &mut Graph, site: &Site) -> [Key; 2] {
@@ -30,7 +29,7 @@ pub fn draw(graph: &mut Graph, site: &Site) -> [Key; 2] {
     let base = site.release(NAMESPACE, "istio-base", "base", values);
     let base = graph.add(site.key("base"), base).after(namespace).handle();
 
-    let values = overlay(istiod_values(site), [&shared.istiod, &own.istiod]);
+    let values = overlay(istiod_values(site), [&observability::istiod_values(site), &shared.istiod, &own.istiod]);
     let istiod = graph
         .add(site.key("istiod"), site.release(NAMESPACE, "istiod", "istiod", values))
         .after(&base)

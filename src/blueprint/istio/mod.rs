@@ -2,13 +2,14 @@
 
 mod control_plane;
 mod gateways;
+mod observability;
 mod site;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use site::{Cloud, Mesh, Site};
+use site::{Cloud, Installed, Mesh, Site};
 
 use super::{Blueprint, Inputs, Need, charts};
 use crate::graph::Graph;
@@ -16,6 +17,7 @@ use crate::provider::kube::RootCa;
 use crate::settings::Settings;
 use crate::spec::{Fault, MeshSpec};
 
+const NAMESPACE: &str = "istio-system";
 const CHART_REPOSITORY: &str = "https://blob.istio.io/istio-release/charts";
 /// Always set, because some releases' charts default to a registry that has closed.
 const IMAGE_HUB: &str = "docker.io/istio";
@@ -33,16 +35,19 @@ pub fn draw(spec: &MeshSpec, inputs: &Inputs, settings: &Settings) -> Result<Blu
     let root = graph.add("root-ca", RootCa { trust_domain: spec.trust_domain.clone() });
     let root = root.spec_field("trustDomain", "spec.trustDomain").handle();
     let repository = charts::repository(spec.charts.repository.as_deref(), CHART_REPOSITORY, settings);
-    let mesh = Mesh { id: &inputs.name, spec, repository, image_hub, root };
+    let mesh = Mesh { id: &inputs.name, spec, inputs, settings, repository, image_hub, root };
 
-    let mut addresses = BTreeMap::new();
+    let (mut addresses, mut members) = (BTreeMap::new(), BTreeMap::new());
     for (name, member) in &spec.members {
         let unknown = || vec![Fault::new(format!("spec.members.{name}"), format!("there is no cluster named {name}"))];
         let cloud = Cloud::of(inputs.members.get(name).ok_or_else(unknown)?);
         let site = Site::join(&mut graph, &mesh, name, member, cloud);
         let installed = control_plane::draw(&mut graph, &site);
         addresses.insert(name, gateways::draw(&mut graph, &site, &installed));
+        let control_plane = installed.into();
+        members.insert(name.as_str(), Installed { site, control_plane, east_west: None, linked: Vec::new() });
     }
+    observability::draw(&mut graph, &mut blueprint, &members)?;
 
     blueprint.resolve("imageHub", &mesh.image_hub);
     blueprint.resolve("chartRepository", &mesh.repository);
@@ -54,8 +59,9 @@ pub fn draw(spec: &MeshSpec, inputs: &Inputs, settings: &Settings) -> Result<Blu
 
 /// The needs that follow from the spec alone, so that a new cluster can meet them in its first job.
 pub fn needs(mesh: &MeshSpec, member: &str) -> BTreeSet<Need> {
-    let Some(member) = mesh.members.get(member) else { return BTreeSet::new() };
-    let mut needs = BTreeSet::from([Need::WebhookPort(WEBHOOK_PORT)]);
+    let Some((name, member)) = mesh.members.get_key_value(member) else { return BTreeSet::new() };
+    let mut needs = observability::needs(mesh, name);
+    needs.insert(Need::WebhookPort(WEBHOOK_PORT));
     if member.gateways.values().any(gateways::has_load_balancer) {
         needs.insert(Need::LoadBalancers);
     }

@@ -2,16 +2,19 @@
 
 use serde_json::Value;
 
-use crate::blueprint::Need;
+use crate::blueprint::{Inputs, Need};
 use crate::graph::{Graph, Handle, Input, Key};
 use crate::provider::kube::{Chart, ClusterAccess, HelmRelease, Mark, Namespace, ObjectRef, RootCaOutputs, Section};
 use crate::provider::membership::{self, MemberNeed};
+use crate::settings::Settings;
 use crate::spec::{ClusterSpec, Member, MeshSpec};
 
 /// What all members share.
 pub struct Mesh<'a> {
     pub id: &'a str,
     pub spec: &'a MeshSpec,
+    pub inputs: &'a Inputs,
+    pub settings: &'a Settings,
     pub repository: String,
     pub image_hub: String,
     pub root: Handle<RootCaOutputs>,
@@ -41,6 +44,24 @@ pub struct Site<'a> {
     pub needs: Vec<Key>,
 }
 
+/// A member with Istio in it. Each key is something that later parts can come after.
+pub struct Installed<'a> {
+    pub site: Site<'a>,
+    /// Once these are done, pods get proxies and Istio's objects are accepted, in a remote too.
+    pub control_plane: Vec<Key>,
+    /// Every member has one when the mesh spans networks. On one network, only a primary with remotes does.
+    pub east_west: Option<EastWestGateway>,
+    /// Once these are done, this member's proxies know the other members' Services and can reach them.
+    pub linked: Vec<Key>,
+}
+
+/// The gateway in `istio-system` through which other networks reach a member.
+pub struct EastWestGateway {
+    pub ready: Key,
+    /// A hostname or an IP address.
+    pub address: Input<String>,
+}
+
 impl<'a> Site<'a> {
     /// Adds the wait for the cluster, and the mesh's needs of it.
     pub fn join(graph: &mut Graph, mesh: &'a Mesh<'a>, name: &'a str, member: &'a Member, cloud: Cloud) -> Self {
@@ -60,6 +81,15 @@ impl<'a> Site<'a> {
 
     pub fn key(&self, part: &str) -> Key {
         format!("{}/{part}", self.name).into()
+    }
+
+    /// The member whose istiod serves this one, and reads the Istio objects that apply to it.
+    pub fn primary(&self) -> &'a str {
+        self.member.primary(self.name)
+    }
+
+    pub fn is_primary(&self) -> bool {
+        self.primary() == self.name
     }
 
     pub fn network(&self) -> &str {

@@ -21,6 +21,7 @@ pub use helm::{Chart, HelmRelease};
 pub use injection::InjectionCheck;
 pub use intermediate_ca::IntermediateCa;
 pub use load_balancer::LoadBalancerAddress;
+pub use manifest::Manifest;
 pub use mark::{Mark, Section};
 pub use namespace::Namespace;
 pub use object::ObjectRef;
@@ -35,7 +36,7 @@ pub fn register(catalog: &mut Catalog) {
         .register::<InjectionCheck>()
         .register::<IntermediateCa>()
         .register::<LoadBalancerAddress>()
-        .register::<manifest::Manifest>()
+        .register::<Manifest>()
         .register::<Mark>()
         .register::<Namespace>()
         .register::<RootCa>();
