@@ -70,7 +70,8 @@ impl History {
     /// When Helm last wrote the latest revision.
     pub fn touched_at(&self) -> Option<DateTime<Utc>> {
         let latest = self.latest();
-        let seconds = latest.label("modifiedAt").or(latest.label("createdAt"))?.parse::<i64>().ok()?;
+        let stamps = ["createdAt", "modifiedAt"].map(|label| latest.label(label)?.parse::<i64>().ok());
+        let seconds = stamps.into_iter().max().flatten()?;
         // Helm rounds down.
         DateTime::from_timestamp(seconds.saturating_add(1), 0)
     }
