@@ -151,7 +151,7 @@ def test_an_upgrade_that_outlasts_its_dead_worker_is_ended_and_rolled_back(modul
     server.set_faults(hold={"path": "*/deployments/istiod", "methods": ["PATCH"]})
     job = change(api, values={"istiod": {"podAnnotations": {"example.com/owner": "web"}}})
     server.wait_until_held()
-    eventually(lambda: history(kube, "istiod")[-1] == "pending-upgrade", "the upgrade to begin")
+    assert history(kube, "istiod")[-1] == "pending-upgrade"
     (helm,) = service.children("helm")
     assert "k8s-aws-v1." not in " ".join(helm.cmdline())
     assert not [name for name in helm.environ() if name.startswith(("AWS_", "MESHWRIGHT_", "DATABASE_"))]

@@ -94,7 +94,7 @@ impl Fields for Value {
 pub(super) fn unavailable<O>(cx: &Context, live: &Value) -> Option<Observed<O>> {
     let target = ObjectRef::of(live);
     if !live.is_ours(cx) {
-        return Some(Observed::Foreign(format!("{target} exists already and belongs to someone else")));
+        return Some(Observed::Foreign(target.to_string()));
     }
     live.is_terminating().then(|| Observed::found(target.to_string(), Health::Busy(awaiting_removal(live))))
 }

@@ -11,13 +11,18 @@ use crate::provider::kube::compare::{self, HIDDEN, summary};
 use crate::provider::kube::connection::{Connection, PARALLEL_READS, collection};
 use crate::provider::kube::object::{Fields, awaiting_removal};
 use crate::provider::kube::{ObjectRef, rollout};
-use crate::provider::{Difference, Health, Result};
+use crate::provider::{Context, Difference, Health, Purpose, Result};
 
 /// What one object of the manifest waits for, and how it was edited.
 type Finding = (Option<String>, Vec<Difference>);
 
 impl HelmRelease {
-    pub(super) async fn inspect(&self, api: &Connection, record: Record) -> Result<(Health<()>, Vec<Difference>)> {
+    pub(super) async fn inspect(
+        &self,
+        cx: &Context,
+        api: &Connection,
+        record: Record,
+    ) -> Result<(Health<()>, Vec<Difference>)> {
         let bare = |version: &str| version.trim_start_matches('v').to_owned();
         let mut differences = Vec::new();
         differences.extend(Difference::between("chart.name", &self.chart.name, &record.chart_name));
@@ -27,6 +32,10 @@ impl HelmRelease {
             bare(&record.chart_version),
         ));
         compare_values("values", Some(&self.values), Some(&record.values), &mut differences);
+        // The upgrade that follows applies every object anyway.
+        if cx.purpose == Purpose::Converge && !differences.is_empty() {
+            return Ok((Health::Starting("the release is out of date".to_owned()), differences));
+        }
 
         let looks: Vec<_> = record.objects.into_iter().map(|object| self.inspect_object(api, object)).collect();
         let findings: Vec<Finding> = stream::iter(looks).buffered(PARALLEL_READS).try_collect().await?;

@@ -70,7 +70,7 @@ impl HelmRelease {
         let api = Connection::to(cx, &self.cluster).await?;
         let history = History::read(&api, &self.namespace, &self.name).await?;
         if history.as_ref().is_some_and(|history| !history.is_ours(cx)) {
-            return Ok(Observed::Foreign(format!("the Helm release {} was installed by someone else", self.id())));
+            return Ok(Observed::Foreign(format!("the Helm release {}", self.id())));
         }
         let busy = |reason| Ok(Observed::found(self.id(), Health::Busy(reason)));
         if let Some(until) = helm_may_run_until(cx, history.as_ref()) {
@@ -93,7 +93,7 @@ impl HelmRelease {
             let observed = Observed::found(self.id(), Health::Starting(format!("the release is {actual}")));
             return Ok(observed.with_differences(Difference::between("status", "deployed", actual)));
         }
-        let (health, differences) = self.inspect(&api, history.record(&api).await?).await?;
+        let (health, differences) = self.inspect(cx, &api, history.record(&api).await?).await?;
         Ok(Observed::found(self.id(), health).with_differences(differences))
     }
 
