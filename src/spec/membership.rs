@@ -21,10 +21,11 @@ pub(super) fn check(mesh: &MeshSpec, clusters: &BTreeMap<String, &ClusterSpec>, 
         };
         let check = spec.at("members").at(name);
 
-        let (istio, kubernetes) = (mesh.version_of(member), cluster.version);
+        let istio = mesh.version_of(member);
         let knows_istio = check.has_intact(&["version"]) && (member.version.is_some() || spec.has_intact(&["version"]));
         if let Some(supported) = istio.supported_kubernetes()
             && knows_istio
+            && let Some(kubernetes) = cluster.version
             && kubernetes.is_plausible()
             && !supported.contains(&kubernetes)
         {

@@ -7,9 +7,12 @@
 mod check;
 mod cluster;
 mod document;
+mod drift;
 pub mod eks;
+mod external;
 mod fault;
 mod findings;
+pub mod gke;
 mod limits;
 mod membership;
 mod mesh;
@@ -18,6 +21,7 @@ pub mod observability;
 mod parse;
 mod scalar;
 mod schema;
+mod secret;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -25,14 +29,18 @@ mod version;
 
 pub use cluster::ClusterSpec;
 pub use document::{API_VERSION, Document, Kind, Metadata, Spec};
+pub use drift::DriftPolicy;
 pub use eks::EksSpec;
+pub use external::ExternalSpec;
 pub use fault::{Fault, Invalid};
+pub use gke::GkeSpec;
 pub use membership::validate_members;
 pub use mesh::{Gateway, IstioValues, Member, MeshSpec, Scheme};
 pub use nodes::{Capacity, Size, Taint, TaintEffect};
 pub use parse::{Expect, decode, merge_patch, parse};
 pub use scalar::{Cidr, HumanDuration};
 pub use schema::json_schema;
+pub use secret::SecretRef;
 pub use syntax::NAME;
 pub use version::{IstioVersion, KubernetesVersion};
 

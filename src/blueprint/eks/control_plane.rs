@@ -27,7 +27,7 @@ impl Drawing<'_> {
         let cluster = Cluster {
             scope: self.scope(),
             name: self.name.to_owned(),
-            version: self.spec.version,
+            version: self.version,
             role: self.cluster_role(key.as_ref()),
             subnets: Input::list(network.private_subnets.clone()),
             security_groups: Input::list([firewall.control_plane.id.clone()]),

@@ -21,12 +21,13 @@ use crate::provider::aws::iam::{IamRole, Trust};
 use crate::provider::aws::{Scope, Tags};
 use crate::provider::membership::Exports;
 use crate::settings::Settings;
-use crate::spec::{ClusterSpec, EksSpec, Fault};
+use crate::spec::{ClusterSpec, EksSpec, Fault, KubernetesVersion};
 
 /// A blueprint in the making. Each file beside this one adds its topic.
 struct Drawing<'a> {
     spec: &'a ClusterSpec,
     eks: &'a EksSpec,
+    version: KubernetesVersion,
     inputs: &'a Inputs,
     settings: &'a Settings,
     /// The cluster's name in AWS.
@@ -42,6 +43,7 @@ pub fn draw(spec: &ClusterSpec, inputs: &Inputs, settings: &Settings) -> Result<
     let mut drawing = Drawing {
         spec,
         eks,
+        version: spec.required_version()?,
         inputs,
         settings,
         name: spec.cloud_name(&inputs.name),
