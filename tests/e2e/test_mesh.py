@@ -179,3 +179,19 @@ def test_a_delete_undoes_ours_and_keeps_the_users(module_stack, api, kube):
     assert kube.get("configmap", "settings", "used")
     assert list(kube.releases()) == ["aws-load-balancer-controller"]
     assert module_stack.cloud.aws("elbv2").describe_load_balancers()["LoadBalancers"] == []
+
+
+def test_only_the_cloud_can_say_that_a_silent_cluster_is_gone(module_stack, api, server):
+    mesh = specs.mesh(members={"shop": {"gateways": None}})
+    api.provision(mesh)
+    server.set_faults(down=True)
+    job = api.start_deleting(mesh)
+    api.wait_for_step(job, lambda step: "no answer from" in (step.get("message") or ""), "a wait for the API server")
+
+    eks = module_stack.cloud.aws("eks")
+    for group in eks.list_nodegroups(clusterName="shop")["nodegroups"]:
+        eks.delete_nodegroup(clusterName="shop", nodegroupName=group)
+    eventually(lambda: not eks.list_nodegroups(clusterName="shop")["nodegroups"], "the nodes to go")
+    assert not api.ended(job)
+    eks.delete_cluster(name="shop")
+    api.wait(job)
