@@ -16,10 +16,19 @@ CREATE TABLE objects (
     updated_at          timestamptz NOT NULL DEFAULT now(),
     deleted_at          timestamptz,
     removed_at          timestamptz,
-    sweep_at            timestamptz
+    -- TEAM/NAME of the set that it was last applied in.
+    apply_set           text,
+    -- When work that nobody asks for is next due.
+    sweep_at            timestamptz,
+    drift_check_at      timestamptz,
+    revisit_at          timestamptz
 );
 CREATE UNIQUE INDEX objects_by_name ON objects (kind, name) WHERE removed_at IS NULL;
 CREATE INDEX objects_to_sweep ON objects (sweep_at) WHERE sweep_at IS NOT NULL;
+CREATE INDEX objects_to_check ON objects (drift_check_at) WHERE deleted_at IS NULL;
+CREATE INDEX objects_to_revisit ON objects (revisit_at) WHERE deleted_at IS NULL AND revisit_at IS NOT NULL;
+CREATE INDEX objects_by_set ON objects (apply_set) WHERE removed_at IS NULL AND apply_set IS NOT NULL;
+CREATE INDEX objects_by_cloud_name ON objects (coalesce(spec->>'cloudName', name)) WHERE removed_at IS NULL;
 
 -- A cluster is in one mesh at most. The row stays until the mesh has let go of the cluster.
 CREATE TABLE members (

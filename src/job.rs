@@ -48,7 +48,14 @@ impl JobAction {
 /// Choices that came with the request and hold for one job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct JobOptions {}
+pub struct JobOptions {
+    /// The job carries a new spec, and first asks the clouds whether that can work.
+    pub preflight: bool,
+    /// A delete forgets the object and touches no cloud.
+    pub orphan: bool,
+    /// A delete also removes the volumes that the cluster's workloads made.
+    pub delete_volumes: bool,
+}
 
 /// One run of work on one object. Jobs outlive their objects.
 #[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow, ToSchema)]
@@ -103,6 +110,7 @@ pub enum StepState {
 #[serde(rename_all = "lowercase")]
 #[sqlx(type_name = "text", rename_all = "lowercase")]
 pub enum StepAction {
+    Preflight,
     Plan,
     Create,
     Update,

@@ -13,6 +13,7 @@ mod job;
 mod object;
 mod plan;
 mod planning;
+mod preflight;
 mod provider;
 mod server;
 mod settings;

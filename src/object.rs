@@ -51,7 +51,38 @@ pub struct Published {
     pub exports: Option<Value>,
     /// For a cluster: the needs of its mesh that it has met.
     pub met_needs: BTreeSet<Need>,
+    /// For a cluster: the needs of a mesh that was orphaned, and so can never withdraw them.
+    pub orphaned_needs: BTreeSet<Need>,
     pub warnings: Vec<String>,
+    pub conditions: BTreeMap<String, Standing>,
+    pub drift_checked_at: Option<DateTime<Utc>>,
+}
+
+/// What a resource has to say about one of its object's conditions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub holds: bool,
+    /// One word for programs.
+    pub reason: String,
+    pub message: String,
+}
+
+impl Finding {
+    /// A condition holds if any resource finds that it does, and then tells what each of those found.
+    pub fn merge(findings: impl IntoIterator<Item = Self>) -> Option<Self> {
+        findings.into_iter().reduce(|one, other| match (one.holds, other.holds) {
+            (true, true) => Self { message: format!("{}; {}", one.message, other.message), ..one },
+            (false, true) => other,
+            (_, false) => one,
+        })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Standing {
+    pub finding: Finding,
+    /// When `holds` last changed.
+    pub since: DateTime<Utc>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]

@@ -1,13 +1,17 @@
 //! Gathers what blueprints and the planner need from the database. Dry runs and jobs both go through here.
 
+use serde_json::Value;
 use sqlx::PgConnection;
 
 use crate::blueprint::{self, Blueprint, Inputs};
 use crate::graph::{Graph, Role, Traits};
 use crate::id::ObjectUid;
+use crate::inventory::{Entry, Inventory};
 use crate::object::Object;
 use crate::plan::Preview;
-use crate::provider::CATALOG;
+use crate::preflight::Subject;
+use crate::provider::membership::Member;
+use crate::provider::{CATALOG, Resource};
 use crate::settings::Settings;
 use crate::spec::{Fault, Kind, Spec};
 use crate::store::{Result, inventory, members, objects};
@@ -21,6 +25,7 @@ pub fn kinds(kind: &str) -> Traits {
 pub async fn inputs(db: &mut PgConnection, object: &Object) -> Result<Inputs> {
     let mut inputs = Inputs {
         name: object.name.clone(),
+        now: chrono::Utc::now(),
         inventory: inventory::load(&mut *db, object.uid).await?,
         pins: object.published.pins.clone(),
         ..Inputs::default()
@@ -29,6 +34,7 @@ pub async fn inputs(db: &mut PgConnection, object: &Object) -> Result<Inputs> {
         Kind::Cluster => inputs.needs = members::needs(db, object).await?,
         Kind::Mesh => {
             for cluster in members::of_mesh(db, object.uid).await? {
+                follow_member(&mut inputs.inventory, &cluster);
                 if let Spec::Cluster(spec) = cluster.typed_spec()? {
                     inputs.members.insert(cluster.name, *spec);
                 }
@@ -36,6 +42,27 @@ pub async fn inputs(db: &mut PgConnection, object: &Object) -> Result<Inputs> {
         }
     }
     Ok(inputs)
+}
+
+pub fn is_member(entry: &Entry) -> bool {
+    entry.kind == Member::TRAITS.kind
+}
+
+/// Takes up what `cluster` exports now. If it was made again, all that the mesh had in it is then planned afresh.
+fn follow_member(inventory: &mut Inventory, cluster: &Object) {
+    let stands_for_it = |entry: &&Entry| is_member(entry) && entry.config["cluster"] == cluster.name.as_str();
+    if let Some(mut entry) = { inventory.live().find(stands_for_it).cloned() }
+        && let (Some(Value::Object(outputs)), Some(Value::Object(exports))) =
+            (&mut entry.outputs, &cluster.published.exports)
+    {
+        outputs.extend(exports.clone());
+        inventory.put(entry);
+    }
+}
+
+pub async fn subject(db: &mut PgConnection, object: &Object) -> Result<Subject> {
+    let inputs = inputs(db, object).await?;
+    Ok(Subject { uid: object.uid, team: object.team.clone(), spec: object.typed_spec()?, inputs })
 }
 
 /// An object that is being deleted wants nothing.

@@ -33,6 +33,10 @@ pub struct Settings {
     #[arg(long, env = "MESHWRIGHT_SWEEP_DELAY", default_value = "30m", value_parser = positive_duration)]
     pub sweep_delay: Duration,
 
+    /// About how often each object is compared with the cloud; 0s turns that off
+    #[arg(long, env = "MESHWRIGHT_DRIFT_INTERVAL", default_value = "1h", value_parser = parse_duration)]
+    pub drift_interval: Duration,
+
     /// How many calls in a row may fail or go unanswered before their step fails
     #[arg(long, env = "MESHWRIGHT_MAX_ATTEMPTS", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
     pub max_attempts: u16,
@@ -46,7 +50,7 @@ pub struct Settings {
     pub helm_timeout: Duration,
 
     /// One Helm repository (https or oci) that serves every chart, in place of the upstream ones
-    #[arg(long, env = "MESHWRIGHT_CHART_MIRROR")]
+    #[arg(long, env = "MESHWRIGHT_CHART_MIRROR", value_parser = url_without_login)]
     pub chart_mirror: Option<Url>,
 
     /// The registry path of Istio's images, for meshes that name none
@@ -56,6 +60,25 @@ pub struct Settings {
     /// The addresses that this service calls from. They go on every restricted API allow-list
     #[arg(long, env = "MESHWRIGHT_EGRESS_CIDRS", value_delimiter = ',')]
     pub egress_cidrs: Vec<Ipv4Net>,
+}
+
+impl Settings {
+    pub fn drift_schedule(&self) -> Option<Duration> {
+        Some(self.drift_interval).filter(|interval| !interval.is_zero())
+    }
+
+    /// Jittered, so that objects made together are not checked together.
+    pub fn next_drift_check(&self) -> Option<Duration> {
+        Some(self.drift_schedule()?.mul_f64(0.75 + fastrand::f64() / 2.0))
+    }
+}
+
+/// The address is stored, shown in plans and passed to helm as an argument.
+fn url_without_login(text: &str) -> Result<Url, String> {
+    match Url::parse(text) {
+        Ok(url) if !url.username().is_empty() || url.password().is_some() => Err("must not hold a login".to_owned()),
+        parsed => parsed.map_err(|error| error.to_string()),
+    }
 }
 
 pub fn positive_duration(text: &str) -> Result<Duration, String> {

@@ -25,7 +25,11 @@ pub async fn apply(
     options: &Options,
 ) -> Result<Decision> {
     let mut tx = services.store.pool().begin().await?;
-    lock(&mut tx, documents).await?;
+    let dropped = match &options.set {
+        Some(set) => set.dropped(&mut tx, caller, documents).await?,
+        None => Vec::new(),
+    };
+    lock(&mut tx, documents, &dropped).await?;
 
     let mut items = Vec::new();
     for document in documents {
@@ -33,17 +37,27 @@ pub async fn apply(
         check_writable(caller, document, found.as_ref(), precondition)?;
         let (uid, outcome) = write(&mut tx, caller, document, found.as_ref()).await?;
         if outcome.starts_job() {
-            jobs::supersede(&mut tx, uid, JobAction::Apply, &JobOptions::default()).await?;
+            let first_ask_the_clouds = JobOptions { preflight: true, ..JobOptions::default() };
+            jobs::supersede(&mut tx, uid, JobAction::Apply, &first_ask_the_clouds).await?;
+        }
+        if let Some(set) = &options.set {
+            documents::put_in_set(&mut tx, uid, &set.key(caller)).await?;
         }
         items.push(Admitted { object: objects::get(&mut *tx, uid).await?, outcome, plan: None });
     }
+
+    let pruned = match &options.set {
+        Some(set) => set.prune(&mut tx, caller, &dropped).await?,
+        None => Vec::new(),
+    };
 
     let mut faults = Vec::new();
     for (index, item) in items.iter().enumerate() {
         faults.extend(in_document(index, rules::check(&mut tx, caller, &documents[index], item, &items).await?));
     }
     Refusal::if_any(faults)?;
-    review::conclude(tx, &services.settings, items, options).await
+    items.extend(pruned);
+    review::conclude(tx, services, items, options).await
 }
 
 /// Lays a JSON merge patch over the object's document, and applies the result.
@@ -75,8 +89,8 @@ pub async fn patch(
 }
 
 /// Keeps still all that the rules read: a mesh's members, a cluster's mesh and its name in the cloud.
-async fn lock(db: &mut PgConnection, documents: &[Document]) -> Result<()> {
-    let mut names = Vec::new();
+async fn lock(db: &mut PgConnection, documents: &[Document], dropped: &[Object]) -> Result<()> {
+    let mut names: Vec<_> = dropped.iter().map(|object| lock_name(object.kind, &object.name)).collect();
     for document in documents {
         names.push(lock_name(document.kind, &document.metadata.name));
         match &document.spec {
@@ -86,7 +100,8 @@ async fn lock(db: &mut PgConnection, documents: &[Document]) -> Result<()> {
     }
     locks::take(db, &names).await?;
 
-    let (mut written, mut meshes) = (Vec::new(), Vec::new());
+    let mut written: Vec<_> = dropped.iter().map(|object| object.uid).collect();
+    let mut meshes = Vec::new();
     for document in documents {
         if let Some(object) = objects::find(&mut *db, document.kind, &document.metadata.name).await? {
             written.push(object.uid);

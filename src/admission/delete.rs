@@ -1,8 +1,11 @@
 //! Asking for an object's deletion. Its job removes the record last.
 
+use sqlx::PgConnection;
+
 use super::review::{self, Admitted, Decision, Options, Outcome};
 use super::{Caller, Identity, Precondition, Refusal, Result, lock_object, rules};
 use crate::job::{JobAction, JobOptions};
+use crate::object::Object;
 use crate::provider::Services;
 use crate::spec::Kind;
 use crate::store::{documents, jobs, members, objects};
@@ -19,21 +22,32 @@ pub async fn delete(
     let object = lock_object(&mut tx, caller, kind, name).await?;
     precondition.check(kind, name, Some(&object))?;
     identity.check(kind, name, Some(&object))?;
-    if let Some(mesh) = members::mesh_of(&mut *tx, object.uid).await?
-        && rules::keeps(&mesh, name)?
+    let item = begin(&mut tx, object, &options.job).await?;
+    review::conclude(tx, services, vec![item], options).await
+}
+
+/// The caller holds the locks of the object and its jobs.
+pub(super) async fn begin(db: &mut PgConnection, object: Object, options: &JobOptions) -> Result<Admitted> {
+    if object.typed_spec()?.is_protected() {
+        return Err(Refusal::Protected(object.kind, object.name));
+    }
+    if let Some(mesh) = members::mesh_of(&mut *db, object.uid).await?
+        && rules::keeps(&mesh, &object.name)?
     {
         return Err(Refusal::MeshMember { cluster: object.name, mesh: mesh.name });
     }
 
+    // Asking plainly again leaves a running delete as it was asked for; asking with options replaces it.
+    let is_under_way = object.job_state.is_live()
+        && (*options == JobOptions::default() || *options == jobs::options(&mut *db, object.job_id).await?);
     let outcome = match object.deleted_at {
         None => Outcome::Deleted,
-        Some(_) if object.job_state.is_live() => Outcome::Unchanged,
+        Some(_) if is_under_way => Outcome::Unchanged,
         Some(_) => Outcome::Restarted,
     };
     if outcome.starts_job() {
-        documents::mark_deleted(&mut tx, object.uid).await?;
-        jobs::supersede(&mut tx, object.uid, JobAction::Delete, &JobOptions::default()).await?;
+        documents::mark_deleted(db, object.uid).await?;
+        jobs::supersede(db, object.uid, JobAction::Delete, options).await?;
     }
-    let item = Admitted { object: objects::get(&mut *tx, object.uid).await?, outcome, plan: None };
-    review::conclude(tx, &services.settings, vec![item], options).await
+    Ok(Admitted { object: objects::get(db, object.uid).await?, outcome, plan: None })
 }

@@ -28,6 +28,8 @@ pub enum Refusal {
     Contended(Kind, String),
     #[error("cluster {cluster} is a member of mesh {mesh}; take it out of the mesh, or delete the mesh, first")]
     MeshMember { cluster: String, mesh: String },
+    #[error("{0} {1} has deletionProtection; set that to false first")]
+    Protected(Kind, String),
     #[error("the plan is not the one that was reviewed; ask for it again with dryRun=true")]
     PlanChanged,
     #[error("this would destroy {}; send it with allowDestructive=true to go ahead", .0.join(", "))]

@@ -1,16 +1,21 @@
 //! The end of every write: its plan is drawn and judged, and the transaction is kept or dropped.
 
+use futures::StreamExt;
 use serde::Serialize;
 use sqlx::PgTransaction;
 use utoipa::ToSchema;
 
 use super::refusal::in_document;
-use super::{Refusal, Result};
+use super::{Refusal, Result, Set};
 use crate::graph::Impact;
+use crate::job::JobOptions;
 use crate::object::Object;
 use crate::plan::Preview;
-use crate::settings::Settings;
-use crate::{crypto, planning};
+use crate::provider::Services;
+use crate::spec::Fault;
+use crate::{crypto, planning, preflight};
+
+const PREFLIGHTS_AT_ONCE: usize = 8;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -18,6 +23,9 @@ pub struct Options {
     /// The digest of the plan that was reviewed.
     pub expect_plan: Option<String>,
     pub allow_destructive: bool,
+    pub set: Option<Set>,
+    /// For a delete.
+    pub job: JobOptions,
 }
 
 /// What a write does to its object. `relabelled`: only labels or annotations differ. `restarted`: the spec is the
@@ -84,7 +92,7 @@ impl Decision {
 
 pub(super) async fn conclude(
     mut tx: PgTransaction<'_>,
-    settings: &Settings,
+    services: &Services,
     mut items: Vec<Admitted>,
     options: &Options,
 ) -> Result<Decision> {
@@ -92,8 +100,11 @@ pub(super) async fn conclude(
     let mut faults = Vec::new();
     for (index, item) in items.iter_mut().enumerate() {
         // A delete must work from any state, even one that cannot be planned.
-        if plan_is_asked_for || (item.outcome.starts_job() && item.object.deleted_at.is_none()) {
-            match planning::preview(&mut tx, settings, item.object.uid).await? {
+        if options.job.orphan {
+            let warning = "all that it owns stays in the cloud, and is no longer looked after".to_owned();
+            item.plan = Some(Preview::new(Vec::new(), vec![warning]));
+        } else if plan_is_asked_for || (item.outcome.starts_job() && item.object.deleted_at.is_none()) {
+            match planning::preview(&mut tx, &services.settings, item.object.uid).await? {
                 Ok(plan) => item.plan = Some(plan),
                 Err(found) => faults.extend(in_document(index, found)),
             }
@@ -101,12 +112,12 @@ pub(super) async fn conclude(
     }
     Refusal::if_any(faults)?;
 
-    let decision = Decision { items, committed: !options.dry_run };
+    let mut decision = Decision { items, committed: !options.dry_run };
     if options.expect_plan.is_some() && options.expect_plan != decision.digest() {
         return Err(Refusal::PlanChanged);
     }
     if options.dry_run {
-        tx.rollback().await?;
+        roll_back_and_preflight(tx, services, &mut decision.items).await?;
         return Ok(decision);
     }
     let destroyed = decision.destroyed_by_edits();
@@ -115,4 +126,22 @@ pub(super) async fn conclude(
     }
     tx.commit().await?;
     Ok(decision)
+}
+
+/// The clouds are asked only once the locks are released.
+async fn roll_back_and_preflight(mut tx: PgTransaction<'_>, services: &Services, items: &mut [Admitted]) -> Result<()> {
+    let mut checks = Vec::new();
+    for item in items.iter_mut().filter(|item| item.outcome.starts_job() && item.object.deleted_at.is_none()) {
+        let subject = planning::subject(&mut tx, &item.object).await?;
+        checks.extend(item.plan.as_mut().map(|plan| (subject, plan)));
+    }
+    tx.rollback().await?;
+    let checks: Vec<_> = checks.into_iter().map(|(subject, plan)| add_findings(services, subject, plan)).collect();
+    futures::stream::iter(checks).buffer_unordered(PREFLIGHTS_AT_ONCE).collect::<()>().await;
+    Ok(())
+}
+
+async fn add_findings(services: &Services, subject: preflight::Subject, plan: &mut Preview) {
+    let unknown = |failure| vec![Fault::new("spec", format!("could not be checked against the cloud: {failure}"))];
+    plan.preflight = preflight::findings(services, &subject).await.unwrap_or_else(unknown);
 }

@@ -78,7 +78,7 @@ impl Receipt {
     }
 }
 
-/// What became of each document, in the order in which they were sent.
+/// What became of each document, in the order in which they were sent, and then of each object that was pruned.
 #[derive(Clone, Serialize, ToSchema)]
 pub struct Applied {
     pub items: Vec<Receipt>,

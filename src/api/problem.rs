@@ -31,6 +31,7 @@ pub enum Code {
     Deleting,
     Stale,
     MeshMember,
+    Protected,
     PlanChanged,
     Destructive,
     NotReady,
@@ -57,6 +58,7 @@ impl Code {
             | Self::Deleting
             | Self::Stale
             | Self::MeshMember
+            | Self::Protected
             | Self::PlanChanged
             | Self::Destructive
             | Self::NotReady
@@ -156,6 +158,7 @@ impl From<Refusal> for Problem {
             Refusal::Stale(..) => Code::Stale,
             Refusal::OtherRevision(..) => Code::PreconditionFailed,
             Refusal::MeshMember { .. } => Code::MeshMember,
+            Refusal::Protected(..) => Code::Protected,
             Refusal::PlanChanged => Code::PlanChanged,
             Refusal::Destructive(_) => Code::Destructive,
             Refusal::JobEnded(_) => Code::JobEnded,

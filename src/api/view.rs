@@ -30,7 +30,7 @@ pub struct ObjectView {
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub phase: Phase,
-    /// `Ready` and `Progressing`.
+    /// `Ready`, `Progressing`, and those of the object's kind.
     pub conditions: Vec<Condition>,
     /// The last generation that was brought about in full.
     pub observed_generation: Option<i64>,
@@ -40,6 +40,8 @@ pub struct Status {
     pub outputs: BTreeMap<String, Value>,
     /// What the last drift check found.
     pub drift: Vec<Drift>,
+    /// When the last drift check ended.
+    pub drift_checked_at: Option<DateTime<Utc>>,
     /// What deserves a second look in the spec.
     pub warnings: Vec<String>,
     /// The job that the phase follows.
@@ -70,7 +72,7 @@ pub struct Condition {
     pub message: String,
     /// The generation that the statement is about.
     pub observed_generation: i64,
-    /// When the job behind it began or ended.
+    /// When it last changed; for `Ready` and `Progressing`, when the job behind it began or ended.
     pub last_transition_time: DateTime<Utc>,
 }
 
@@ -100,6 +102,7 @@ impl ObjectView {
             resolved: object.published.resolved,
             outputs: object.published.outputs,
             drift: surroundings.drifted.iter().filter(|entry| entry.is_wanted()).flat_map(drift).collect(),
+            drift_checked_at: object.published.drift_checked_at,
             warnings: object.published.warnings,
             job: JobLink::new(object.job_id, object.job_state),
             mesh: surroundings.mesh,
@@ -137,7 +140,15 @@ fn conditions(object: &Object, error: Option<&StepError>) -> Vec<Condition> {
         observed_generation: object.generation,
         last_transition_time: object.job_changed_at,
     };
-    vec![condition("Ready", object.phase() == Phase::Ready), condition("Progressing", object.job_state.is_live())]
+    let own = object.published.conditions.iter().map(|(name, standing)| Condition {
+        reason: standing.finding.reason.clone(),
+        message: standing.finding.message.clone(),
+        last_transition_time: standing.since,
+        ..condition(name, standing.finding.holds)
+    });
+    let of_job =
+        [condition("Ready", object.phase() == Phase::Ready), condition("Progressing", object.job_state.is_live())];
+    of_job.into_iter().chain(own).collect()
 }
 
 fn drift(entry: &Entry) -> Vec<Drift> {

@@ -9,8 +9,9 @@ use uuid::Uuid;
 use super::App;
 use super::extract::{IfMatch, Named, Parameters, Payload, Segment};
 use super::model::{Answer, Applied, Receipt};
-use super::problem::{Problem, Result};
-use crate::admission::{self, Caller, Decision, Identity, Options, Precondition};
+use super::problem::{Code, Problem, Result};
+use crate::admission::{self, Caller, Decision, Identity, Options, Precondition, Set};
+use crate::job::JobOptions;
 use crate::spec::{self, Expect, Fault, Invalid, Kind};
 
 #[derive(Deserialize, IntoParams)]
@@ -29,7 +30,44 @@ pub struct WriteParameters {
 
 impl From<WriteParameters> for Options {
     fn from(WriteParameters { dry_run, expect_plan, allow_destructive }: WriteParameters) -> Self {
-        Self { dry_run, expect_plan, allow_destructive }
+        Self { dry_run, expect_plan, allow_destructive, ..Self::default() }
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ApplyParameters {
+    /// Answer with the plans, and change nothing.
+    #[serde(default)]
+    dry_run: bool,
+    /// Go ahead only if the plans still have this digest, which a dry run gave.
+    expect_plan: Option<String>,
+    /// Accept edits whose plans have a destructive change.
+    #[serde(default)]
+    allow_destructive: bool,
+    /// Put the objects in this set of the caller's team, taking them out of any other.
+    #[param(example = "infra", pattern = "^[A-Za-z0-9._/-]{1,100}$")]
+    set: Option<String>,
+    /// Delete the set's objects that this request does not hold.
+    #[serde(default)]
+    prune: bool,
+}
+
+impl TryFrom<ApplyParameters> for Options {
+    type Error = Problem;
+
+    fn try_from(
+        ApplyParameters { dry_run, expect_plan, allow_destructive, set, prune }: ApplyParameters,
+    ) -> Result<Self> {
+        let is_legal = |c: char| c.is_ascii_alphanumeric() || "._/-".contains(c);
+        let set = match set {
+            Some(name) if (1..=100).contains(&name.len()) && name.chars().all(is_legal) => Some(Set { name, prune }),
+            Some(_) => return Err(Problem::new(Code::BadRequest, "set takes 1 to 100 letters, digits and . _ / -")),
+            None if prune => return Err(Problem::new(Code::BadRequest, "prune needs set=NAME, to know what may go")),
+            None => None,
+        };
+        Ok(Self { dry_run, expect_plan, allow_destructive, set, ..Self::default() })
     }
 }
 
@@ -49,13 +87,19 @@ pub struct DeleteParameters {
     uid: Option<Uuid>,
     /// Go ahead only if the object has this `metadata.generation`.
     generation: Option<i64>,
+    /// Forget the object, and leave all that it owns in the cloud.
+    #[serde(default)]
+    orphan: bool,
+    /// Also delete the volumes that a cluster's workloads made. By default they are kept, and listed in the job.
+    #[serde(default)]
+    delete_volumes: bool,
 }
 
 /// Apply several documents
 ///
 /// They are judged as one result, and accepted together or not at all. Their order does not matter.
 #[utoipa::path(
-    post, path = "/v1/apply", operation_id = "apply", tag = "Documents", params(WriteParameters),
+    post, path = "/v1/apply", operation_id = "apply", tag = "Documents", params(ApplyParameters),
     request_body(
         description = "YAML documents with `---` between them, or JSON.",
         content((String = "application/yaml"), (ref("#/components/schemas/Documents") = "application/json")),
@@ -63,17 +107,17 @@ pub struct DeleteParameters {
     responses(
         (status = 200, description = "No job was needed, or this is a dry run.", body = Applied),
         (status = 202, description = "The documents are stored, and at least one job has started.", body = Applied),
-        (status = 409, description = "`deleting`, `stale`, `plan-changed` or `destructive`."),
+        (status = 409, description = "`deleting`, `stale`, `plan-changed`, `destructive`, `protected` or `mesh-member`."),
         (status = 422, description = "Some document is invalid. `errors` lists the faults of all."),
     ),
 )]
 pub async fn apply(
     State(app): State<App>,
     caller: Caller,
-    Parameters(asked): Parameters<WriteParameters>,
+    Parameters(asked): Parameters<ApplyParameters>,
     body: Payload,
 ) -> Result<Answer<Applied>> {
-    Ok(Applied::of(submit(&app, &caller, body, Expect::default(), &Precondition::None, asked).await?))
+    Ok(Applied::of(submit(&app, &caller, body, Expect::default(), &Precondition::None, asked.try_into()?).await?))
 }
 
 /// Create a {kind}
@@ -100,7 +144,8 @@ pub async fn create(
     body: Payload,
 ) -> Result<Answer<Receipt>> {
     only_receipt(
-        submit(&app, &caller, body, Expect { kind: Some(kind), name: None }, &Precondition::Absent, asked).await?,
+        submit(&app, &caller, body, Expect { kind: Some(kind), name: None }, &Precondition::Absent, asked.into())
+            .await?,
     )
 }
 
@@ -133,7 +178,7 @@ pub async fn put(
     body: Payload,
 ) -> Result<Answer<Receipt>> {
     let expect = Expect { kind: Some(kind), name: Some(path.name) };
-    only_receipt(submit(&app, &caller, body, expect, &precondition, asked).await?)
+    only_receipt(submit(&app, &caller, body, expect, &precondition, asked.into()).await?)
 }
 
 /// Change part of a {kind}
@@ -177,7 +222,7 @@ pub async fn patch(
         (status = 200, description = "It is already being deleted, or this is a dry run.", body = Receipt),
         (status = 202, description = "The job has started.", body = Receipt),
         (status = 404, description = "There is no such {kind}."),
-        (status = 409, description = "`mesh-member`, `stale` or `plan-changed`."),
+        (status = 409, description = "`protected`, `mesh-member`, `stale` or `plan-changed`."),
         (status = 412, description = "`If-Match` does not hold."),
         (status = 422, description = "A plan was asked for and cannot be drawn."),
     ),
@@ -190,8 +235,12 @@ pub async fn delete(
     Parameters(asked): Parameters<DeleteParameters>,
     IfMatch(precondition): IfMatch,
 ) -> Result<Answer<Receipt>> {
-    let DeleteParameters { dry_run, expect_plan, allow_destructive, uid, generation } = asked;
-    let (identity, options) = (Identity { uid, generation }, Options { dry_run, expect_plan, allow_destructive });
+    let DeleteParameters { dry_run, expect_plan, allow_destructive, uid, generation, orphan, delete_volumes } = asked;
+    if orphan && delete_volumes {
+        return Err(Problem::new(Code::BadRequest, "orphan touches nothing in the cloud, so it cannot delete volumes"));
+    }
+    let (identity, job) = (Identity { uid, generation }, JobOptions { orphan, delete_volumes, preflight: false });
+    let options = Options { dry_run, expect_plan, allow_destructive, set: None, job };
     only_receipt(
         admission::delete(&app.services, &caller, (kind, &path.name), identity, &precondition, &options).await?,
     )
@@ -203,14 +252,14 @@ async fn submit(
     Payload(body): Payload,
     expect: Expect,
     precondition: &Precondition,
-    asked: WriteParameters,
+    options: Options,
 ) -> Result<Decision> {
     let takes_one = expect.kind.is_some();
     let documents = spec::parse(&body, expect)?;
     if takes_one && documents.len() > 1 {
         return Err(Invalid::from(Fault::new("", "this route takes one document; /v1/apply takes several")).into());
     }
-    Ok(admission::apply(&app.services, caller, &documents, precondition, &asked.into()).await?)
+    Ok(admission::apply(&app.services, caller, &documents, precondition, &options).await?)
 }
 
 fn only_receipt(decision: Decision) -> Result<Answer<Receipt>> {

@@ -7,14 +7,16 @@ mod need;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use need::Need;
 
-use crate::graph::Graph;
+use crate::graph::{Graph, Input};
 use crate::inventory::Inventory;
+use crate::object::Finding;
 use crate::provider::membership::Exports;
 use crate::settings::Settings;
 use crate::spec::{ClusterSpec, Fault, Spec};
@@ -24,6 +26,7 @@ use crate::spec::{ClusterSpec, Fault, Spec};
 pub struct Inputs {
     /// The object's name.
     pub name: String,
+    pub now: DateTime<Utc>,
     pub inventory: Inventory,
     pub pins: Pins,
     /// For a cluster: what its mesh needs from it.
@@ -58,6 +61,12 @@ pub struct Blueprint {
     pub exports: Option<Exports>,
     pub pins: Pins,
     pub warnings: Vec<String>,
+    /// Further `status.conditions`, each with the findings that make it up.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub conditions: BTreeMap<String, Vec<Input<Finding>>>,
+    /// When to be drawn again unasked, because [`Inputs::now`] will then lead to another graph.
+    #[serde(skip)]
+    pub revisit_at: Option<DateTime<Utc>>,
 }
 
 impl Blueprint {

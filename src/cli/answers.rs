@@ -100,6 +100,8 @@ pub struct JobLink {
 pub struct Plan {
     pub changes: Vec<Change>,
     #[serde(default)]
+    pub preflight: Vec<Fault>,
+    #[serde(default)]
     pub warnings: Vec<String>,
 }
 

@@ -38,7 +38,7 @@ pub enum Remote {
     /// Create or update what files describe, and follow the jobs
     Apply(Connected<Apply>),
     /// Show what apply would change, and change nothing
-    Plan(Connected<Files>),
+    Plan(Connected<Source>),
     /// List or show clusters, meshes, jobs, or the resources of one object
     Get(Connected<Get>),
     /// Delete an object, or all that files describe, with everything that it owns
@@ -88,6 +88,18 @@ pub struct Files {
 }
 
 #[derive(Args)]
+pub struct Source {
+    #[command(flatten)]
+    pub input: Files,
+    /// Put the objects in this set
+    #[arg(long, value_name = "NAME")]
+    pub set: Option<String>,
+    /// Delete the set's objects that the files no longer hold
+    #[arg(long, requires = "set")]
+    pub prune: bool,
+}
+
+#[derive(Args)]
 pub struct Waiting {
     /// Return once the service has accepted the work
     #[arg(long)]
@@ -97,7 +109,7 @@ pub struct Waiting {
 #[derive(Args)]
 pub struct Apply {
     #[command(flatten)]
-    pub input: Files,
+    pub source: Source,
     #[command(flatten)]
     pub waiting: Waiting,
     /// Accept changes that destroy something
@@ -169,6 +181,12 @@ pub struct Delete {
     /// YAML or JSON: a file, a directory of them, or - for standard input
     #[arg(short, long = "file", value_name = "FILE", num_args = 1.., conflicts_with = "kind")]
     pub files: Vec<PathBuf>,
+    /// Forget it, and leave all that it owns in the cloud
+    #[arg(long)]
+    pub orphan: bool,
+    /// Also delete the volumes that a cluster's workloads made
+    #[arg(long, conflicts_with = "orphan")]
+    pub delete_volumes: bool,
     #[command(flatten)]
     pub waiting: Waiting,
 }

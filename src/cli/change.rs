@@ -7,7 +7,7 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, RequestBuilder};
 
 use super::answers::{Applied, Object, Problem, Receipt, State};
-use super::args::{Action, Apply, Delete, Files, Job, JobVerb, Waiting};
+use super::args::{Action, Apply, Delete, Job, JobVerb, Source, Waiting};
 use super::client::Client;
 use super::files::Bundle;
 use super::follow::follow;
@@ -17,18 +17,23 @@ use crate::spec::Kind;
 pub async fn apply(client: &Client, args: Apply) -> Result<()> {
     let request = client.request(Method::POST, &["apply"])?.query(&[("expectPlan", &args.expect_plan)]);
     let request = request.query(&[("allowDestructive", args.allow_destructive)]);
-    let applied = submit(client, request, &args.input).await?;
+    let applied = submit(client, request, &args.source).await?;
     applied.items.iter().try_for_each(announce)?;
     wait(client, &applied.items, &args.waiting).await
 }
 
-pub async fn plan(client: &Client, input: Files) -> Result<()> {
+pub async fn plan(client: &Client, source: Source) -> Result<()> {
     let request = client.request(Method::POST, &["apply"])?.query(&[("dryRun", true)]);
-    output::lines(render::plan(&submit(client, request, &input).await?))
+    let planned = submit(client, request, &source).await?;
+    output::lines(render::plan(&planned))?;
+    let mut plans = planned.items.iter().filter_map(|receipt| receipt.plan.as_ref());
+    ensure!(plans.all(|plan| plan.preflight.is_empty()), "the plan cannot be carried out as things stand");
+    Ok(())
 }
 
-async fn submit(client: &Client, request: RequestBuilder, input: &Files) -> Result<Applied> {
-    let bundle = Bundle::read(&input.files)?;
+async fn submit(client: &Client, request: RequestBuilder, source: &Source) -> Result<Applied> {
+    let bundle = Bundle::read(&source.input.files)?;
+    let request = request.query(&[("set", &source.set)]).query(&[("prune", source.prune)]);
     let request = request.header(CONTENT_TYPE, "application/yaml").body(bundle.text.clone());
     client.json(request).await.map_err(|error| bundle.explain(error))
 }
@@ -45,7 +50,8 @@ pub async fn delete(client: &Client, args: Delete) -> Result<()> {
 
     let mut receipts = Vec::new();
     for (kind, name) in targets {
-        match client.json(client.request(Method::DELETE, &[kind.plural(), &name])?).await {
+        let request = client.request(Method::DELETE, &[kind.plural(), &name])?;
+        match client.json(request.query(&[("orphan", args.orphan), ("deleteVolumes", args.delete_volumes)])).await {
             Ok(receipt) => {
                 announce(&receipt)?;
                 receipts.push(receipt);

@@ -135,7 +135,7 @@ impl Converging<'_> {
                 let mut entry = self.cx.entry();
                 entry.mark_ready(outputs);
                 entry.depends_on = std::mem::take(&mut self.depends_on);
-                Ok(Outcome::Done)
+                Ok(Outcome::done(self.cx))
             }
         };
         self.save_news().await?;

@@ -9,7 +9,7 @@ pub async fn inspect(run: &mut Run, id: &EntryId) -> Result<Outcome> {
     let entry = run.entry(id).await?;
     let driver = CATALOG.driver(&entry.kind)?;
     run.patience = driver.traits().patience;
-    let cx = run.context(Purpose::Inspect, entry);
+    let cx = run.context(Purpose::Inspect, entry.clone());
 
     let drift = match driver.observe(&cx).await? {
         Observed::Absent if may_yet_appear(&cx) => return Err(Failure::wait("waiting for the cloud to list it")),
@@ -22,6 +22,7 @@ pub async fn inspect(run: &mut Run, id: &EntryId) -> Result<Outcome> {
                 Health::Broken(failure) => {
                     differences.extend(Difference::between("health", "ready", failure.to_string()))
                 }
+                Health::Ready(outputs) if driver.traits().watched => cx.entry().outputs = Some(outputs),
                 Health::Ready(_) | Health::Starting(_) => {}
             }
             (!differences.is_empty()).then_some(Drift::Changed(differences))
@@ -35,8 +36,8 @@ pub async fn inspect(run: &mut Run, id: &EntryId) -> Result<Outcome> {
             Outcome::Noted(format!("it differs in {}", fields.join(", ")))
         }
     };
-    if cx.entry().drift != drift {
-        cx.entry().drift = drift;
+    cx.entry().drift = drift;
+    if *cx.entry() != entry {
         cx.save().await?;
     }
     Ok(outcome)

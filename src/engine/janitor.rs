@@ -1,24 +1,42 @@
 //! Starts the work that nobody asks for. Every replica runs it; row locks keep them from doing a thing twice.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::job::{JobAction, JobOptions};
 use crate::provider::Services;
-use crate::store::{Result, jobs, objects};
+use crate::store::{Result, jobs, schedule};
+
+/// How soon a renewal that failed is tried again.
+const REVISIT_RETRY: Duration = Duration::from_hours(1);
 
 pub async fn run(services: Arc<Services>) {
+    if let Some(interval) = services.settings.drift_schedule()
+        && let Err(error) = schedule::adopt_unscheduled(services.store.pool(), interval).await
+    {
+        tracing::warn!(%error, "cannot schedule drift checks");
+    }
     loop {
-        if let Err(error) = start_due_sweeps(&services).await {
-            tracing::warn!(%error, "cannot start sweeps");
+        if let Err(error) = start_due_jobs(&services).await {
+            tracing::warn!(%error, "cannot start scheduled jobs");
         }
         tokio::time::sleep(services.settings.poll_interval * 2).await;
     }
 }
 
-async fn start_due_sweeps(services: &Services) -> Result<()> {
-    let mut tx = services.store.pool().begin().await?;
-    for object in objects::take_due_for_sweep(&mut tx).await? {
-        jobs::enqueue(&mut tx, object, JobAction::Sweep, &JobOptions::default()).await?;
+async fn start_due_jobs(services: &Services) -> Result<()> {
+    for action in [JobAction::Sweep, JobAction::Apply, JobAction::DriftCheck] {
+        let mut tx = services.store.pool().begin().await?;
+        let due = match (action, services.settings.drift_schedule()) {
+            (JobAction::Sweep, _) => schedule::take_due_sweeps(&mut tx).await?,
+            (JobAction::Apply, _) => schedule::take_due_revisits(&mut tx, REVISIT_RETRY).await?,
+            (_, Some(interval)) => schedule::take_due_drift_checks(&mut tx, interval).await?,
+            (_, None) => Vec::new(),
+        };
+        for object in due {
+            jobs::enqueue(&mut tx, object, action, &JobOptions::default()).await?;
+        }
+        tx.commit().await?;
     }
-    Ok(tx.commit().await?)
+    Ok(())
 }

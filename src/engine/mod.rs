@@ -4,6 +4,7 @@ mod converge;
 mod inspect;
 mod janitor;
 mod mutation;
+mod preflight;
 mod recorder;
 mod remove;
 mod round;

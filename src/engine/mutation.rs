@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::inventory::{EntryState, Intent, Operation};
 use crate::provider::{Class, Context, Difference, Driver, Failure, Result};
-use crate::store::objects;
+use crate::store::schedule;
 
 pub enum Mutation<'a> {
     Create,
@@ -30,7 +30,7 @@ pub async fn mutate(driver: &dyn Driver, cx: &Context, mutation: Mutation<'_>) -
         if matches!(mutation, Mutation::Create) {
             // This worker may have been frozen while others finished, or deleted, the object.
             let (db, delay) = (cx.services.store.pool(), cx.services.settings.settle_time);
-            objects::request_sweep(db, cx.owner(), delay).await?;
+            schedule::request_sweep(db, cx.owner(), delay).await?;
         }
         return Err(unsaved);
     }

@@ -33,7 +33,7 @@ pub async fn remove(run: &mut Run, id: &EntryId) -> Result<Outcome> {
         Observed::Absent | Observed::Foreign(_) => {
             cx.entry().state = EntryState::Gone;
             cx.save().await?;
-            Ok(Outcome::Done)
+            Ok(Outcome::done(&cx))
         }
     }
 }

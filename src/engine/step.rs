@@ -9,7 +9,7 @@ use serde::Deserialize;
 use tracing::Instrument;
 
 use super::recorder::Recorder;
-use super::{converge, inspect, remove, round, sweep};
+use super::{converge, inspect, preflight, remove, round, sweep};
 use crate::inventory::{Entry, EntryId};
 use crate::plan::Task;
 use crate::provider::{Class, Context, Failure, Purpose, Result, Services};
@@ -26,6 +26,13 @@ pub enum Outcome {
     Waiting(String),
     /// The step has recorded its own end.
     Concluded,
+}
+
+impl Outcome {
+    /// Done, with whatever the provider had to say.
+    pub fn done(cx: &Context) -> Self {
+        cx.take_note().map_or(Self::Done, Self::Noted)
+    }
 }
 
 /// One claim's work on a step.
@@ -49,6 +56,7 @@ impl Run {
     async fn perform(&mut self) -> Result<Outcome> {
         let task = Task::deserialize(&self.claim.task);
         match task.map_err(|error| Failure::internal(format!("this release cannot read the step: {error}")))? {
+            Task::Preflight => preflight::preflight(self).await,
             Task::Plan { round, previous } => round::plan(self, round, previous).await,
             Task::Converge(id, node) => converge::converge(self, id, node).await,
             Task::Remove(id) => remove::remove(self, &id).await,

@@ -44,6 +44,7 @@ pub struct Traits {
     pub rolling: Fields,
     pub volatile: Fields,
     pub replaceable: bool,
+    pub watched: bool,
     pub replacement_impact: Impact,
     pub removal_impact: Impact,
     pub patience: Duration,
@@ -59,6 +60,7 @@ impl Traits {
             rolling: &[],
             volatile: &[],
             replaceable: true,
+            watched: false,
             replacement_impact: Impact::None,
             removal_impact: Impact::None,
             patience: Duration::from_mins(10),
@@ -93,6 +95,12 @@ impl Traits {
     /// Once it has been ready, a change that would replace it is refused.
     pub const fn irreplaceable(mut self) -> Self {
         self.replaceable = false;
+        self
+    }
+
+    /// For a check: every drift check runs it again and takes up its outputs, which keeps a condition current.
+    pub const fn watched(mut self) -> Self {
+        self.watched = true;
         self
     }
 

@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 pub use diff::{FieldChange, changes_immutable};
-pub use preview::{Change, ChangeAction, Preview};
+pub use preview::Preview;
 pub use removal::same_identity;
 pub use steps::{NewStep, Task};
 
@@ -78,7 +78,8 @@ impl Plan {
         Ok(Self { applies, removals, bookkeeping, edges: graph.edges() })
     }
 
-    pub fn is_empty(&self) -> bool {
+    #[cfg(test)]
+    fn is_empty(&self) -> bool {
         self.applies.is_empty() && self.removals.is_empty()
     }
 

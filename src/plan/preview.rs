@@ -20,6 +20,8 @@ pub struct Preview {
     /// In an order in which they can be made.
     pub changes: Vec<Change>,
     pub warnings: Vec<String>,
+    /// What the clouds say stands in the way. A job would fail on these before creating anything.
+    pub preflight: Vec<Fault>,
 }
 
 /// What happens to one resource.
@@ -55,7 +57,11 @@ impl Preview {
             changes.extend(plan.changes(&stage.name));
             plan.simulate(&mut inventory);
         }
-        Ok(Self { digest: digest(json!(changes).to_string()), changes, warnings: blueprint.warnings.clone() })
+        Ok(Self::new(changes, blueprint.warnings.clone()))
+    }
+
+    pub fn new(changes: Vec<Change>, warnings: Vec<String>) -> Self {
+        Self { digest: digest(json!(changes).to_string()), changes, warnings, preflight: Vec::new() }
     }
 
     pub fn is_destructive(&self) -> bool {

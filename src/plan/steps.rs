@@ -13,6 +13,7 @@ use crate::job::StepAction;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Task {
+    Preflight,
     /// A job is rounds of planning and steps, until a round finds nothing left to do.
     Plan {
         round: u32,
@@ -38,9 +39,16 @@ impl NewStep {
         Self { name: name.into(), action, task, depends_on: BTreeSet::new() }
     }
 
-    /// The step that every job begins with.
-    pub fn first() -> Self {
-        Self::new("plan", StepAction::Plan, Task::Plan { round: 1, previous: None })
+    /// The steps that a job begins with.
+    pub fn first(preflight: bool) -> Vec<Self> {
+        let mut steps =
+            Vec::from_iter(preflight.then(|| Self::new("preflight", StepAction::Preflight, Task::Preflight)));
+        steps.push(Self::new("plan", StepAction::Plan, Task::Plan { round: 1, previous: None }).after(&steps));
+        steps
+    }
+
+    pub fn sweep() -> Self {
+        Self::new("sweep", StepAction::Sweep, Task::Sweep)
     }
 
     /// Has this step wait for all of `steps`.

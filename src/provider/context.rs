@@ -34,11 +34,12 @@ pub struct Context {
     pub purpose: Purpose,
     claim: Arc<Claim>,
     entry: Mutex<Entry>,
+    note: Mutex<Option<String>>,
 }
 
 impl Context {
     pub fn new(services: Arc<Services>, claim: Arc<Claim>, purpose: Purpose, entry: Entry) -> Self {
-        Self { services, purpose, claim, entry: Mutex::new(entry) }
+        Self { services, purpose, claim, entry: Mutex::new(entry), note: Mutex::default() }
     }
 
     pub fn owner(&self) -> ObjectUid {
@@ -121,6 +122,15 @@ impl Context {
     /// what others added.
     pub fn earlier<T: DeserializeOwned>(&self) -> Vec<T> {
         self.entry().earlier.iter().filter_map(|config| T::deserialize(config).ok()).collect()
+    }
+
+    /// Becomes the step's message if the step ends with this look.
+    pub fn note(&self, text: impl Into<String>) {
+        *self.note.lock().unwrap_or_else(PoisonError::into_inner) = Some(text.into());
+    }
+
+    pub fn take_note(&self) -> Option<String> {
+        self.note.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     pub fn memo<T: DeserializeOwned>(&self) -> Option<T> {

@@ -106,7 +106,9 @@ async fn open_store(options: &Options, database: PgConnectOptions) -> Result<Sto
         key.origin
     );
 
-    if options.role != Role::Worker {
+    // A replica that joins without a token must not make one, which would revoke that of the others.
+    let has_token = secrets::ADMIN_TOKEN.is_at_hand(options.admin_token_file.as_deref(), data_dir);
+    if options.role != Role::Worker && (has_token || !store::tokens::has_configured_admin(store.pool()).await?) {
         let token = secrets::ADMIN_TOKEN.load(options.admin_token_file.as_deref(), data_dir)?;
         let text = token.value.expose_secret();
         ensure!(

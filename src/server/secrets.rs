@@ -42,6 +42,11 @@ impl Source {
         }
     }
 
+    /// Whether [`Self::load`] would find one, as opposed to making one.
+    pub fn is_at_hand(&self, named_file: Option<&Path>, data_dir: &Path) -> bool {
+        std::env::var_os(self.variable).is_some() || named_file.is_some() || data_dir.join(self.file_name).exists()
+    }
+
     /// The file appears whole or not at all, and of replicas that start together, all use the first one's.
     fn read_or_create(&self, directory: &Path) -> Result<Secret> {
         let path = directory.join(self.file_name);

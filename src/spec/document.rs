@@ -125,6 +125,20 @@ impl Spec {
         }
     }
 
+    pub fn is_protected(&self) -> bool {
+        match self {
+            Self::Cluster(cluster) => cluster.deletion_protection,
+            Self::Mesh(mesh) => mesh.deletion_protection,
+        }
+    }
+
+    pub fn drift_policy(&self) -> super::DriftPolicy {
+        match self {
+            Self::Cluster(cluster) => cluster.drift_policy,
+            Self::Mesh(mesh) => mesh.drift_policy,
+        }
+    }
+
     pub(super) fn check(&self, check: &Check<'_>) {
         match self {
             Self::Cluster(cluster) => cluster.check(check),

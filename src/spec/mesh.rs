@@ -34,6 +34,12 @@ pub struct MeshSpec {
     /// The domain of workloads' identities. It cannot be changed once installed. Default: `cluster.local`.
     #[serde(default = "default_trust_domain")]
     pub trust_domain: String,
+    /// Whether a delete is refused. Default: false.
+    #[serde(default)]
+    pub deletion_protection: bool,
+    /// What a scheduled drift check does with what it finds. Default: `report`.
+    #[serde(default)]
+    pub drift_policy: super::DriftPolicy,
     /// Where Istio's charts come from.
     #[serde(default)]
     pub charts: Charts,

@@ -61,3 +61,14 @@ pub async fn clusters_named_in_cloud(db: impl PgExecutor<'_>, cloud_name: &str) 
     );
     Ok(sqlx::query_as(query).bind(cloud_name).fetch_all(db).await?)
 }
+
+pub async fn put_in_set(db: &mut PgConnection, uid: ObjectUid, set: &str) -> Result<()> {
+    let query = "UPDATE objects SET apply_set = $2 WHERE uid = $1 AND apply_set IS DISTINCT FROM $2";
+    sqlx::query(query).bind(uid).bind(set).execute(db).await?;
+    Ok(())
+}
+
+pub async fn in_set(db: impl PgExecutor<'_>, set: &str) -> Result<Vec<Object>> {
+    let query = select_objects!("WHERE o.apply_set = $1 AND o.removed_at IS NULL ORDER BY o.name");
+    Ok(sqlx::query_as(query).bind(set).fetch_all(db).await?)
+}

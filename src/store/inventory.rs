@@ -65,6 +65,11 @@ pub async fn overwrite(db: &mut PgConnection, object: ObjectUid, entries: &[Entr
     Ok(())
 }
 
+pub async fn forget(db: &mut PgConnection, object: ObjectUid) -> Result<()> {
+    sqlx::query("DELETE FROM inventory WHERE object_uid = $1").bind(object).execute(db).await?;
+    Ok(())
+}
+
 pub fn secret_place(object: ObjectUid, id: &EntryId) -> String {
     format!("inventory/{object}/{id}")
 }

@@ -26,6 +26,11 @@ pub async fn get(db: impl PgExecutor<'_>, id: JobId) -> Result<Option<Job>> {
     Ok(sqlx::query_as(query).bind(id).fetch_optional(db).await?)
 }
 
+pub async fn options(db: impl PgExecutor<'_>, id: JobId) -> Result<JobOptions> {
+    let query = sqlx::query_scalar::<_, Json<JobOptions>>("SELECT options FROM jobs WHERE id = $1");
+    Ok(query.bind(id).fetch_one(db).await?.0)
+}
+
 /// Returns those of the jobs that are still live.
 pub(super) async fn lock(db: &mut PgConnection, ids: &[JobId]) -> Result<Vec<JobId>> {
     let query = "SELECT id, finished_at IS NULL FROM jobs WHERE id = ANY($1) ORDER BY id FOR NO KEY UPDATE";
@@ -44,10 +49,11 @@ pub async fn enqueue(db: &mut PgConnection, object: ObjectUid, action: JobAction
     let query = "WITH carried AS (UPDATE objects SET job_id = $1 WHERE uid = $2 AND $5)
                  INSERT INTO jobs (id, object_uid, kind, name, team, generation, action, options)
                  SELECT $1, uid, kind, name, team, generation, $3, $4 FROM objects WHERE uid = $2
-                 RETURNING *, 1::bigint AS total, 0::bigint AS succeeded";
+                 RETURNING *, $6 AS total, 0::bigint AS succeeded";
+    let first = NewStep::first(options.preflight);
     let query = sqlx::query_as(query).bind(JobId::generate()).bind(object).bind(action).bind(Json(options));
-    let job: Job = query.bind(action.carries_object()).fetch_one(&mut *db).await?;
-    let steps = steps::insert(db, job.id, object, &[NewStep::first()]).await?;
+    let job: Job = query.bind(action.carries_object()).bind(first.len() as i64).fetch_one(&mut *db).await?;
+    let steps = steps::insert(db, job.id, object, &first).await?;
     events::append(db, [NewEvent::from(&job)].into_iter().chain(steps.iter().map(NewEvent::from))).await?;
     Ok(job)
 }
@@ -78,6 +84,19 @@ pub async fn reapply_if_idle(pool: &PgPool, cluster: &str) -> Result<()> {
         }
     }
     Ok(tx.commit().await?)
+}
+
+/// Marks locked jobs as running, and returns those that were queued.
+pub(super) async fn begin(db: &mut PgConnection, ids: &[JobId]) -> Result<Vec<Job>> {
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let query = concat!(
+        "UPDATE jobs SET state = 'running', started_at = (SELECT min(started_at) FROM steps WHERE job_id = jobs.id)
+         WHERE id = ANY($1) AND state = 'queued' RETURNING ",
+        job_columns!()
+    );
+    Ok(sqlx::query_as(query).bind(ids).fetch_all(db).await?)
 }
 
 /// Returns whether the job was live. A call in flight is seen through and recorded; none follows it.

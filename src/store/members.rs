@@ -40,11 +40,13 @@ pub async fn release(db: &mut PgConnection, cluster: ObjectUid) -> Result<()> {
 
 /// What its mesh needs from `cluster`: what the mesh's spec implies, and what it has recorded and not yet withdrawn.
 pub async fn needs(db: &mut PgConnection, cluster: &Object) -> Result<BTreeSet<Need>> {
-    let Some(mesh) = mesh_of(&mut *db, cluster.uid).await? else { return Ok(BTreeSet::new()) };
+    let orphaned = cluster.published.orphaned_needs.clone();
+    let Some(mesh) = mesh_of(&mut *db, cluster.uid).await? else { return Ok(orphaned) };
     let mut needs = match mesh.typed_spec()? {
         Spec::Mesh(spec) if mesh.deleted_at.is_none() => istio::needs(&spec, &cluster.name),
         _ => BTreeSet::new(),
     };
+    needs.extend(orphaned);
     let inventory = inventory::load(db, mesh.uid).await?;
     for entry in inventory.all().filter(|entry| entry.is_wanted() && entry.kind == MemberNeed::TRAITS.kind) {
         let recorded = MemberNeed::deserialize(&entry.config)?;

@@ -11,6 +11,7 @@ pub mod listing;
 pub mod locks;
 pub mod members;
 pub mod objects;
+pub mod schedule;
 pub mod signals;
 pub mod steps;
 pub mod tokens;

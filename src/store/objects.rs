@@ -40,6 +40,16 @@ pub async fn lock(db: &mut PgConnection, uids: &[ObjectUid]) -> Result<()> {
     Ok(())
 }
 
+/// Locks a mesh with its members, or a cluster with its mesh.
+pub async fn lock_with_neighbours(db: &mut PgConnection, uid: ObjectUid) -> Result<()> {
+    let query = "SELECT FROM objects WHERE uid = ANY(
+                     ARRAY(SELECT cluster_uid FROM members WHERE mesh_uid = $1
+                           UNION ALL SELECT mesh_uid FROM members WHERE cluster_uid = $1) || $1)
+                 ORDER BY uid FOR NO KEY UPDATE";
+    sqlx::query(query).bind(uid).execute(db).await?;
+    Ok(())
+}
+
 /// `observed` is the generation that has now been brought about in full, if one has.
 pub async fn publish(
     db: &mut PgConnection,
@@ -58,31 +68,13 @@ pub async fn publish(
     Ok(())
 }
 
-/// Frees the name and leaves a tombstone.
-pub async fn remove(db: &mut PgConnection, uid: ObjectUid, sweep_after: Duration) -> Result<()> {
+/// Frees the name and leaves a tombstone, to be swept once more if `sweep_after` says so.
+pub async fn remove(db: &mut PgConnection, uid: ObjectUid, sweep_after: Option<Duration>) -> Result<()> {
     sqlx::query("DELETE FROM members WHERE $1 IN (mesh_uid, cluster_uid)").bind(uid).execute(&mut *db).await?;
     sqlx::query("UPDATE objects SET removed_at = now(), sweep_at = now() + make_interval(secs => $2) WHERE uid = $1")
         .bind(uid)
-        .bind(sweep_after.as_secs_f64())
+        .bind(sweep_after.map(|delay| delay.as_secs_f64()))
         .execute(db)
         .await?;
     Ok(())
-}
-
-/// Needs no claim, as it is what a worker does on finding that it made a call after losing its claim.
-pub async fn request_sweep(db: impl PgExecutor<'_>, uid: ObjectUid, after: Duration) -> Result<()> {
-    sqlx::query("UPDATE objects SET sweep_at = least(sweep_at, now() + make_interval(secs => $2)) WHERE uid = $1")
-        .bind(uid)
-        .bind(after.as_secs_f64())
-        .execute(db)
-        .await?;
-    Ok(())
-}
-
-/// Takes, and locks, some of the objects whose sweep is due.
-pub async fn take_due_for_sweep(db: &mut PgConnection) -> Result<Vec<ObjectUid>> {
-    let query = "UPDATE objects SET sweep_at = NULL WHERE uid IN (
-                     SELECT uid FROM objects WHERE sweep_at <= now() LIMIT 50 FOR NO KEY UPDATE SKIP LOCKED)
-                 RETURNING uid";
-    Ok(sqlx::query_scalar(query).fetch_all(db).await?)
 }

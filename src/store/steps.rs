@@ -37,6 +37,7 @@ pub struct Claim {
     pub job_id: JobId,
     pub job_action: JobAction,
     pub job_is_live: bool,
+    pub job_is_queued: bool,
     #[sqlx(json)]
     pub options: JobOptions,
     pub object_uid: ObjectUid,
@@ -114,7 +115,8 @@ pub async fn claim(db: impl PgExecutor<'_>, limit: usize, lease: Duration) -> Re
                      FROM due WHERE steps.id = due.id RETURNING steps.*, due.begins)
                  SELECT taken.id AS step_id, claim AS token, taken.name AS step_name, task, begins AS begins_attempt,
                         failures, waited_ms, taken.started_at, job_id, jobs.action AS job_action,
-                        jobs.finished_at IS NULL AS job_is_live, options, jobs.object_uid, jobs.name AS object_name,
+                        jobs.finished_at IS NULL AS job_is_live, jobs.state = 'queued' AS job_is_queued,
+                        options, jobs.object_uid, jobs.name AS object_name,
                         team, now() AS claimed_at
                  FROM taken JOIN jobs ON jobs.id = job_id";
     let query = sqlx::query_as(query).bind(i64::try_from(limit).unwrap_or(i64::MAX)).bind(lease.as_secs_f64());

@@ -25,3 +25,7 @@ pub async fn ensure_admin(store: &Store, token: &SecretString) -> Result<()> {
     query.execute(&mut *tx).await?;
     Ok(tx.commit().await?)
 }
+
+pub async fn has_configured_admin(db: impl PgExecutor<'_>) -> Result<bool> {
+    Ok(sqlx::query_scalar("SELECT EXISTS (SELECT FROM tokens WHERE configured)").fetch_one(db).await?)
+}

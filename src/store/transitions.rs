@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use sqlx::{PgConnection, PgPool};
 
 use super::events::{self, NewEvent};
-use super::jobs::{self, job_columns};
+use super::jobs;
 use super::steps::{self, Claim, step_columns};
 use super::{Result, StoreError};
 use crate::id::JobId;
-use crate::job::{Job, JobState, Step, StepError, StepState};
+use crate::job::{JobState, Step, StepAction, StepError, StepState};
 use crate::plan::NewStep;
 
 #[derive(Clone, Debug)]
@@ -80,7 +80,12 @@ pub async fn record(pool: &PgPool, batch: &[(Arc<Claim>, Transition)]) -> Result
     let live = jobs::lock(&mut tx, &job_ids).await?;
     let rows = batch.iter().map(|(claim, transition)| transition.row(claim)).collect();
     let steps = update(&mut tx, rows).await?;
-    events::append(&mut tx, steps.iter().map(NewEvent::from)).await?;
+    // A planning step may be waiting for its turn, so its job is running only once it has planned.
+    let is_queued = |job| batch.iter().any(|(claim, _)| claim.job_id == job && claim.job_is_queued);
+    let under_way = steps.iter().filter(|step| step.action != StepAction::Plan && is_queued(step.job_id));
+    let begun = jobs::begin(&mut tx, &under_way.map(|step| step.job_id).collect::<Vec<_>>()).await?;
+    let news: Vec<_> = begun.iter().map(NewEvent::from).chain(steps.iter().map(NewEvent::from)).collect();
+    events::append(&mut tx, news).await?;
     let ended = steps.iter().filter(|step| step.finished_at.is_some() && live.contains(&step.job_id));
     end_stalled_jobs(&mut tx, ended.map(|step| step.job_id).collect()).await?;
     Ok(tx.commit().await?)
@@ -150,12 +155,7 @@ pub async fn conclude_plan(db: &mut PgConnection, claim: &Claim, note: String, s
     }
     let added =
         if steps.is_empty() { Vec::new() } else { steps::insert(db, claim.job_id, claim.object_uid, steps).await? };
-    let query = concat!(
-        "UPDATE jobs SET state = 'running', started_at = $2 WHERE id = $1 AND state = 'queued' RETURNING ",
-        job_columns!()
-    );
-    let begun: Option<Job> =
-        sqlx::query_as(query).bind(claim.job_id).bind(claim.started_at).fetch_optional(&mut *db).await?;
+    let begun = if claim.job_is_queued { jobs::begin(db, &[claim.job_id]).await? } else { Vec::new() };
     let step_events = planning_step.iter().chain(&added).map(NewEvent::from);
     events::append(db, begun.iter().map(NewEvent::from).chain(step_events).collect::<Vec<_>>()).await?;
     if steps.is_empty() {

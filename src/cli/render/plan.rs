@@ -23,6 +23,10 @@ pub fn plan(applied: &Applied) -> Vec<String> {
         lines.extend(changes.iter().flat_map(change));
         let warnings = warnings.iter().chain(receipt.warnings.iter().filter(|warning| !warnings.contains(warning)));
         lines.extend(warnings.map(|warning| format!("  {} {}", style("warning:").yellow().bold(), clean(warning))));
+        let findings = receipt.plan.iter().flat_map(|plan| &plan.preflight);
+        lines.extend(
+            findings.map(|finding| format!("  {} {}", style("preflight:").red().bold(), clean(finding.to_string()))),
+        );
         lines.push(String::new());
         all.extend(changes);
     }

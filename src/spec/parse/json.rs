@@ -14,8 +14,8 @@ pub fn is_json(text: &str) -> bool {
 }
 
 /// Splits a text that passed [`is_json`] into tokens, for the positions and numbers' spellings that serde drops.
-pub fn read(text: &str, builder: &mut Builder) -> Result<(), Fault> {
-    let mut at = Position { line: 1, column: 1 };
+pub fn read(text: &str, first_line: usize, builder: &mut Builder) -> Result<(), Fault> {
+    let mut at = Position { line: first_line, column: 1 };
     let mut rest = text;
     while let Some(first) = rest.chars().next() {
         let mut length = first.len_utf8();

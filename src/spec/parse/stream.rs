@@ -14,11 +14,14 @@ pub fn values(bytes: &[u8]) -> Result<Vec<Result<Node, Fault>>, Fault> {
     let mut builder = Builder::default();
     let mut values = Vec::new();
     if json::is_json(&text) {
-        json::read(&text, &mut builder)?;
+        json::read(&text, 1, &mut builder)?;
         values.extend(builder.finish().into_iter().map(Ok));
     } else {
         for section in yaml::sections(&text) {
-            let outcome = yaml::read(&section, &mut builder);
+            let outcome = match section.between_markers() {
+                (text, first_line) if json::is_json(text) => json::read(text, first_line, &mut builder),
+                _ => yaml::read(&section, &mut builder),
+            };
             let roots = builder.finish();
             match outcome {
                 Ok(()) => values.extend(roots.into_iter().filter(|root| !root.is_null()).map(Ok)),

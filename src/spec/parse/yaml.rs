@@ -13,6 +13,15 @@ pub struct Section<'a> {
     lines_before: usize,
 }
 
+impl Section<'_> {
+    /// The text without the `---` and `...` around it, and the line on which that begins.
+    pub fn between_markers(&self) -> (&str, usize) {
+        let text = self.text.strip_prefix("---\n").unwrap_or(self.text);
+        let first_line = self.lines_before + 1 + usize::from(text.len() < self.text.len());
+        (text.trim_end().strip_suffix("\n...").unwrap_or(text), first_line)
+    }
+}
+
 /// Cuts a stream at its document markers, so that a syntax error in one document does not hide the others' faults.
 /// YAML forbids a line that starts with a marker anywhere else, even inside a quoted or block scalar.
 pub fn sections(text: &str) -> Vec<Section<'_>> {

@@ -1,0 +1,91 @@
+//! The rounds that move an object towards its spec, or towards nothing.
+
+use sqlx::PgConnection;
+
+use super::Round;
+use crate::blueprint::{Blueprint, Pins};
+use crate::graph::Role;
+use crate::inventory::{Drift, Entry, EntryState};
+use crate::job::JobAction;
+use crate::plan::{NewStep, Plan};
+use crate::planning::{self, kinds};
+use crate::provider::{Failure, Result};
+use crate::spec::Fault;
+use crate::store::{inventory, objects, schedule};
+
+impl Round<'_> {
+    /// Adopts the plan of the first stage that has anything to do. With none, the object is done.
+    pub(super) async fn advance(&mut self, db: &mut PgConnection) -> Result<Vec<NewStep>> {
+        self.reopen(db).await?;
+        let blueprint = self.draw()?;
+        let (mut steps, mut bookkeeping) = (Vec::new(), Vec::new());
+        for stage in &blueprint.stages {
+            let plan = Plan::new(&stage.graph, &self.inputs.inventory, &kinds).map_err(refusal)?;
+            (steps, bookkeeping) = (plan.steps(&stage.name), plan.bookkeeping);
+            if !steps.is_empty() {
+                break;
+            }
+        }
+        inventory::overwrite(db, self.object.uid, &bookkeeping).await?;
+
+        if self.object.deleted_at.is_none() {
+            self.publish(db, &blueprint, steps.is_empty()).await?;
+        } else if self.number == 1 || !steps.is_empty() {
+            steps.push(NewStep::sweep().after(&steps));
+        } else {
+            self.release_members(db).await?;
+            objects::remove(db, self.object.uid, Some(self.settings.sweep_delay)).await?;
+        }
+        Ok(steps)
+    }
+
+    /// Forgets the object, and with it the keys that it held. Nothing in any cloud is touched, now or by a sweep.
+    pub(super) async fn orphan(&self, db: &mut PgConnection) -> Result<()> {
+        self.leave_needs_with_members(db).await?;
+        inventory::forget(db, self.object.uid).await?;
+        Ok(objects::remove(db, self.object.uid, None).await?)
+    }
+
+    pub(super) fn draw(&self) -> Result<Blueprint> {
+        planning::draw(&self.object, &self.inputs, self.settings)?.map_err(refusal)
+    }
+
+    async fn publish(&self, db: &mut PgConnection, blueprint: &Blueprint, is_done: bool) -> Result<()> {
+        let (uid, published) = (self.object.uid, self.publication(blueprint, is_done));
+        objects::publish(db, uid, &published, is_done.then_some(self.object.generation)).await?;
+        if is_done {
+            schedule::set(db, uid, self.settings.next_drift_check(), blueprint.revisit_at).await?;
+            self.release_members(db).await?;
+            self.tell_mesh(db, &published).await?;
+        }
+        Ok(())
+    }
+
+    /// Marks as unfinished what a repair or a refresh is to go over.
+    async fn reopen(&mut self, db: &mut PgConnection) -> Result<()> {
+        let moment = (self.claim.job_action, self.number);
+        if moment == (JobAction::Refresh, 1) {
+            self.inputs.pins = Pins::default();
+        }
+        let state = |entry: &Entry| match (moment, &entry.drift) {
+            ((JobAction::Repair, 2), Some(Drift::Missing)) => Some(EntryState::Missing),
+            ((JobAction::Repair, 2), Some(Drift::Changed(_))) => Some(EntryState::Pending),
+            ((JobAction::Refresh, 1), _) if kinds(&entry.kind).role == Role::Lookup => Some(EntryState::Pending),
+            _ => None,
+        };
+        let wanted = self.inputs.inventory.all().filter(|entry| entry.is_wanted());
+        let mut changed: Vec<Entry> =
+            wanted.filter_map(|entry| Some(Entry { state: state(entry)?, ..entry.clone() })).collect();
+        for entry in &changed {
+            self.inputs.inventory.put(entry.clone());
+        }
+        // Steps resolve their references from the database, so what planning learnt of the members goes there too.
+        changed.retain(|entry| !planning::is_member(entry));
+        changed.extend(self.inputs.inventory.live().filter(|entry| planning::is_member(entry)).cloned());
+        Ok(inventory::overwrite(db, self.object.uid, &changed).await?)
+    }
+}
+
+fn refusal(faults: Vec<Fault>) -> Failure {
+    Failure::fatal("InvalidSpec", faults.iter().map(Fault::to_string).collect::<Vec<_>>().join("; "))
+}

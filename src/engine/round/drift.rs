@@ -1,0 +1,46 @@
+//! The rounds of a drift check, with which a repair begins too.
+
+use sqlx::PgConnection;
+
+use super::Round;
+use crate::graph::Role;
+use crate::inventory::Entry;
+use crate::job::{JobAction, JobOptions, JobState, StepAction};
+use crate::object::Published;
+use crate::plan::{NewStep, Task};
+use crate::planning::kinds;
+use crate::provider::Result;
+use crate::spec::DriftPolicy;
+use crate::store::{jobs, objects};
+
+impl Round<'_> {
+    pub(super) fn inspections(&self) -> Vec<NewStep> {
+        let inventory = &self.inputs.inventory;
+        let is_current = |entry: &&Entry| inventory.current(&entry.id.key).is_some_and(|it| it.id == entry.id);
+        let is_inspected = |entry: &&Entry| {
+            let traits = kinds(&entry.kind);
+            entry.was_ready && (traits.role != Role::Check || traits.watched)
+        };
+        let inspect = |entry: &Entry| {
+            NewStep::new(format!("inspect: {}", entry.id.key), StepAction::Inspect, Task::Inspect(entry.id.clone()))
+        };
+        inventory.live().filter(is_current).filter(is_inspected).map(inspect).collect()
+    }
+
+    pub(super) async fn conclude_drift_check(&self, db: &mut PgConnection) -> Result<()> {
+        let object = &self.object;
+        let before = &object.published;
+        let conditions = self.draw().map_or_else(|_| before.conditions.clone(), |drawn| self.conditions(&drawn));
+        let published = Published { conditions, drift_checked_at: Some(self.claim.now()), ..before.clone() };
+        objects::publish(db, object.uid, &published, None).await?;
+
+        let has_drifted = self.inputs.inventory.all().any(|entry| entry.is_wanted() && entry.drift.is_some());
+        // A repair plans the whole spec, so it must not resume an edit that failed or that someone cancelled.
+        let is_at_rest = object.observed_generation == Some(object.generation)
+            && matches!(object.job_state, JobState::Succeeded | JobState::Failed);
+        if has_drifted && is_at_rest && object.typed_spec()?.drift_policy() == DriftPolicy::Repair {
+            jobs::enqueue(db, object.uid, JobAction::Repair, &JobOptions::default()).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,54 @@
+//! What the end of one object's job means for its mesh, or for its members.
+
+use std::collections::BTreeSet;
+
+use sqlx::PgConnection;
+
+use super::Round;
+use crate::job::{JobAction, JobOptions, JobState};
+use crate::object::{Phase, Published};
+use crate::provider::Result;
+use crate::spec::Spec;
+use crate::store::{jobs, members, objects};
+
+impl Round<'_> {
+    /// A mesh that is done lets go of the clusters that it no longer names. A cluster that met a need which
+    /// the mesh never came to record, and so never withdrew, is planned again.
+    pub(super) async fn release_members(&self, db: &mut PgConnection) -> Result<()> {
+        let Spec::Mesh(spec) = self.object.typed_spec()? else { return Ok(()) };
+        let staying: BTreeSet<_> = spec.members.keys().filter(|_| self.object.deleted_at.is_none()).collect();
+        for cluster in members::of_mesh(&mut *db, self.object.uid).await? {
+            if !staying.contains(&cluster.name) {
+                members::release(db, cluster.uid).await?;
+            }
+            if cluster.phase() == Phase::Ready && members::needs(db, &cluster).await? != cluster.published.met_needs {
+                jobs::enqueue(db, cluster.uid, JobAction::Apply, &JobOptions::default()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// An orphaned mesh goes on running, so its members must go on meeting its needs.
+    pub(super) async fn leave_needs_with_members(&self, db: &mut PgConnection) -> Result<()> {
+        for cluster in members::of_mesh(&mut *db, self.object.uid).await? {
+            let published = Published { orphaned_needs: cluster.published.met_needs.clone(), ..cluster.published };
+            objects::publish(db, cluster.uid, &published, None).await?;
+        }
+        Ok(())
+    }
+
+    /// A cluster that was made again, or that calls from other addresses now, has its mesh planned again.
+    /// A mesh job that is running notices in its next round.
+    pub(super) async fn tell_mesh(&self, db: &mut PgConnection, published: &Published) -> Result<()> {
+        let before = &self.object.published.exports;
+        if before.is_some()
+            && *before != published.exports
+            && let Some(mesh) = members::mesh_of(&mut *db, self.object.uid).await?
+            && mesh.deleted_at.is_none()
+            && matches!(mesh.job_state, JobState::Succeeded | JobState::Failed)
+        {
+            jobs::enqueue(db, mesh.uid, JobAction::Apply, &JobOptions::default()).await?;
+        }
+        Ok(())
+    }
+}
