@@ -3,19 +3,133 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::MeshSpec;
 use super::check::Check;
+use super::{MeshSpec, Values, syntax};
 
 /// Add-ons that show what goes on in the mesh.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Observability {
-    /// The member that runs them.
+    /// The member that runs them. The other members send it their metrics and traces.
     pub member: String,
+    /// Prometheus, which holds the metrics of all members. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prometheus: Option<MeshAddon>,
+    /// Grafana, with Istio's dashboards. It needs Prometheus. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grafana: Option<MeshAddon>,
+    /// Kiali, Istio's console. It needs Prometheus. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kiali: Option<MeshAddon>,
+    /// Jaeger, and proxies that send their spans to it. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tracing: Option<Tracing>,
 }
 
 impl Observability {
+    /// Prometheus, if it is enabled.
+    pub fn prometheus(&self) -> Option<&MeshAddon> {
+        self.prometheus.as_ref().filter(|addon| addon.enabled)
+    }
+
+    /// Grafana, if it is enabled.
+    pub fn grafana(&self) -> Option<&MeshAddon> {
+        self.grafana.as_ref().filter(|addon| addon.enabled)
+    }
+
+    /// Kiali, if it is enabled.
+    pub fn kiali(&self) -> Option<&MeshAddon> {
+        self.kiali.as_ref().filter(|addon| addon.enabled)
+    }
+
+    /// Tracing, if it is enabled.
+    pub fn tracing(&self) -> Option<&Tracing> {
+        self.tracing.as_ref().filter(|tracing| tracing.enabled)
+    }
+
     pub(super) fn check(&self, mesh: &MeshSpec, check: &Check<'_>) {
         check.at("member").require(mesh.members.contains_key(&self.member), "must be a member of the mesh");
+        let jaeger = self.tracing.as_ref().map(Tracing::jaeger);
+        let addons = [
+            ("prometheus", &self.prometheus),
+            ("grafana", &self.grafana),
+            ("kiali", &self.kiali),
+            ("tracing", &jaeger),
+        ];
+        for (field, addon) in addons {
+            if let Some(addon) = addon {
+                addon.check(&check.at(field));
+            }
+        }
+        if self.prometheus().is_none() && check.has_intact(&["prometheus"]) {
+            for (field, addon) in [("grafana", self.grafana()), ("kiali", self.kiali())] {
+                check.at(field).require(addon.is_none(), "shows Prometheus's metrics; enable prometheus too");
+            }
+        }
     }
+}
+
+/// An add-on and its Helm chart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct MeshAddon {
+    /// Whether to install it. Default: true.
+    #[serde(default = "default_enabled")]
+    pub enabled: bool,
+    /// The version of its chart. Default: the service's choice, shown in `status.resolved`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// An `https://`, `http://` or `oci://` repository. Default: the service's chart mirror, or else the chart's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repository: Option<String>,
+    /// Helm values, laid over those that the service sets. Default: none.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    pub values: Values,
+}
+
+impl MeshAddon {
+    fn check(&self, check: &Check<'_>) {
+        check.at("version").text(self.version.as_deref(), &syntax::CHART_VERSION);
+        check.at("repository").text(self.repository.as_deref(), &syntax::CHART_REPOSITORY);
+    }
+}
+
+/// Distributed tracing, with Jaeger.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Tracing {
+    /// Whether to install it. Default: true.
+    #[serde(default = "default_enabled")]
+    pub enabled: bool,
+    /// The share of requests that start a trace, from 0 to 100 in steps of 0.01. Default: 1.
+    #[serde(default = "default_sampling_percent")]
+    #[schema(minimum = 0, maximum = 100)]
+    pub sampling_percent: f64,
+    /// The version of Jaeger's chart. Default: the service's choice, shown in `status.resolved`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// An `https://`, `http://` or `oci://` repository. Default: the service's chart mirror, or else Jaeger's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repository: Option<String>,
+    /// Values for Jaeger's chart, laid over those that the service sets. Default: none.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    pub values: Values,
+}
+
+impl Tracing {
+    /// The settings that it shares with the other add-ons.
+    pub fn jaeger(&self) -> MeshAddon {
+        let Self { enabled, version, repository, values, .. } = self.clone();
+        MeshAddon { enabled, version, repository, values }
+    }
+}
+
+fn default_enabled() -> bool {
+    true
+}
+
+fn default_sampling_percent() -> f64 {
+    1.0
 }
