@@ -27,6 +27,7 @@ CREATE UNIQUE INDEX objects_by_name ON objects (kind, name) WHERE removed_at IS 
 CREATE INDEX objects_to_sweep ON objects (sweep_at) WHERE sweep_at IS NOT NULL;
 CREATE INDEX objects_to_check ON objects (drift_check_at) WHERE deleted_at IS NULL;
 CREATE INDEX objects_to_revisit ON objects (revisit_at) WHERE deleted_at IS NULL AND revisit_at IS NOT NULL;
+CREATE INDEX objects_to_prune ON objects (removed_at) WHERE removed_at IS NOT NULL;
 CREATE INDEX objects_by_set ON objects (apply_set) WHERE removed_at IS NULL AND apply_set IS NOT NULL;
 CREATE INDEX objects_by_cloud_name ON objects (coalesce(spec->>'cloudName', name)) WHERE removed_at IS NULL;
 
@@ -61,6 +62,8 @@ CREATE TABLE jobs (
     state         text NOT NULL DEFAULT 'queued',
     error         jsonb,
     superseded_by uuid,
+    -- Whether its object's job_id names it, which keeps it from being pruned.
+    is_carrier    boolean NOT NULL,
     last_event    bigint NOT NULL DEFAULT 0,
     created_at    timestamptz NOT NULL DEFAULT now(),
     started_at    timestamptz,
@@ -69,11 +72,16 @@ CREATE TABLE jobs (
 CREATE INDEX jobs_live ON jobs (object_uid) WHERE finished_at IS NULL;
 CREATE INDEX jobs_by_name ON jobs (name, position);
 CREATE INDEX jobs_by_state ON jobs (state, position);
+CREATE INDEX jobs_by_team ON jobs (team, position);
+CREATE INDEX jobs_by_kind ON jobs (kind, position);
+CREATE INDEX jobs_to_prune ON jobs ((action IN ('drift-check', 'sweep')), finished_at)
+    WHERE finished_at IS NOT NULL AND NOT is_carrier;
 
 CREATE TABLE steps (
     id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     job_id      uuid NOT NULL REFERENCES jobs ON DELETE CASCADE,
     object_uid  uuid NOT NULL,
+    team        text NOT NULL,
     name        text NOT NULL,
     action      text NOT NULL,
     task        jsonb NOT NULL,
@@ -96,8 +104,9 @@ CREATE TABLE steps (
     started_at  timestamptz,
     finished_at timestamptz,
     UNIQUE (job_id, name)
-);
-CREATE INDEX steps_due ON steps (run_at) WHERE run_at IS NOT NULL;
+-- Every poll leaves dead rows at the head of the queue, however little that is of the table's history.
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 20000);
+CREATE INDEX steps_due ON steps (team, run_at) WHERE run_at IS NOT NULL;
 CREATE INDEX steps_claimed ON steps (object_uid) WHERE claim IS NOT NULL;
 
 -- Numbered under the job's row lock, so that a reader who has seen n can never miss one below it.
@@ -107,4 +116,10 @@ CREATE TABLE events (
     name   text NOT NULL,
     data   jsonb NOT NULL,
     PRIMARY KEY (job_id, seq)
+);
+
+-- How far ahead the calls to each cloud account and region are booked. Losing it in a crash costs one burst.
+CREATE UNLOGGED TABLE budgets (
+    place        text PRIMARY KEY,
+    booked_until timestamptz NOT NULL
 );

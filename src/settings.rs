@@ -37,6 +37,14 @@ pub struct Settings {
     #[arg(long, env = "MESHWRIGHT_DRIFT_INTERVAL", default_value = "1h", value_parser = parse_duration)]
     pub drift_interval: Duration,
 
+    /// How long finished jobs and their events are kept
+    #[arg(long, env = "MESHWRIGHT_RETENTION", default_value = "30d", value_parser = positive_duration)]
+    pub retention: Duration,
+
+    /// Calls a second to each AWS account and region, and to each Google project, from all replicas; 0 for no limit
+    #[arg(long, env = "MESHWRIGHT_CLOUD_RATE", default_value_t = 40)]
+    pub cloud_rate: u32,
+
     /// How many calls in a row may fail or go unanswered before their step fails
     #[arg(long, env = "MESHWRIGHT_MAX_ATTEMPTS", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
     pub max_attempts: u16,

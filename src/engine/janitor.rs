@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use crate::job::{JobAction, JobOptions};
 use crate::provider::Services;
-use crate::store::{Result, jobs, schedule};
+use crate::store::{Result, jobs, retention, schedule};
 
 /// How soon a renewal that failed is tried again.
 const REVISIT_RETRY: Duration = Duration::from_hours(1);
+/// Keeps a backlog of history from holding up scheduled jobs.
+const PRUNINGS_PER_TURN: usize = 10;
 
 pub async fn run(services: Arc<Services>) {
     if let Some(interval) = services.settings.drift_schedule()
@@ -20,8 +22,20 @@ pub async fn run(services: Arc<Services>) {
         if let Err(error) = start_due_jobs(&services).await {
             tracing::warn!(%error, "cannot start scheduled jobs");
         }
+        if let Err(error) = prune(&services).await {
+            tracing::warn!(%error, "cannot prune old jobs");
+        }
         tokio::time::sleep(services.settings.poll_interval * 2).await;
     }
+}
+
+async fn prune(services: &Services) -> Result<()> {
+    for _ in 0..PRUNINGS_PER_TURN {
+        if !retention::prune(services.store.pool(), services.settings.retention).await? {
+            break;
+        }
+    }
+    Ok(())
 }
 
 async fn start_due_jobs(services: &Services) -> Result<()> {

@@ -71,7 +71,11 @@ fn declare(cx: &Context, mutation: &Mutation) {
 fn note_answer(cx: &Context, result: &Result<Option<String>>, sent_before: Option<DateTime<Utc>>) {
     let (now, mut entry) = (cx.now(), cx.entry());
     let Some(mut intent) = entry.intent.take() else { return };
-    if let Err(Failure { class: Class::Wait | Class::Transient | Class::Blocked | Class::Fatal, .. }) = result {
+    if let Err(Failure {
+        class: Class::Wait | Class::Deferred | Class::Transient | Class::Blocked | Class::Fatal,
+        ..
+    }) = result
+    {
         // Refused, so there is nothing to wait for.
         entry.create_sent_at = sent_before;
         return;

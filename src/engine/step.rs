@@ -1,22 +1,27 @@
 //! Runs one claimed step, and turns its outcome into a wait, a retry or an end.
 
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use serde::Deserialize;
+use tokio::time::timeout;
 use tracing::Instrument;
 
 use super::recorder::Recorder;
 use super::{converge, inspect, preflight, remove, round, sweep};
 use crate::inventory::{Entry, EntryId};
 use crate::plan::Task;
-use crate::provider::{Class, Context, Failure, Purpose, Result, Services};
+use crate::provider::{Class, Context, Failure, Purpose, Result, Services, budget};
 use crate::settings::Settings;
 use crate::store::inventory;
 use crate::store::steps::Claim;
 use crate::store::transitions::Transition;
+
+/// A step that ends within this time is never shown as running, which saves it a write.
+const TOO_QUICK_TO_SHOW: Duration = Duration::from_millis(50);
 
 pub enum Outcome {
     Done,
@@ -74,6 +79,10 @@ impl Run {
             Ok(Outcome::Waiting(reason)) => self.wait(Failure::wait(reason), true),
             Err(failure) => match failure.class {
                 Class::Wait => self.wait(failure, false),
+                Class::Deferred => {
+                    let pause = settings.poll_interval.mul_f64(0.5 + fastrand::f64());
+                    Transition::Deferred { reason: self.claim.begins_attempt.then_some(failure.message), pause }
+                }
                 Class::Interrupted => Transition::HandedBack { pause: settings.poll_interval / 10 },
                 Class::Transient | Class::Unanswered if self.claim.failures + 1 < i32::from(settings.max_attempts) => {
                     let pause = backoff(settings, self.claim.failures);
@@ -104,12 +113,20 @@ pub async fn run(services: Arc<Services>, claim: Arc<Claim>, recorder: Recorder)
     if !claim.job_is_live {
         return recorder.record(claim, Transition::HandedBack { pause: Duration::ZERO }).await;
     }
-    if claim.begins_attempt {
-        drop(recorder.record(Arc::clone(&claim), Transition::Began));
-    }
     let span = tracing::info_span!("step", job = %claim.job_id, step = claim.step_name);
     let mut run = Run { services, claim: Arc::clone(&claim), patience: Duration::from_hours(1) };
-    let result = AssertUnwindSafe(run.perform()).catch_unwind().instrument(span.clone()).await;
+    let result = {
+        let work = budget::on_behalf_of(&claim.team, AssertUnwindSafe(run.perform()).catch_unwind());
+        let mut work = pin!(work.instrument(span.clone()));
+        if let Ok(result) = timeout(TOO_QUICK_TO_SHOW, &mut work).await {
+            result
+        } else {
+            if claim.begins_attempt {
+                drop(recorder.record(Arc::clone(&claim), Transition::Began));
+            }
+            work.await
+        }
+    };
     let result = result.unwrap_or_else(|_| Err(Failure::internal("the step panicked; the service's log has details")));
     if let Some(transition) = run.transition(result) {
         span.in_scope(|| log(&transition));

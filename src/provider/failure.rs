@@ -22,6 +22,8 @@ pub struct Failure {
 pub enum Class {
     /// Refused for now: busy, throttled, or a dependency not yet visible. Spends no attempt.
     Wait,
+    /// Not sent, because of our own rate budget. Spends neither an attempt nor patience.
+    Deferred,
     /// Failed, is certainly over, and may work next time. Spends an attempt.
     Transient,
     /// No answer, or one that leaves open whether the call took effect. Spends an attempt.

@@ -1,6 +1,7 @@
 //! Providers: the only code that talks to clouds and clusters. One file per kind of resource.
 
 pub mod aws;
+pub mod budget;
 mod catalog;
 mod context;
 mod failure;
@@ -37,6 +38,7 @@ pub struct Services {
 
 impl Services {
     pub fn new(settings: Settings, store: Store) -> Arc<Self> {
-        Arc::new(Self { aws: aws::Clients::default(), kube: kube::Clients::new(&settings), settings, store })
+        let budget = budget::Budget::new(&settings, &store);
+        Arc::new(Self { aws: aws::Clients::new(budget.clone()), kube: kube::Clients::new(&settings), settings, store })
     }
 }

@@ -46,14 +46,16 @@ pub async fn lock_live(db: &mut PgConnection, objects: &[ObjectUid]) -> Result<V
 
 /// Queues a job behind the object's others. The caller holds the object's lock.
 pub async fn enqueue(db: &mut PgConnection, object: ObjectUid, action: JobAction, options: &JobOptions) -> Result<Job> {
-    let query = "WITH carried AS (UPDATE objects SET job_id = $1 WHERE uid = $2 AND $5)
-                 INSERT INTO jobs (id, object_uid, kind, name, team, generation, action, options)
-                 SELECT $1, uid, kind, name, team, generation, $3, $4 FROM objects WHERE uid = $2
+    let query = "WITH relieved AS (
+                     UPDATE jobs SET is_carrier = false WHERE id = (SELECT job_id FROM objects WHERE uid = $2 AND $5)),
+                 carried AS (UPDATE objects SET job_id = $1 WHERE uid = $2 AND $5)
+                 INSERT INTO jobs (id, object_uid, kind, name, team, generation, action, options, is_carrier)
+                 SELECT $1, uid, kind, name, team, generation, $3, $4, $5 FROM objects WHERE uid = $2
                  RETURNING *, $6 AS total, 0::bigint AS succeeded";
     let first = NewStep::first(options.preflight);
     let query = sqlx::query_as(query).bind(JobId::generate()).bind(object).bind(action).bind(Json(options));
     let job: Job = query.bind(action.carries_object()).bind(first.len() as i64).fetch_one(&mut *db).await?;
-    let steps = steps::insert(db, job.id, object, &first).await?;
+    let steps = steps::insert(db, job.id, &first).await?;
     events::append(db, [NewEvent::from(&job)].into_iter().chain(steps.iter().map(NewEvent::from))).await?;
     Ok(job)
 }

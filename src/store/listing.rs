@@ -56,7 +56,9 @@ pub async fn jobs(db: impl PgExecutor<'_>, filter: &JobFilter<'_>, selection: &S
            AND ($6 = '{}'::jsonb OR object_uid IN (SELECT uid FROM objects WHERE labels @> $6))
          ORDER BY position DESC LIMIT $7"
     );
+    // Planned anew each time: one plan for all combinations of filters would walk the whole history.
     Ok(sqlx::query_as(query)
+        .persistent(false)
         .bind(filter.kind.map(Kind::as_str))
         .bind(filter.name)
         .bind(filter.state)

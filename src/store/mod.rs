@@ -2,6 +2,7 @@
 //!
 //! Locks are taken in one order: objects, then jobs, then steps; several of a sort in the order of their ids.
 
+pub mod budget;
 pub mod documents;
 pub mod events;
 pub mod installation;
@@ -11,6 +12,7 @@ pub mod listing;
 pub mod locks;
 pub mod members;
 pub mod objects;
+pub mod retention;
 pub mod schedule;
 pub mod signals;
 pub mod steps;
@@ -73,13 +75,14 @@ pub struct Store {
 impl Store {
     /// Connects and migrates. An advisory lock lets replicas start together.
     pub async fn open(options: PgConnectOptions, connections: u32, cipher: Cipher) -> Result<Self> {
-        // A frozen replica must not keep its row locks for good.
-        let session = "SET idle_in_transaction_session_timeout = '5s'";
+        // A frozen replica must not keep its row locks for good. Every query here is a short one by index, and plans
+        // are cached, so one made while a table was still tiny must not scan it for ever after.
+        let session = "SET idle_in_transaction_session_timeout = '5s'; SET enable_seqscan = off; SET jit = off";
         let pool = PgPoolOptions::new()
             .max_connections(connections)
             .acquire_timeout(Duration::from_secs(3))
             .test_before_acquire(false)
-            .after_connect(move |db, _| Box::pin(async move { sqlx::query(session).execute(db).await.map(drop) }))
+            .after_connect(move |db, _| Box::pin(async move { sqlx::raw_sql(session).execute(db).await.map(drop) }))
             .connect_with(options)
             .await?;
         // A rolling update runs the previous release beside a newer schema for a while.

@@ -76,12 +76,7 @@ pub async fn of_job(db: impl PgExecutor<'_>, job: JobId) -> Result<Vec<Step>> {
 }
 
 /// The steps depend only on each other.
-pub(super) async fn insert(
-    db: &mut PgConnection,
-    job: JobId,
-    object: ObjectUid,
-    steps: &[NewStep],
-) -> Result<Vec<Step>> {
+pub(super) async fn insert(db: &mut PgConnection, job: JobId, steps: &[NewStep]) -> Result<Vec<Step>> {
     let rows: Vec<Value> = steps
         .iter()
         .map(|step| {
@@ -93,32 +88,55 @@ pub(super) async fn insert(
         })
         .collect();
     let query = concat!(
-        "INSERT INTO steps (job_id, object_uid, name, action, task, depends_on, dependants, blockers, run_at)
-         SELECT $1, $2, name, action, task, depends_on, dependants, cardinality(depends_on),
+        "INSERT INTO steps (job_id, object_uid, team, name, action, task, depends_on, dependants, blockers, run_at)
+         SELECT job.*, name, action, task, depends_on, dependants, cardinality(depends_on),
                 CASE WHEN cardinality(depends_on) = 0 THEN now() END
-         FROM jsonb_to_recordset($3) AS new (name text, action text, task jsonb, depends_on text[], dependants text[])
+         FROM (SELECT id, object_uid, team FROM jobs WHERE id = $1) job,
+              jsonb_to_recordset($2) AS new (name text, action text, task jsonb, depends_on text[], dependants text[])
          RETURNING ",
         step_columns!()
     );
-    Ok(sqlx::query_as(query).bind(job).bind(object).bind(Value::Array(rows)).fetch_all(db).await?)
+    Ok(sqlx::query_as(query).bind(job).bind(Value::Array(rows)).fetch_all(db).await?)
 }
 
-/// Takes up to `limit` due steps, those of dead workers among them.
+/// Each team that has a step in the queue, with when its first falls due. It hops through the index from team to team.
+macro_rules! teams_in_queue {
+    () => {
+        "WITH RECURSIVE teams AS (
+             (SELECT team, run_at FROM steps WHERE run_at IS NOT NULL ORDER BY team, run_at LIMIT 1)
+             UNION ALL
+             SELECT next.* FROM teams, LATERAL (
+                 SELECT team, run_at FROM steps WHERE run_at IS NOT NULL AND team > teams.team
+                 ORDER BY team, run_at LIMIT 1) next)"
+    };
+}
+
+/// Takes up to `limit` due steps, those of dead workers among them. Teams take turns, so that one's backlog
+/// does not hold up another.
 pub async fn claim(db: impl PgExecutor<'_>, limit: usize, lease: Duration) -> Result<Vec<Claim>> {
-    let query = "WITH due AS MATERIALIZED (
-                     SELECT id, finished_at IS NULL AND (state = 'pending' OR claim IS NOT NULL) AS begins
-                     FROM steps WHERE run_at <= now() ORDER BY run_at LIMIT $1 FOR NO KEY UPDATE SKIP LOCKED),
-                 taken AS (
-                     UPDATE steps SET claim = gen_random_uuid(), run_at = now() + make_interval(secs => $2),
-                                      attempts = attempts + due.begins::integer,
-                                      started_at = coalesce(started_at, now())
-                     FROM due WHERE steps.id = due.id RETURNING steps.*, due.begins)
-                 SELECT taken.id AS step_id, claim AS token, taken.name AS step_name, task, begins AS begins_attempt,
-                        failures, waited_ms, taken.started_at, job_id, jobs.action AS job_action,
-                        jobs.finished_at IS NULL AS job_is_live, jobs.state = 'queued' AS job_is_queued,
-                        options, jobs.object_uid, jobs.name AS object_name,
-                        team, now() AS claimed_at
-                 FROM taken JOIN jobs ON jobs.id = job_id";
+    let query = concat!(
+        teams_in_queue!(),
+        ", chosen AS (
+             SELECT id FROM teams, LATERAL unnest(ARRAY(
+                 SELECT id FROM steps WHERE team = teams.team AND run_at <= now() ORDER BY run_at LIMIT $1))
+                 WITH ORDINALITY AS due (id, turn)
+             WHERE teams.run_at <= now() ORDER BY turn, random() LIMIT $1),
+         due AS MATERIALIZED (
+             SELECT locked.* FROM chosen, LATERAL (
+                 SELECT id, run_at, finished_at IS NULL AND (state = 'pending' OR claim IS NOT NULL) AS begins
+                 FROM steps WHERE id = chosen.id FOR NO KEY UPDATE SKIP LOCKED) locked),
+         taken AS (
+             UPDATE steps SET claim = gen_random_uuid(), run_at = now() + make_interval(secs => $2),
+                              attempts = attempts + (id = ANY(ARRAY(SELECT id FROM due WHERE begins)))::integer,
+                              started_at = coalesce(started_at, now())
+             WHERE id = ANY(ARRAY(SELECT id FROM due WHERE run_at <= now())) RETURNING steps.*)
+         SELECT taken.id AS step_id, claim AS token, taken.name AS step_name, task, begins AS begins_attempt,
+                failures, waited_ms, taken.started_at, job_id, object_uid, team, now() AS claimed_at, job.*
+         FROM taken JOIN due USING (id), LATERAL (
+             SELECT action AS job_action, finished_at IS NULL AS job_is_live, state = 'queued' AS job_is_queued,
+                    options, name AS object_name
+             FROM jobs WHERE id = job_id LIMIT 1) job"
+    );
     let query = sqlx::query_as(query).bind(i64::try_from(limit).unwrap_or(i64::MAX)).bind(lease.as_secs_f64());
     let claims: Vec<Claim> = query.fetch_all(db).await?;
     Ok(claims.into_iter().map(|claim| Claim { lease, ..claim }).collect())
@@ -126,7 +144,7 @@ pub async fn claim(db: impl PgExecutor<'_>, limit: usize, lease: Duration) -> Re
 
 /// How long until the next step falls due, if any will.
 pub async fn next_due(db: impl PgExecutor<'_>) -> Result<Option<Duration>> {
-    let query = "SELECT extract(epoch FROM min(run_at) - now())::float8 FROM steps WHERE run_at IS NOT NULL";
+    let query = concat!(teams_in_queue!(), " SELECT extract(epoch FROM min(run_at) - now())::float8 FROM teams");
     let seconds: Option<f64> = sqlx::query_scalar(query).fetch_one(db).await?;
     Ok(seconds.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default()))
 }

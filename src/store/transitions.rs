@@ -26,6 +26,11 @@ pub enum Transition {
         pause: Duration,
         progressed: bool,
     },
+    /// A wait that uses up no patience. Without a reason, the step goes on showing what it showed.
+    Deferred {
+        reason: Option<String>,
+        pause: Duration,
+    },
     /// A call failed, and the step tries again.
     Retrying {
         reason: String,
@@ -47,6 +52,9 @@ impl Transition {
             Self::Waiting { reason, pause, .. } | Self::Retrying { reason, pause } => {
                 (Some(StepState::Waiting), Some(reason), Some(pause))
             }
+            Self::Deferred { reason, pause } => {
+                (reason.as_ref().map(|_| StepState::Waiting), reason.as_ref(), Some(pause))
+            }
             Self::HandedBack { pause } => (None, None, Some(pause)),
         };
         let failures = match self {
@@ -59,6 +67,7 @@ impl Transition {
             "message": message.map(|text| text.replace('\0', "")),
             "error": if let Self::Failed(error) = self { Some(error) } else { None },
             "pause": pause.map(Duration::as_secs_f64), "failures": failures,
+            "counts": matches!(self, Self::Waiting { .. } | Self::Retrying { .. }),
             "again": i32::from(matches!(self, Self::Retrying { .. })),
         })
     }
@@ -97,7 +106,7 @@ async fn update(db: &mut PgConnection, rows: Vec<Value>) -> Result<Vec<Step>> {
         "WITH new AS (
              SELECT t.*, old.state AS old_state, old.message AS old_message, old.state <> 'cancelled' AS open
              FROM jsonb_to_recordset($1) AS t (id bigint, claim uuid, state text, message text, error jsonb,
-                                               pause float8, failures integer, again integer),
+                                               pause float8, failures integer, counts boolean, again integer),
                   LATERAL (SELECT state, message FROM steps WHERE id = t.id LIMIT 1) old)
          UPDATE steps SET
              state = CASE WHEN open THEN coalesce(new.state, old_state) ELSE old_state END,
@@ -107,7 +116,7 @@ async fn update(db: &mut PgConnection, rows: Vec<Value>) -> Result<Vec<Step>> {
              run_at = CASE WHEN new.state = 'running' THEN run_at WHEN open THEN now() + make_interval(secs => pause) END,
              failures = new.failures,
              attempts = attempts + again,
-             waited_ms = waited_ms + CASE WHEN new.state = 'waiting' THEN ceil(pause * 1000)::bigint ELSE 0 END,
+             waited_ms = waited_ms + CASE WHEN counts THEN ceil(pause * 1000)::bigint ELSE 0 END,
              finished_at = CASE WHEN open AND new.state IN ('succeeded', 'failed') THEN now() ELSE finished_at END
          FROM new WHERE steps.id = new.id AND steps.claim = new.claim
          RETURNING dependants, (steps.state, steps.message) IS DISTINCT FROM (old_state, old_message) AS is_news, ",
@@ -153,8 +162,7 @@ pub async fn conclude_plan(db: &mut PgConnection, claim: &Claim, note: String, s
     if !planning_step.iter().any(|step| step.state == StepState::Succeeded) {
         return Err(StoreError::ClaimLost);
     }
-    let added =
-        if steps.is_empty() { Vec::new() } else { steps::insert(db, claim.job_id, claim.object_uid, steps).await? };
+    let added = if steps.is_empty() { Vec::new() } else { steps::insert(db, claim.job_id, steps).await? };
     let begun = if claim.job_is_queued { jobs::begin(db, &[claim.job_id]).await? } else { Vec::new() };
     let step_events = planning_step.iter().chain(&added).map(NewEvent::from);
     events::append(db, begun.iter().map(NewEvent::from).chain(step_events).collect::<Vec<_>>()).await?;

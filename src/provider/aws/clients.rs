@@ -9,30 +9,43 @@ use aws_config::timeout::TimeoutConfig;
 use aws_config::{AppName, BehaviorVersion, Region, SdkConfig};
 use tokio::sync::OnceCell;
 
-use super::Scope;
 use super::interceptor::EveryCall;
 use super::token::Signer;
+use super::{Scope, transport};
+use crate::provider::budget::Budget;
 use crate::provider::{Context, Failure, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Well below the default settle time, so that a call that we gave up on has landed before we believe "absent".
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
 
-#[derive(Default)]
 pub struct Clients {
+    budget: Budget,
     sessions: Mutex<HashMap<Scope, Arc<OnceCell<Arc<Session>>>>>,
 }
 
 impl Clients {
+    pub fn new(budget: Budget) -> Self {
+        Self { budget, sessions: Mutex::default() }
+    }
+
     pub(super) async fn session(&self, scope: &Scope) -> Result<Arc<Session>> {
         if scope.account != Scope::DEFAULT_ACCOUNT {
             let message = format!("the service has no AWS account named {}", scope.account);
             return Err(Failure::blocked("UnknownAccount", message));
         }
+        self.budget.admit(&place(scope))?;
         let cell =
             self.sessions.lock().unwrap_or_else(PoisonError::into_inner).entry(scope.clone()).or_default().clone();
-        Ok(cell.get_or_init(|| async { Arc::new(Session::new(scope, &load_config(scope).await)) }).await.clone())
+        Ok(cell
+            .get_or_init(|| async { Arc::new(Session::new(scope, &load_config(scope).await, &self.budget)) })
+            .await
+            .clone())
     }
+}
+
+fn place(scope: &Scope) -> String {
+    format!("AWS account {} in {}", scope.account, scope.region)
 }
 
 async fn load_config(scope: &Scope) -> SdkConfig {
@@ -56,11 +69,15 @@ macro_rules! services {
         }
 
         impl Session {
-            fn new(scope: &Scope, config: &SdkConfig) -> Self {
+            fn new(scope: &Scope, config: &SdkConfig, budget: &Budget) -> Self {
+                let http = transport::client(config, budget, place(scope));
                 Self {
                     signer: Signer::new(config.credentials_provider()),
                     $($name: $sdk::Client::from_conf(
-                        $sdk::config::Builder::from(config).interceptor(EveryCall::new(scope)).build(),
+                        $sdk::config::Builder::from(config)
+                            .http_client(http.clone())
+                            .interceptor(EveryCall::new(scope))
+                            .build(),
                     )),*
                 }
             }

@@ -12,6 +12,7 @@ mod policy;
 mod scope;
 mod tags;
 mod token;
+mod transport;
 
 pub use clients::Clients;
 pub use scope::{Partition, Scope};
