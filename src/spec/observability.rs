@@ -14,11 +14,11 @@ pub struct Observability {
     pub member: String,
     /// Prometheus, which holds the metrics of all members. Default: none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub prometheus: Option<MeshAddon>,
+    pub prometheus: Option<Prometheus>,
     /// Grafana, with Istio's dashboards. It needs Prometheus. Default: none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grafana: Option<MeshAddon>,
-    /// Kiali, Istio's console. It needs Prometheus. Default: none.
+    /// Kiali, Istio's console. It needs Prometheus, and a member that is a primary. Default: none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kiali: Option<MeshAddon>,
     /// Jaeger, and proxies that send their spans to it. Default: none.
@@ -28,8 +28,8 @@ pub struct Observability {
 
 impl Observability {
     /// Prometheus, if it is enabled.
-    pub fn prometheus(&self) -> Option<&MeshAddon> {
-        self.prometheus.as_ref().filter(|addon| addon.enabled)
+    pub fn prometheus(&self) -> Option<&Prometheus> {
+        self.prometheus.as_ref().filter(|prometheus| prometheus.enabled)
     }
 
     /// Grafana, if it is enabled.
@@ -49,17 +49,20 @@ impl Observability {
 
     pub(super) fn check(&self, mesh: &MeshSpec, check: &Check<'_>) {
         check.at("member").require(mesh.members.contains_key(&self.member), "must be a member of the mesh");
-        let jaeger = self.tracing.as_ref().map(Tracing::jaeger);
         let addons = [
-            ("prometheus", &self.prometheus),
-            ("grafana", &self.grafana),
-            ("kiali", &self.kiali),
-            ("tracing", &jaeger),
+            ("prometheus", self.prometheus.as_ref().map(Prometheus::server)),
+            ("grafana", self.grafana.clone()),
+            ("kiali", self.kiali.clone()),
+            ("tracing", self.tracing.as_ref().map(Tracing::jaeger)),
         ];
         for (field, addon) in addons {
             if let Some(addon) = addon {
                 addon.check(&check.at(field));
             }
+        }
+        let primary = mesh.members.get(&self.member).map(|member| member.primary(&self.member));
+        if let Some(primary) = primary.filter(|primary| *primary != self.member && self.kiali().is_some()) {
+            check.at("kiali").fault(format!("must run beside an istiod; set member to {primary}, or disable kiali"));
         }
         if self.prometheus().is_none() && check.has_intact(&["prometheus"]) {
             for (field, addon) in [("grafana", self.grafana()), ("kiali", self.kiali())] {
@@ -92,6 +95,40 @@ impl MeshAddon {
     fn check(&self, check: &Check<'_>) {
         check.at("version").text(self.version.as_deref(), &syntax::CHART_VERSION);
         check.at("repository").text(self.repository.as_deref(), &syntax::CHART_REPOSITORY);
+    }
+}
+
+/// Prometheus: a server in one member, and in each other member an agent that sends to it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Prometheus {
+    /// Whether to install it. Default: true.
+    #[serde(default = "default_enabled")]
+    pub enabled: bool,
+    /// The version of its chart, 28.0.0 or later. Default: the service's choice, shown in `status.resolved`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// An `https://`, `http://` or `oci://` repository. Default: the service's chart mirror, or else Prometheus's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repository: Option<String>,
+    /// Helm values for the server, laid over those that the service sets. Default: none.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    pub values: Values,
+    /// Helm values for the agents, which use the same chart. Default: none.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    pub agent_values: Values,
+}
+
+impl Prometheus {
+    pub fn server(&self) -> MeshAddon {
+        let Self { enabled, version, repository, values, .. } = self.clone();
+        MeshAddon { enabled, version, repository, values }
+    }
+
+    pub fn agent(&self) -> MeshAddon {
+        MeshAddon { values: self.agent_values.clone(), ..self.server() }
     }
 }
 

@@ -5,6 +5,7 @@ mod certificates;
 mod compare;
 mod connection;
 pub mod credentials;
+mod generated_secret;
 mod helm;
 mod injection;
 mod intermediate_ca;
@@ -17,6 +18,7 @@ mod rollout;
 mod root_ca;
 
 pub use access::{ClusterAccess, Identity};
+pub use generated_secret::GeneratedSecret;
 pub use helm::{Chart, HelmRelease};
 pub use injection::InjectionCheck;
 pub use intermediate_ca::IntermediateCa;
@@ -32,6 +34,7 @@ use crate::settings::Settings;
 
 pub fn register(catalog: &mut Catalog) {
     catalog
+        .register::<GeneratedSecret>()
         .register::<HelmRelease>()
         .register::<InjectionCheck>()
         .register::<IntermediateCa>()

@@ -1,6 +1,21 @@
-//! The add-ons for metrics and traces.
+//! The add-ons for metrics and traces. One member, the hub, runs them, and the others send to it through the mesh.
+//!
+//! Every add-on has a sidecar, so that it is reached by mutual TLS from any network and can be guarded by identity.
+//! They live in `istio-system`, where the credentials that the service issues cannot borrow their accounts.
+
+mod addon;
+mod grafana;
+mod kiali;
+mod prometheus;
+#[cfg(test)]
+mod tests;
+mod tracing;
+mod traffic;
 
 use std::collections::{BTreeMap, BTreeSet};
+
+use addon::Drawing;
+use serde_json::json;
 
 use super::site::{Installed, Site};
 use crate::blueprint::{Blueprint, Need};
@@ -8,8 +23,10 @@ use crate::graph::Graph;
 use crate::spec::{Fault, MeshSpec, Values};
 
 /// Values for a member's `istiod` chart, over the mesh's own and under the user's.
-pub fn istiod_values(_site: &Site) -> Values {
-    Values::new()
+pub fn istiod_values(site: &Site) -> Values {
+    let is_traced = site.mesh.spec.observability.as_ref().is_some_and(|spec| spec.tracing().is_some());
+    // A remote's proxies take their settings from its primary.
+    (is_traced && site.is_primary()).then(|| ("meshConfig".to_owned(), tracing::mesh_config())).into_iter().collect()
 }
 
 /// What the add-ons need from a member's cluster.
@@ -18,9 +35,23 @@ pub fn needs(_mesh: &MeshSpec, _member: &str) -> BTreeSet<Need> {
 }
 
 pub fn draw(
-    _graph: &mut Graph,
-    _blueprint: &mut Blueprint,
-    _members: &BTreeMap<&str, Installed>,
+    graph: &mut Graph,
+    blueprint: &mut Blueprint,
+    members: &BTreeMap<&str, Installed>,
 ) -> Result<(), Vec<Fault>> {
+    let spec = members.values().next().and_then(|any| any.site.mesh.spec.observability.as_ref());
+    let Some(spec) = spec else { return Ok(()) };
+    let stranger = || vec![Fault::new("spec.observability.member", "must be a member of the mesh")];
+    let hub = members.get(spec.member.as_str()).ok_or_else(stranger)?;
+    let mut drawing = Drawing { graph, blueprint, spec, members, hub, outputs: json!({ "member": spec.member }) };
+
+    let mut sources = Vec::new();
+    sources.extend(spec.prometheus().map(|wanted| prometheus::draw(&mut drawing, wanted)));
+    sources.extend(spec.tracing().map(|wanted| tracing::draw(&mut drawing, wanted)));
+    sources.extend(spec.grafana().map(|wanted| grafana::draw(&mut drawing, wanted)));
+    if let Some(wanted) = spec.kiali() {
+        kiali::draw(&mut drawing, wanted, sources);
+    }
+    drawing.blueprint.output("observability", drawing.outputs);
     Ok(())
 }

@@ -1,0 +1,3 @@
+fullnameOverride: ""
+jaeger:
+  podLabels: {}

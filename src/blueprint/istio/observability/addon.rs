@@ -1,0 +1,163 @@
+//! What the add-ons have in common: their charts, addresses and places in the graph.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::blueprint::istio::NAMESPACE;
+use crate::blueprint::istio::site::Installed;
+use crate::blueprint::{Blueprint, charts};
+use crate::graph::{Graph, Key};
+use crate::provider::kube::{Chart, GeneratedSecret, HelmRelease, Manifest};
+use crate::spec::observability::{MeshAddon, Observability};
+
+pub struct Addon {
+    /// Of its release, Service and service account.
+    pub name: &'static str,
+    /// Its field in the spec, the outputs and the resolved values.
+    pub field: &'static str,
+    /// Where it serves people and other add-ons.
+    pub port: u16,
+    pub chart: &'static str,
+    pub version: &'static str,
+    pub repository: &'static str,
+}
+
+pub const PROMETHEUS: Addon = Addon {
+    name: "prometheus",
+    field: "prometheus",
+    port: 9090,
+    chart: "prometheus",
+    version: "29.27.0",
+    repository: "https://prometheus-community.github.io/helm-charts",
+};
+
+pub const AGENT: Addon = Addon { name: "prometheus-agent", ..PROMETHEUS };
+
+pub const GRAFANA: Addon = Addon {
+    name: "grafana",
+    field: "grafana",
+    port: 3000,
+    chart: "grafana",
+    version: "12.11.1",
+    repository: "https://grafana-community.github.io/helm-charts",
+};
+
+pub const KIALI: Addon = Addon {
+    name: "kiali",
+    field: "kiali",
+    port: 20001,
+    chart: "kiali-server",
+    version: "2.29.0",
+    repository: "https://kiali.org/helm-charts",
+};
+
+pub const JAEGER: Addon = Addon {
+    name: "jaeger",
+    field: "tracing",
+    port: 16686,
+    chart: "jaeger",
+    version: "4.11.1",
+    repository: "https://jaegertracing.github.io/helm-charts",
+};
+
+impl Addon {
+    /// Its address inside the hub.
+    pub fn url(&self) -> String {
+        url(self.name, self.port)
+    }
+
+    /// Its address in a browser, after `kubectl port-forward`.
+    pub fn forwarded_url(&self) -> String {
+        format!("http://localhost:{}", self.port)
+    }
+}
+
+pub fn url(service: &str, port: u16) -> String {
+    format!("http://{service}.{NAMESPACE}.svc:{port}")
+}
+
+pub struct Drawing<'a> {
+    pub graph: &'a mut Graph,
+    pub blueprint: &'a mut Blueprint,
+    pub spec: &'a Observability,
+    pub members: &'a BTreeMap<&'a str, Installed<'a>>,
+    /// The member that runs the add-ons.
+    pub hub: &'a Installed<'a>,
+    pub outputs: Value,
+}
+
+impl<'a> Drawing<'a> {
+    /// All members but the hub.
+    pub fn senders(&self) -> impl Iterator<Item = &'a Installed<'a>> + use<'a> {
+        let hub = self.hub.site.name;
+        self.members.values().filter(move |member| member.site.name != hub)
+    }
+
+    /// The members in which Istio's objects count.
+    pub fn primaries(&self) -> impl Iterator<Item = &'a Installed<'a>> + use<'a> {
+        self.members.values().filter(|member| member.site.is_primary())
+    }
+
+    /// Installs an add-on in the hub, and publishes its address.
+    pub fn install(&mut self, addon: &Addon, wanted: &MeshAddon, values: Value, after: Vec<Key>) -> Key {
+        self.outputs[addon.field]["address"] = json!(addon.url());
+        self.release(self.hub, addon, wanted, values, after)
+    }
+
+    pub fn release(
+        &mut self,
+        at: &Installed,
+        addon: &Addon,
+        wanted: &MeshAddon,
+        values: Value,
+        after: Vec<Key>,
+    ) -> Key {
+        let (mesh, setting) = (at.site.mesh, |name| format!("observability.{}.{name}", addon.field));
+        let version = match &wanted.version {
+            Some(own) => own.clone(),
+            None => self.blueprint.pin(mesh.inputs, &setting("version"), addon.version.to_owned()),
+        };
+        let repository = charts::repository(wanted.repository.as_deref(), addon.repository, mesh.settings);
+        self.blueprint.resolve(&setting("version"), &version);
+        self.blueprint.resolve(&setting("repository"), &repository);
+        let release = HelmRelease {
+            cluster: at.site.cluster.clone(),
+            namespace: NAMESPACE.to_owned(),
+            name: addon.name.to_owned(),
+            chart: Chart { name: addon.chart.to_owned(), version, repository },
+            values: charts::overlay(values, [&wanted.values]),
+        };
+        let key = key(at, addon.name);
+        self.graph.add(key.clone(), release).after_all(at.control_plane.clone()).after_all(after);
+        key
+    }
+
+    /// Adds an object of `istio-system`.
+    pub fn object(&mut self, at: &Installed, (api, kind): (&str, &str), name: &str, spec: Value, after: &[Key]) -> Key {
+        let metadata = json!({ "namespace": NAMESPACE, "name": name });
+        let object = json!({ "apiVersion": api, "kind": kind, "metadata": metadata, "spec": spec });
+        let key = key(at, &format!("{}/{name}", kind.to_lowercase()));
+        let manifest = Manifest { cluster: at.site.cluster.clone(), object };
+        self.graph.add(key.clone(), manifest).after_all(at.control_plane.iter().chain(after).cloned());
+        key
+    }
+
+    /// Adds a Secret with one random entry to the hub.
+    pub fn secret(&mut self, name: &str, random_key: &str, plain: &[(&str, &str)]) -> Key {
+        let secret = GeneratedSecret {
+            cluster: self.hub.site.cluster.clone(),
+            namespace: NAMESPACE.to_owned(),
+            name: name.to_owned(),
+            random_key: random_key.to_owned(),
+            plain: plain.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect(),
+        };
+        let key = key(self.hub, &format!("secret/{name}"));
+        self.graph.add(key.clone(), secret).after_all(self.hub.control_plane.clone());
+        key
+    }
+}
+
+fn key(at: &Installed, part: &str) -> Key {
+    at.site.key(&format!("observability/{part}"))
+}

@@ -1,0 +1,71 @@
+//! Traces: Jaeger in the hub, and every member's proxies sending their spans to it.
+
+use serde_json::{Value, json};
+
+use super::addon::{Drawing, JAEGER};
+use super::traffic::{Intake, UNTRACED, pod_labels};
+use crate::blueprint::istio::NAMESPACE;
+use crate::blueprint::istio::site::Site;
+use crate::graph::Key;
+use crate::spec::Values;
+use crate::spec::observability::Tracing;
+
+pub const QUERY_GRPC_PORT: u16 = 16685;
+const INTAKE: Intake = Intake { name: "mesh-traces", receiver: &JAEGER, protocol: "grpc", port: 4317 };
+const PROVIDER: &str = "mesh-traces";
+const TELEMETRY: (&str, &str) = ("telemetry.istio.io/v1", "Telemetry");
+
+pub fn mesh_config() -> Value {
+    json!({ "enableTracing": true, "extensionProviders": [provider()] })
+}
+
+fn provider() -> Value {
+    let service = format!("{}.{NAMESPACE}.svc.cluster.local", INTAKE.name);
+    json!({ "name": PROVIDER, "opentelemetry": { "service": service, "port": INTAKE.port } })
+}
+
+/// Returns Jaeger's release.
+pub fn draw(drawing: &mut Drawing, wanted: &Tracing) -> Key {
+    let any_workload = json!({
+        "from": [{ "source": { "principals": ["*"] } }],
+        "to": [{ "operation": { "ports": [INTAKE.port.to_string()] } }],
+    });
+    let viewers = drawing.viewers_rule(json!({ "ports": [QUERY_GRPC_PORT.to_string(), JAEGER.port.to_string()] }));
+    let guard = drawing.guard(drawing.hub, &JAEGER, &[any_workload, viewers]);
+    let values = json!({ "fullnameOverride": JAEGER.name, "jaeger": { "podLabels": pod_labels(&JAEGER) } });
+    let jaeger = drawing.install(&JAEGER, &wanted.jaeger(), values, vec![guard]);
+
+    let mut receiving = vec![jaeger.clone()];
+    for member in drawing.members.values() {
+        receiving.push(drawing.intake(member, &INTAKE));
+    }
+    for primary in drawing.primaries() {
+        // Or each span that Jaeger receives could make another.
+        let selector = json!({ "matchLabels": { UNTRACED.0: UNTRACED.1 } });
+        let silence = json!({ "selector": selector, "tracing": [{ "disableSpanReporting": true }] });
+        let silence = drawing.object(primary, TELEMETRY, "untraced-addons", silence, &[]);
+
+        let tracing = json!({ "providers": [{ "name": PROVIDER }], "randomSamplingPercentage": sampling(wanted) });
+        let after = [receiving.as_slice(), &primary.linked, &[silence]].concat();
+        drawing.object(primary, TELEMETRY, "mesh-tracing", json!({ "tracing": [tracing] }), &after);
+        drawing.blueprint.warnings.extend(lost_provider(&primary.site));
+    }
+    jaeger
+}
+
+/// A whole number is written as one, which is how the API server gives it back.
+fn sampling(wanted: &Tracing) -> Value {
+    let percent = wanted.sampling_percent;
+    if percent.fract() == 0.0 { json!(percent as u8) } else { json!(percent) }
+}
+
+/// Helm replaces lists, so a user's own providers take the place of ours.
+fn lost_provider(site: &Site) -> Option<String> {
+    let providers = |values: &Values| values.get("meshConfig")?.get("extensionProviders").cloned();
+    let theirs = providers(&site.member.values.istiod).or_else(|| providers(&site.mesh.spec.values.istiod))?;
+    let is_kept = theirs.as_array().is_some_and(|list| list.iter().any(|it| it["name"] == PROVIDER));
+    (!is_kept).then(|| {
+        let (member, ours) = (site.name, provider());
+        format!("{member} will send no traces: its istiod values replace meshConfig.extensionProviders; add {ours}")
+    })
+}
