@@ -65,6 +65,14 @@ pub struct Settings {
     #[arg(long, env = "MESHWRIGHT_IMAGE_HUB")]
     pub image_hub: Option<String>,
 
+    /// The address of the GKE API, for a private or regional endpoint
+    #[arg(long, env = "MESHWRIGHT_GKE_ENDPOINT", default_value = "https://container.googleapis.com")]
+    pub gke_endpoint: Url,
+
+    /// The address of the Compute Engine API, likewise
+    #[arg(long, env = "MESHWRIGHT_COMPUTE_ENDPOINT", default_value = "https://compute.googleapis.com")]
+    pub compute_endpoint: Url,
+
     /// The addresses that this service calls from. They go on every restricted API allow-list
     #[arg(long, env = "MESHWRIGHT_EGRESS_CIDRS", value_delimiter = ',')]
     pub egress_cidrs: Vec<Ipv4Net>,

@@ -44,7 +44,10 @@ pub(super) async fn check(
 }
 
 async fn check_cloud_name(db: &mut PgConnection, object: &Object, cluster: &ClusterSpec) -> Result<Option<Fault>> {
-    let place = |spec: &ClusterSpec| (spec.account.clone(), spec.eks.as_ref().map(|eks| eks.region.clone()));
+    let place = |spec: &ClusterSpec| {
+        let gke = spec.gke.as_ref().map(|gke| (gke.project.clone(), gke.location.clone()));
+        (spec.account.clone(), spec.eks.as_ref().map(|eks| eks.region.clone()), gke)
+    };
     let cloud_name = cluster.cloud_name(&object.name);
     for other in documents::clusters_named_in_cloud(db, cloud_name).await? {
         if other.uid != object.uid

@@ -5,6 +5,7 @@ pub mod budget;
 mod catalog;
 mod context;
 mod failure;
+pub mod gcp;
 pub mod kube;
 pub mod membership;
 mod resource;
@@ -23,6 +24,7 @@ use crate::store::Store;
 pub static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     let mut catalog = Catalog::default();
     aws::register(&mut catalog);
+    gcp::register(&mut catalog);
     kube::register(&mut catalog);
     membership::register(&mut catalog);
     catalog
@@ -33,12 +35,19 @@ pub struct Services {
     pub settings: Settings,
     pub store: Store,
     pub aws: aws::Clients,
+    pub gcp: gcp::Clients,
     pub kube: kube::Clients,
 }
 
 impl Services {
     pub fn new(settings: Settings, store: Store) -> Arc<Self> {
         let budget = budget::Budget::new(&settings, &store);
-        Arc::new(Self { aws: aws::Clients::new(budget.clone()), kube: kube::Clients::new(&settings), settings, store })
+        Arc::new(Self {
+            aws: aws::Clients::new(budget.clone()),
+            gcp: gcp::Clients::new(&settings, budget),
+            kube: kube::Clients::new(&settings),
+            settings,
+            store,
+        })
     }
 }

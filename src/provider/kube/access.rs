@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::graph::Input;
-use crate::provider::{Context, Failure, Observed, Purpose, Result, Services, aws};
+use crate::provider::{Context, Failure, Observed, Purpose, Result, Services, aws, gcp};
 
 /// How to reach a cluster's API server. Holds no secret.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,18 +22,21 @@ pub struct ClusterAccess {
 #[serde(rename_all = "camelCase")]
 pub enum Identity {
     Eks { scope: aws::Scope, name: String },
+    Gke { scope: gcp::Scope, name: String, id: String },
 }
 
 impl ClusterAccess {
     pub(super) async fn mint_token(&self, services: &Services) -> Result<SecretString> {
         match &self.identity {
             Identity::Eks { scope, name } => services.aws.cluster_token(scope, name).await,
+            Identity::Gke { scope, .. } => services.gcp.cluster_token(scope).await,
         }
     }
 
     async fn exists(&self, services: &Services) -> Result<bool> {
         match &self.identity {
             Identity::Eks { scope, name } => services.aws.cluster_exists(scope, name, &self.endpoint).await,
+            Identity::Gke { scope, name, id } => services.gcp.cluster_exists(scope, name, id).await,
         }
     }
 

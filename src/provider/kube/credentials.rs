@@ -133,6 +133,12 @@ pub fn exec_kubeconfig(access: &ClusterAccess, cluster_name: &str) -> Option<Str
             "command": "aws",
             "args": ["--region", scope.region, "eks", "get-token", "--cluster-name", name, "--output", "json"],
         }),
+        Identity::Gke { .. } => json!({
+            "apiVersion": "client.authentication.k8s.io/v1beta1",
+            "command": "gke-gcloud-auth-plugin",
+            "installHint": "Install it with: gcloud components install gke-gcloud-auth-plugin",
+            "provideClusterInfo": true,
+        }),
     };
     Some(yaml(&access.kubeconfig(cluster_name, json!({ "exec": exec }), None)))
 }

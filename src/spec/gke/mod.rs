@@ -13,7 +13,7 @@ pub use control_plane::{
     Addons, LogComponent, Logging, Maintenance, MetricComponent, Monitoring, NetworkPolicy, ReleaseChannel,
 };
 pub use network::{ExistingNetwork, Network, NewNetwork};
-pub use node_pools::{Accelerator, Capacity, Disk, GpuDriver, ImageType, NodePool, Timeouts};
+pub use node_pools::{Accelerator, Capacity, Disk, GpuDriver, ImageType, NodePool};
 
 use super::check::Check;
 use super::syntax::Syntax;

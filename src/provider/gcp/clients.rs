@@ -1,0 +1,187 @@
+//! The API clients of each account, made once and shared, and the one place that every call passes through.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use google_cloud_auth::credentials::{self, AccessTokenCredentials};
+use google_cloud_compute_v1::client as compute;
+use google_cloud_container_v1::client::ClusterManager;
+use google_cloud_gax::retry_policy::NeverRetry;
+use secrecy::SecretString;
+use tokio::sync::OnceCell;
+use url::Url;
+
+use super::{Scope, error};
+use crate::provider::budget::Budget;
+use crate::provider::{Class, Context, Failure, Result};
+use crate::settings::Settings;
+
+/// Well below the default settle time, so that a call that we gave up on has landed before we believe "absent".
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+const READ_ATTEMPTS: u32 = 3;
+const READ_PAUSE: Duration = Duration::from_millis(100);
+
+/// Without the second, a cluster knows a service account only by its number.
+const OAUTH_SCOPES: [&str; 2] =
+    ["https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/userinfo.email"];
+
+type Sessions = HashMap<String, Arc<OnceCell<Arc<Session>>>>;
+
+pub struct Clients {
+    gke_endpoint: Url,
+    compute_endpoint: Url,
+    budget: Budget,
+    sessions: Mutex<Sessions>,
+}
+
+impl Clients {
+    pub fn new(settings: &Settings, budget: Budget) -> Self {
+        Self {
+            gke_endpoint: settings.gke_endpoint.clone(),
+            compute_endpoint: settings.compute_endpoint.clone(),
+            budget,
+            sessions: Mutex::default(),
+        }
+    }
+
+    fn sessions(&self) -> MutexGuard<'_, Sessions> {
+        self.sessions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) async fn api<'a>(&'a self, scope: &'a Scope) -> Result<Api<'a>> {
+        self.budget.admit(&scope.place())?;
+        self.signed_in(scope).await
+    }
+
+    async fn signed_in<'a>(&'a self, scope: &'a Scope) -> Result<Api<'a>> {
+        if scope.account != Scope::DEFAULT_ACCOUNT {
+            let message = format!("the service has no Google Cloud account named {}", scope.account);
+            return Err(Failure::blocked("UnknownAccount", message));
+        }
+        let cell = self.sessions().entry(scope.account.clone()).or_default().clone();
+        let session = cell.get_or_try_init(|| async { Session::open(self).await.map(Arc::new) }).await?.clone();
+        Ok(Api { clients: self, session, scope })
+    }
+
+    /// The account's OAuth token, which GKE's API servers take too.
+    pub async fn cluster_token(&self, scope: &Scope) -> Result<SecretString> {
+        let api = self.signed_in(scope).await?;
+        let token = async { api.session.credentials.access_token().await.map_err(error::Error::authentication) };
+        Ok(api.attempt("token", false, token).await?.token.into())
+    }
+}
+
+impl Scope {
+    /// Whose rate budget a call spends. Google's quotas are per project.
+    fn place(&self) -> String {
+        format!("Google project {}", self.project)
+    }
+
+    pub(super) async fn api<'a>(&'a self, cx: &'a Context) -> Result<Api<'a>> {
+        cx.services.gcp.api(self).await
+    }
+}
+
+/// Declares the clients of a [`Session`], each with the endpoint that it calls.
+macro_rules! session {
+    ($($name:ident: $client:ty => $endpoint:ident),* $(,)?) => {
+        pub(super) struct Session {
+            credentials: AccessTokenCredentials,
+            $(pub $name: $client),*
+        }
+
+        impl Session {
+            async fn open(clients: &Clients) -> Result<Self> {
+                let credentials = credentials::Builder::default().with_scopes(OAUTH_SCOPES);
+                let credentials = credentials.build_access_token_credentials().map_err(error::no_credentials)?;
+                Ok(Self {
+                    $($name: <$client>::builder()
+                        .with_endpoint(clients.$endpoint.as_str().trim_end_matches('/'))
+                        .with_credentials(credentials.clone())
+                        // The library would repeat a PUT or DELETE. Only the engine may, after it has looked.
+                        .with_retry_policy(NeverRetry)
+                        .build()
+                        .await
+                        .map_err(|error| Failure::internal(format!("cannot make a Google Cloud client: {error}")))?,)*
+                    credentials,
+                })
+            }
+        }
+    };
+}
+
+session! {
+    gke: ClusterManager => gke_endpoint,
+    addresses: compute::Addresses => compute_endpoint,
+    firewalls: compute::Firewalls => compute_endpoint,
+    forwarding_rules: compute::ForwardingRules => compute_endpoint,
+    global_operations: compute::GlobalOperations => compute_endpoint,
+    networks: compute::Networks => compute_endpoint,
+    region_operations: compute::RegionOperations => compute_endpoint,
+    routers: compute::Routers => compute_endpoint,
+    subnetworks: compute::Subnetworks => compute_endpoint,
+    target_pools: compute::TargetPools => compute_endpoint,
+}
+
+/// An account's clients, for calls in one project and location.
+pub(super) struct Api<'a> {
+    clients: &'a Clients,
+    pub session: Arc<Session>,
+    pub scope: &'a Scope,
+}
+
+impl Api<'_> {
+    /// `None` if there is no such thing. One look may take several reads, so a read gets a few quick retries.
+    pub async fn read<T, F>(&self, method: &'static str, send: impl Fn() -> F) -> Result<Option<T>>
+    where
+        F: Future<Output = Result<T, error::Error>>,
+    {
+        let mut attempt = 1;
+        loop {
+            match self.call(method, false, send()).await {
+                Err(failure) if failure.class == Class::Transient && attempt < READ_ATTEMPTS => attempt += 1,
+                answer => return error::optional(answer),
+            }
+            tokio::time::sleep(READ_PAUSE * attempt).await;
+        }
+    }
+
+    pub async fn mutate<T>(
+        &self,
+        method: &'static str,
+        send: impl Future<Output = Result<T, error::Error>>,
+    ) -> Result<T> {
+        self.call(method, true, send).await
+    }
+
+    async fn call<T>(
+        &self,
+        method: &'static str,
+        mutating: bool,
+        send: impl Future<Output = Result<T, error::Error>>,
+    ) -> Result<T> {
+        self.clients.budget.spend(&self.scope.place()).await;
+        self.attempt(method, mutating, send).await
+    }
+
+    async fn attempt<T>(
+        &self,
+        method: &'static str,
+        mutating: bool,
+        send: impl Future<Output = Result<T, error::Error>>,
+    ) -> Result<T> {
+        // Boxed, as the library's futures are large and every waiting step would carry one.
+        let answer = tokio::time::timeout(CALL_TIMEOUT, Box::pin(send)).await;
+        let answer = answer.unwrap_or_else(|elapsed| Err(error::Error::timeout(elapsed)));
+        let Scope { account, project, location } = self.scope;
+        tracing::debug!(account, project, location, method, succeeded = answer.is_ok(), "called Google Cloud");
+        answer.map_err(|error| {
+            if error.is_authentication() && !error.is_transient_and_before_rpc() {
+                // Credentials that have failed for good stay so. Mended ones are read by the next session.
+                self.clients.sessions().remove(account);
+            }
+            error::classify(&error, mutating)
+        })
+    }
+}

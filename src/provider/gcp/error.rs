@@ -1,0 +1,144 @@
+//! Sorts Google's errors into what the engine should do about them.
+
+use std::fmt::Display;
+
+pub(super) use google_cloud_gax::error::Error;
+use google_cloud_gax::error::rpc::{Code, StatusDetails};
+
+use crate::provider::{Class, Failure, Result};
+
+const NOT_FOUND: &str = "NOT_FOUND";
+
+/// Refusals that pass by themselves. Compute Engine spells each one way in an answer and another in an operation.
+const PASSING_REASONS: [&str; 8] = [
+    "CLUSTER_ALREADY_HAS_OPERATION",
+    "RATE_LIMIT_EXCEEDED",
+    "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE",
+    "RESOURCE_NOT_READY",
+    "rateLimitExceeded",
+    "resourceInUseByAnotherResource",
+    "resourceNotReady",
+    "userRateLimitExceeded",
+];
+
+/// The same for GKE, which often gives no reason. A stale fingerprint is mended by the next look.
+const PASSING_WORDS: [&str; 5] =
+    ["incompatible operation", "try again once it is done", "fingerprint", "resource version", "is not ready"];
+
+pub(super) fn classify(error: &Error, mutating: bool) -> Failure {
+    let unanswered = if mutating { Class::Unanswered } else { Class::Transient };
+    if error.is_authentication() {
+        let failure = no_credentials(error);
+        return if error.is_transient_and_before_rpc() {
+            Failure { class: Class::Transient, ..failure }
+        } else {
+            failure
+        };
+    }
+    if error.is_binding() || error.is_serialization() {
+        return Failure::internal(error.to_string());
+    }
+    let Some(http) = error.http_status_code() else {
+        let class = if error.is_connect() { Class::Transient } else { unanswered };
+        return Failure::new(class, "NoAnswer", format!("no answer from Google Cloud: {error}"));
+    };
+    let Some(status) = error.status() else {
+        // Not the API's own answer but a proxy's, so even a 404 says nothing about the resource.
+        return Failure::new(
+            if http == 429 { Class::Wait } else { unanswered },
+            format!("Http{http}"),
+            error.to_string(),
+        );
+    };
+
+    let (mut reason, mut request_id) = (None, None);
+    for detail in &status.details {
+        match detail {
+            StatusDetails::ErrorInfo(info) => reason = reason.or(Some(info.reason.as_str())),
+            StatusDetails::RequestInfo(info) => request_id = Some(info.request_id.as_str()),
+            _ => {}
+        }
+    }
+    let message = status.message.to_lowercase();
+    let class = match http {
+        500.. | 408 | 499 => unanswered,
+        // A 409 is a stale version or a name that is taken. The next look tells whose it is.
+        409 | 412 | 429 => Class::Wait,
+        _ if reason.is_some_and(is_passing) => Class::Wait,
+        400 if PASSING_WORDS.iter().any(|words| message.contains(words)) => Class::Wait,
+        400 if status.code != Code::FailedPrecondition => Class::Fatal,
+        _ => Class::Blocked,
+    };
+    let code = match (http, status.code, reason) {
+        (404, ..) => NOT_FOUND,
+        (_, Code::Unknown, Some(reason)) => reason,
+        _ => status.code.name(),
+    };
+    Failure::new(class, code, &status.message).with_request_id(request_id)
+}
+
+fn is_passing(reason: &str) -> bool {
+    PASSING_REASONS.contains(&reason)
+}
+
+/// The failure of a call that was accepted.
+pub(super) fn of_operation(name: &str, code: &str, message: &str) -> Failure {
+    let class = if is_passing(code) { Class::Wait } else { Class::Blocked };
+    Failure::new(class, code, message).with_request_id(Some(name))
+}
+
+pub(super) fn no_credentials(cause: impl Display) -> Failure {
+    Failure::blocked("NoCredentials", format!("the service cannot sign in to Google Cloud: {cause}"))
+}
+
+/// Turns "not found", and nothing else, into `None`.
+pub(super) fn optional<T>(answer: Result<T>) -> Result<Option<T>> {
+    match answer {
+        Err(failure) if failure.code == NOT_FOUND => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use google_cloud_gax::error::rpc::Status;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn answer(http: u16, body: Value) -> Error {
+        let body = axum::body::Bytes::from(json!({ "error": body }).to_string());
+        Error::service_with_http_metadata(Status::try_from(&body).unwrap(), Some(http), None)
+    }
+
+    #[test]
+    fn refusals_that_pass_are_waits() {
+        let gke = |message| answer(400, json!({"status": "FAILED_PRECONDITION", "message": message}));
+        assert_eq!(classify(&gke("Cluster is running incompatible operation op-1."), true).class, Class::Wait);
+        assert_eq!(classify(&gke("The service account was deleted."), true).class, Class::Blocked);
+
+        let compute = |reason| classify(&answer(403, json!({"errors": [{"reason": reason}]})), true);
+        assert_eq!(compute("rateLimitExceeded").class, Class::Wait);
+        assert_eq!(
+            (compute("quotaExceeded").class, compute("quotaExceeded").code),
+            (Class::Blocked, "quotaExceeded".into())
+        );
+    }
+
+    #[test]
+    fn a_server_error_leaves_open_whether_a_write_took_effect() {
+        let error = answer(503, json!({"status": "UNAVAILABLE"}));
+        assert_eq!(
+            (classify(&error, true).class, classify(&error, false).class),
+            (Class::Unanswered, Class::Transient)
+        );
+    }
+
+    #[test]
+    fn only_the_apis_own_404_means_absent() {
+        let read = |error: Error| optional::<()>(Err(classify(&error, false)));
+        assert!(matches!(read(answer(404, json!({"status": "NOT_FOUND"}))), Ok(None)));
+        assert!(read(answer(403, json!({"status": "PERMISSION_DENIED"}))).is_err());
+        assert!(read(Error::http(404, http::HeaderMap::new(), "<html>".into())).is_err());
+    }
+}

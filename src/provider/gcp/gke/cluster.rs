@@ -1,0 +1,145 @@
+//! A GKE cluster: how it is found, made and deleted.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use google_cloud_container_v1::model::{self, cluster::Status};
+use serde::{Deserialize, Serialize};
+
+use super::{ENTRY_LABEL, Endpoint, Placement, PoolSettings, cluster_path};
+use crate::graph::{Impact, Role, Traits, outputs};
+use crate::provider::gcp::Scope;
+use crate::provider::kube::{ClusterAccess, Identity};
+use crate::provider::{Context, Difference, Health, Observed, Purpose, Resource, Result};
+use crate::spec::KubernetesVersion;
+use crate::spec::gke::{Addons, LogComponent, MetricComponent, ReleaseChannel};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cluster {
+    pub scope: Scope,
+    pub name: String,
+    pub description: String,
+    /// A floor.
+    pub version: KubernetesVersion,
+    pub release_channel: ReleaseChannel,
+    pub placement: Placement,
+    pub private_nodes: bool,
+    pub endpoint: Endpoint,
+    pub shielded_nodes: bool,
+    pub legacy_abac: bool,
+    pub workload_identity: bool,
+    pub calico: bool,
+    pub addons: Addons,
+    pub logging: BTreeSet<LogComponent>,
+    pub monitoring: BTreeSet<MetricComponent>,
+    pub managed_prometheus: bool,
+    pub daily_maintenance_start: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    /// The pools that the create carries, by their names in the spec. Afterwards each has a resource of its own,
+    /// and one that is taken off this list before it got one is deleted.
+    pub initial_pools: BTreeMap<String, InitialPool>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct InitialPool {
+    /// Its name in GKE.
+    pub name: String,
+    #[serde(flatten)]
+    pub settings: PoolSettings,
+}
+
+outputs! {
+    pub struct ClusterOutputs {
+        name: String,
+        path: String,
+        /// Its id, and those that it had before it was deleted from outside and made again.
+        ids: BTreeSet<String>,
+        endpoint: String,
+        certificate_authority: String,
+        version: KubernetesVersion,
+        /// When it was last changed.
+        exact_version: String,
+        zones: Vec<String>,
+        access: ClusterAccess,
+    }
+}
+
+impl Resource for Cluster {
+    const TRAITS: Traits = Traits::new("gcp/gke-cluster", Role::Owned)
+        .identity(&["scope", "name"])
+        .immutable(&["description", "placement"])
+        .rolling(&["version", "calico", "shieldedNodes"])
+        .volatile(&["version", "exactVersion"])
+        .irreplaceable()
+        .impact(Impact::Destructive, Impact::Destructive)
+        .patience(Duration::from_hours(3));
+    type Outputs = ClusterOutputs;
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<ClusterOutputs>> {
+        let (api, path) = (self.scope.api(cx).await?, self.path());
+        if let Some(awaited) = super::in_progress(cx, &api, &path).await? {
+            return Ok(Observed::found(path, Health::Busy(awaited)));
+        }
+        let Some(cluster) = super::get_cluster(&api, &self.name).await? else { return Ok(Observed::Absent) };
+        if cluster.resource_labels.get(ENTRY_LABEL) != Some(&cx.fingerprint()) {
+            return Ok(Observed::Foreign(format!("the cluster {path}")));
+        }
+        let situation = format!("the cluster is {}", cluster.status);
+        let health = match cluster.status {
+            Status::Running => Health::Ready(self.outputs(cx, &cluster)?),
+            Status::Error | Status::Degraded => Health::Broken(super::ailment(situation, &cluster.conditions)),
+            _ => return Ok(Observed::found(path, Health::Busy(situation))),
+        };
+        let is_comparable = cx.purpose != Purpose::Remove && cluster.status != Status::Error;
+        let changes = if is_comparable { self.changes(cx, &cluster)? } else { Vec::new() };
+        Ok(Observed::found(path, health).with_differences(changes.into_iter().map(|change| change.difference)))
+    }
+
+    async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        let api = self.scope.api(cx).await?;
+        let call = api.session.gke.create_cluster().set_parent(super::location_path(&self.scope));
+        super::follow(cx, api.mutate("clusters.create", call.set_cluster(self.body(cx)?).send()).await?).await?;
+        Ok(Some(self.path()))
+    }
+
+    async fn update(&self, cx: &Context, _path: &str, _differences: &[Difference]) -> Result<()> {
+        let api = self.scope.api(cx).await?;
+        // Several calls want a fresh fingerprint, or replace a whole of which we set only a part.
+        let cluster = super::existing_cluster(&api, &self.name).await?;
+        let Some(change) = self.changes(cx, &cluster)?.into_iter().next() else { return Ok(()) };
+        cx.checkpoint().await?;
+        super::follow(cx, change.call.send(&api, &self.path()).await?).await
+    }
+
+    async fn delete(&self, cx: &Context, _path: &str) -> Result<()> {
+        let api = self.scope.api(cx).await?;
+        let call = api.session.gke.delete_cluster().set_name(self.path());
+        super::follow_delete(cx, api.mutate("clusters.delete", call.send()).await).await
+    }
+}
+
+impl Cluster {
+    fn path(&self) -> String {
+        cluster_path(&self.scope, &self.name)
+    }
+
+    fn outputs(&self, cx: &Context, cluster: &model::Cluster) -> Result<ClusterOutputs> {
+        let endpoint = format!("https://{}", cluster.endpoint);
+        let authority =
+            cluster.master_auth.as_ref().map(|auth| auth.cluster_ca_certificate.clone()).unwrap_or_default();
+        let earlier_ids = cx.last_outputs::<ClusterOutputs>().map(|outputs| outputs.ids).unwrap_or_default();
+        let identity = Identity::Gke { scope: self.scope.clone(), name: self.name.clone(), id: cluster.id.clone() };
+        Ok(ClusterOutputs {
+            name: self.name.clone(),
+            path: self.path(),
+            ids: earlier_ids.into_iter().chain([cluster.id.clone()]).collect(),
+            access: ClusterAccess { endpoint: endpoint.clone(), certificate_authority: authority.clone(), identity },
+            endpoint,
+            certificate_authority: authority,
+            version: super::minor_of(&cluster.current_master_version)?,
+            exact_version: cluster.current_master_version.clone(),
+            zones: cluster.locations.clone(),
+        })
+    }
+}
