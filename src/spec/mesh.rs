@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::check::Check;
 use super::observability::Observability;
 use super::syntax::{self, Syntax};
-use super::{Cidr, IstioVersion, Values};
+use super::{Cidr, DriftPolicy, IstioVersion, Values};
 
 /// It names both a Service and a Helm release.
 static GATEWAY_NAME: Syntax = Syntax::new(
@@ -16,6 +16,23 @@ static GATEWAY_NAME: Syntax = Syntax::new(
     53,
     "1 to 53 lowercase letters, digits and hyphens, with a letter first and no hyphen last",
 );
+
+static IMAGE: Syntax =
+    Syntax::new(r"[A-Za-z0-9][\w.:/@-]*", 300, "the name of an image, such as docker.io/library/busybox:1.37");
+
+static API_SERVER: Syntax = Syntax::new(
+    r"https://([A-Za-z0-9][\w.-]*|\[[0-9A-Fa-f:]+\])(:\d{1,5})?(/[\w.~/-]*)?",
+    2000,
+    "an https:// address with no user, password or query",
+);
+
+/// Values of the `istiod` chart on which all members must agree, and where each comes from.
+const IDENTITY_VALUES: [(&str, &str); 4] = [
+    ("global/meshID", "the mesh's name"),
+    ("global/multiCluster/clusterName", "the member's name"),
+    ("global/network", "the member's network"),
+    ("meshConfig/trustDomain", "the mesh's trustDomain"),
+];
 
 const OWN_RELEASES: [&str; 3] = ["istio-base", "istiod", "istio-eastwestgateway"];
 
@@ -39,7 +56,13 @@ pub struct MeshSpec {
     pub deletion_protection: bool,
     /// What a scheduled drift check does with what it finds. Default: `report`.
     #[serde(default)]
-    pub drift_policy: super::DriftPolicy,
+    pub drift_policy: DriftPolicy,
+    /// Whether each change ends with real requests from every member to every other. Default: false.
+    #[serde(default)]
+    pub verify_traffic: bool,
+    /// The BusyBox image that sends and answers those requests. Default: `docker.io/library/busybox:1.37`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verify_image: Option<String>,
     /// Where Istio's charts come from.
     #[serde(default)]
     pub charts: Charts,
@@ -72,14 +95,42 @@ impl MeshSpec {
         networks.next().is_some_and(|first| networks.any(|other| other != first))
     }
 
+    /// Whether the istiod of the member `name` serves other members.
+    pub fn has_remotes(&self, name: &str) -> bool {
+        self.members.iter().any(|(other, member)| other != name && member.primary(other) == name)
+    }
+
+    pub fn has_east_west_gateway(&self, name: &str) -> bool {
+        self.spans_networks() || self.has_remotes(name)
+    }
+
+    pub fn east_west_scheme(&self, member: &Member) -> Scheme {
+        member.east_west.scheme.unwrap_or(if self.spans_networks() { Scheme::InternetFacing } else { Scheme::Internal })
+    }
+
+    fn check_control_plane(&self, name: &str, member: &Member, check: &Check<'_>) {
+        let primary = member.primary(name);
+        match self.members.get(primary).map(|theirs| theirs.primary(primary)) {
+            None => check.fault(format!("must name a member of the mesh, and {primary:?} is none")),
+            Some(theirs) if theirs == primary => {}
+            Some(theirs) => check.fault(format!(
+                "must name a member that runs istiod, but {primary:?} is itself a remote of {theirs:?}; \
+                 name a member without a controlPlane"
+            )),
+        }
+    }
+
     pub(super) fn check(&self, check: &Check<'_>) {
         self.version.check(&check.at("version"));
+        check.at("verifyImage").text(self.verify_image.as_deref(), &IMAGE);
+        self.values.check(&check.at("values"));
         check.at("trustDomain").text(self.trust_domain.as_str(), &syntax::DOMAIN);
         check.at("charts").at("repository").text(self.charts.repository.as_deref(), &syntax::CHART_REPOSITORY);
         check.at("imageHub").text(self.image_hub.as_deref(), &syntax::IMAGE_HUB);
         check.at("members").require(!self.members.is_empty(), "must name at least one cluster");
-        for (check, _, member) in check.at("members").entries(&self.members, 50, &syntax::NAME) {
+        for (check, name, member) in check.at("members").entries(&self.members, 50, &syntax::NAME) {
             member.check(&check);
+            self.check_control_plane(name, member, &check.at("controlPlane"));
         }
         if let Some(observability) = &self.observability {
             observability.check(self, &check.at("observability"));
@@ -110,19 +161,40 @@ pub struct IstioValues {
     pub istiod: Values,
 }
 
+impl IstioValues {
+    fn check(&self, check: &Check<'_>) {
+        for (path, source) in IDENTITY_VALUES {
+            let mut keys = path.split('/');
+            let top = keys.next().and_then(|key| self.istiod.get(key));
+            if keys.fold(top, |value, key| value?.get(key)).is_some() {
+                let place = path.split('/').fold(check.at("istiod"), |check, key| check.at(key));
+                place.fault(format!("must not be set: it is {source}"));
+            }
+        }
+    }
+}
+
 /// One cluster's part in a mesh.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Member {
-    /// The member whose istiod serves this one, which is then a remote. Default: it runs its own, as a primary.
+    /// The member whose istiod serves this one, which is then a remote. It cannot be changed once installed.
+    /// Default: it runs its own, as a primary.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub control_plane: Option<String>,
     /// Ingress gateways, by name, each behind a load balancer of its own: 20 at most. Default: none.
     #[serde(default)]
     pub gateways: BTreeMap<String, Gateway>,
-    /// Members whose pods reach each other directly share a network name. Default: the cluster's name.
+    /// Members whose pods reach each other directly share a network name. It cannot be changed once installed.
+    /// Default: the cluster's name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub network: Option<String>,
+    /// The gateway for traffic from other members. It exists if the mesh spans networks or this member has remotes.
+    #[serde(default)]
+    pub east_west: EastWest,
+    /// Where other members reach this cluster's Kubernetes API. Default: where the service reaches it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub api_server: Option<String>,
     /// The release of Istio for this member. Default: the mesh's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<IstioVersion>,
@@ -151,6 +223,9 @@ impl Member {
             gateway.check(name, &check);
         }
         check.at("network").text(self.network.as_deref(), &syntax::NAME);
+        self.east_west.check(&check.at("eastWest"));
+        check.at("apiServer").text(self.api_server.as_deref(), &API_SERVER);
+        self.values.check(&check.at("values"));
         if let Some(version) = self.version {
             version.check(&check.at("version"));
         }
@@ -192,12 +267,50 @@ impl Gateway {
         self.namespace.as_deref().unwrap_or(name)
     }
 
+    /// True unless free-form values ask for another type of Service.
+    pub fn has_load_balancer(&self) -> bool {
+        keeps_load_balancer(&self.values)
+    }
+
     fn check(&self, name: &str, check: &Check<'_>) {
         check.require(!OWN_RELEASES.contains(&name), "is the name of one of Istio's own releases; choose another");
         check.at("namespace").text(self.namespace.as_deref(), &syntax::NAME);
         let can_start = !NEVER_INJECTED.contains(&self.namespace(name));
         check.at("namespace").require(can_start, "must not be one of Kubernetes' own, where a gateway cannot start");
         check.at("allowCidrs").distinct(&self.allow_cidrs);
+    }
+}
+
+fn keeps_load_balancer(values: &Values) -> bool {
+    values.get("service").and_then(|service| service["type"].as_str()).is_none_or(|it| it == "LoadBalancer")
+}
+
+/// A member's gateway for the other members. It passes TLS on without opening it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct EastWest {
+    /// Who can reach the load balancer. Default: `internet-facing` if the mesh spans networks, otherwise `internal`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scheme: Option<Scheme>,
+    /// The only addresses that may connect. Default: all that can reach the load balancer.
+    #[serde(default)]
+    #[schema(max_items = 60)]
+    pub allow_cidrs: Vec<Cidr>,
+    /// Values for the `gateway` chart, laid over those that the service sets. Default: none.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    pub values: Values,
+}
+
+impl EastWest {
+    fn check(&self, check: &Check<'_>) {
+        check.at("allowCidrs").distinct(&self.allow_cidrs);
+        let values = check.at("values");
+        for key in ["name", "networkGateway"] {
+            values.at(key).require(!self.values.contains_key(key), "must not be set: the mesh finds the gateway by it");
+        }
+        let message = "must be LoadBalancer, as other members need an address";
+        values.at("service").at("type").require(keeps_load_balancer(&self.values), message);
     }
 }
 

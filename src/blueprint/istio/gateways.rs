@@ -1,4 +1,4 @@
-//! A member's ingress gateways and their load balancers.
+//! A member's ingress gateways, and how any gateway asks its cloud for a load balancer.
 
 use std::collections::BTreeMap;
 
@@ -8,14 +8,25 @@ use super::site::{Cloud, Site};
 use crate::blueprint::charts::overlay;
 use crate::graph::{Graph, Key};
 use crate::provider::kube::LoadBalancerAddress;
-use crate::spec::Gateway;
+use crate::spec::{Cidr, Scheme};
 
 /// Returns each gateway's outputs, by name.
 pub fn draw(graph: &mut Graph, site: &Site, control_plane: &[Key]) -> BTreeMap<String, Value> {
     let mut outputs = BTreeMap::new();
     for (name, gateway) in &site.member.gateways {
         let namespace = gateway.namespace(name);
-        let values = overlay(values(site.cloud, name, gateway), [&gateway.values]);
+        let load_balancer = gateway.has_load_balancer().then_some(LoadBalancer {
+            scheme: gateway.scheme,
+            cross_zone: gateway.cross_zone,
+            allow_cidrs: &gateway.allow_cidrs,
+        });
+        let mut values = load_balancer.as_ref().map_or_else(|| json!({}), |it| it.values(site.cloud));
+        // Istio's examples select this label. Other gateways keep the chart's own, which follows from their name, so
+        // that a route meant for an internal gateway never appears on a public one.
+        if name == "istio-ingress" {
+            values["labels"] = json!({ "istio": "ingressgateway" });
+        }
+        let values = overlay(values, [&gateway.values]);
         let service = values["name"].as_str().filter(|own| !own.is_empty()).unwrap_or(name).to_owned();
 
         let made = site.namespace(graph, namespace);
@@ -26,8 +37,8 @@ pub fn draw(graph: &mut Graph, site: &Site, control_plane: &[Key]) -> BTreeMap<S
             .handle();
 
         let mut output = json!({ "namespace": namespace });
-        if has_load_balancer(gateway) {
-            let check = LoadBalancerAddress { cluster: site.cluster.clone(), namespace: namespace.to_owned(), service };
+        if let Some(load_balancer) = load_balancer {
+            let check = load_balancer.address(site, namespace, &service);
             let check = graph.add(site.key(&format!("gateway/{name}/address")), check).after(&release).handle();
             output["address"] = json!(check.address());
         }
@@ -36,37 +47,52 @@ pub fn draw(graph: &mut Graph, site: &Site, control_plane: &[Key]) -> BTreeMap<S
     outputs
 }
 
-/// True unless free-form values ask for another type of Service.
-pub fn has_load_balancer(gateway: &Gateway) -> bool {
-    gateway.values.get("service").and_then(|service| service["type"].as_str()).is_none_or(|it| it == "LoadBalancer")
+pub struct LoadBalancer<'a> {
+    pub scheme: Scheme,
+    pub cross_zone: bool,
+    pub allow_cidrs: &'a [Cidr],
 }
 
-fn values(cloud: Cloud, name: &str, gateway: &Gateway) -> Value {
-    let mut values = json!({});
-    // Istio's examples select this label. Other gateways keep the chart's own, which follows from their name, so
-    // that a route meant for an internal gateway never appears on a public one.
-    if name == "istio-ingress" {
-        values["labels"] = json!({ "istio": "ingressgateway" });
-    }
-    if has_load_balancer(gateway) {
-        if cloud == Cloud::Aws {
-            values["service"]["annotations"] = network_load_balancer(gateway);
+impl LoadBalancer<'_> {
+    /// For the `gateway` chart.
+    pub fn values(&self, cloud: Cloud) -> Value {
+        let mut values = json!({});
+        if let Some(annotations) = self.annotations(cloud) {
+            values["service"]["annotations"] = annotations;
         }
-        if !gateway.allow_cidrs.is_empty() {
-            values["service"]["loadBalancerSourceRanges"] = json!(gateway.allow_cidrs);
+        if !self.allow_cidrs.is_empty() {
+            values["service"]["loadBalancerSourceRanges"] = json!(self.allow_cidrs);
         }
+        values
     }
-    values
-}
 
-/// Asks the AWS Load Balancer Controller for an NLB that sends straight to the pods.
-fn network_load_balancer(gateway: &Gateway) -> Value {
-    // Stated either way, because the controller leaves an attribute that is no longer named as it is.
-    let cross_zone = format!("load_balancing.cross_zone.enabled={}", gateway.cross_zone);
-    json!({
-        "service.beta.kubernetes.io/aws-load-balancer-type": "external",
-        "service.beta.kubernetes.io/aws-load-balancer-nlb-target-type": "ip",
-        "service.beta.kubernetes.io/aws-load-balancer-scheme": gateway.scheme,
-        "service.beta.kubernetes.io/aws-load-balancer-attributes": cross_zone,
-    })
+    pub fn address(&self, site: &Site, namespace: &str, service: &str) -> LoadBalancerAddress {
+        LoadBalancerAddress {
+            cluster: site.cluster.clone(),
+            namespace: namespace.to_owned(),
+            service: service.to_owned(),
+            scheme: (site.cloud != Cloud::External).then_some(self.scheme),
+            serves_remotes: false,
+        }
+    }
+
+    fn annotations(&self, cloud: Cloud) -> Option<Value> {
+        match (cloud, self.scheme) {
+            // An NLB that sends straight to the pods. Its attribute is stated either way, because the controller
+            // leaves one that is no longer named as it is.
+            (Cloud::Aws, scheme) => Some(json!({
+                "service.beta.kubernetes.io/aws-load-balancer-type": "external",
+                "service.beta.kubernetes.io/aws-load-balancer-nlb-target-type": "ip",
+                "service.beta.kubernetes.io/aws-load-balancer-scheme": scheme,
+                "service.beta.kubernetes.io/aws-load-balancer-attributes":
+                    format!("load_balancing.cross_zone.enabled={}", self.cross_zone),
+            })),
+            // Global access opens it to the VPC's other regions, where other members may be.
+            (Cloud::Google, Scheme::Internal) => Some(json!({
+                "networking.gke.io/load-balancer-type": "Internal",
+                "networking.gke.io/internal-load-balancer-allow-global-access": "true",
+            })),
+            (Cloud::Google, Scheme::InternetFacing) | (Cloud::External, _) => None,
+        }
+    }
 }

@@ -1,21 +1,26 @@
 //! A mesh: Istio in each member cluster, under one root of trust.
 
 mod control_plane;
+mod east_west;
 mod gateways;
+mod leaving;
+mod links;
 mod observability;
+mod review;
 mod site;
 #[cfg(test)]
 mod tests;
+mod traffic;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use site::{Cloud, Installed, Mesh, Site};
+use site::{Installed, Mesh, Site};
 
 use super::{Blueprint, Inputs, Need, charts};
-use crate::graph::Graph;
+use crate::graph::{Graph, Key};
 use crate::provider::kube::RootCa;
 use crate::settings::Settings;
-use crate::spec::{Fault, MeshSpec};
+use crate::spec::{Fault, Gateway, MeshSpec};
 
 const NAMESPACE: &str = "istio-system";
 const CHART_REPOSITORY: &str = "https://blob.istio.io/istio-release/charts";
@@ -32,37 +37,75 @@ pub fn draw(spec: &MeshSpec, inputs: &Inputs, settings: &Settings) -> Result<Blu
         Some(own) => own.clone(),
         None => blueprint.pin(inputs, "imageHub", settings.image_hub.as_deref().unwrap_or(IMAGE_HUB).to_owned()),
     };
-    let root = graph.add("root-ca", RootCa { trust_domain: spec.trust_domain.clone() });
-    let root = root.spec_field("trustDomain", "spec.trustDomain").handle();
+    let root = graph
+        .add("root-ca", RootCa { trust_domain: spec.trust_domain.clone() })
+        .spec_field("trustDomain", "spec.trustDomain")
+        .handle();
     let repository = charts::repository(spec.charts.repository.as_deref(), CHART_REPOSITORY, settings);
     let mesh = Mesh { id: &inputs.name, spec, inputs, settings, repository, image_hub, root };
 
-    let (mut addresses, mut members) = (BTreeMap::new(), BTreeMap::new());
-    for (name, member) in &spec.members {
-        let unknown = || vec![Fault::new(format!("spec.members.{name}"), format!("there is no cluster named {name}"))];
-        let cloud = Cloud::of(inputs.members.get(name).ok_or_else(unknown)?);
-        let site = Site::join(&mut graph, &mesh, name, member, cloud);
-        let installed = control_plane::draw(&mut graph, &site);
-        addresses.insert(name, gateways::draw(&mut graph, &site, &installed));
-        let control_plane = installed.into();
-        members.insert(name.as_str(), Installed { site, control_plane, east_west: None, linked: Vec::new() });
+    let sites = spec.members.keys().map(|name| Site::join(&mut graph, &mesh, name)).collect::<Result<Vec<_>, _>>()?;
+    let faults: Vec<_> = sites.iter().flat_map(review::faults).collect();
+    if !faults.is_empty() {
+        return Err(faults);
     }
-    observability::draw(&mut graph, &mut blueprint, &members)?;
+    blueprint.warnings.extend(sites.iter().flat_map(|site| review::warnings(site, &sites)));
 
+    let members = install(&mut graph, sites)?;
+    let ingress = |member: &Installed| gateways::draw(&mut graph, &member.site, &member.control_plane);
+    let gateways: BTreeMap<_, _> = members.keys().zip(members.values().map(ingress)).collect();
+    observability::draw(&mut graph, &mut blueprint, &members)?;
+    if spec.verify_traffic {
+        let image = spec.verify_image.clone();
+        let image = image.unwrap_or_else(|| blueprint.pin(inputs, "verifyImage", traffic::IMAGE.to_owned()));
+        traffic::draw(&mut graph, &members, &image);
+    }
+
+    let east_west: BTreeMap<_, _> =
+        members.iter().filter_map(|(name, member)| Some((name, &member.east_west.as_ref()?.address))).collect();
     blueprint.resolve("imageHub", &mesh.image_hub);
     blueprint.resolve("chartRepository", &mesh.repository);
-    blueprint.output("gateways", addresses);
+    blueprint.output("gateways", gateways);
+    blueprint.output("eastWestAddresses", east_west);
     blueprint.output("rootCertificate", mesh.root.certificate());
+    if let Some(stage) = leaving::stage(&graph, spec, inputs) {
+        blueprint.add_stage("leave", stage);
+    }
     blueprint.add_stage("", graph);
     Ok(blueprint)
+}
+
+/// Puts Istio in the primaries, then in their remotes, and links them all.
+fn install<'a>(graph: &mut Graph, sites: Vec<Site<'a>>) -> Result<BTreeMap<&'a str, Installed<'a>>, Vec<Fault>> {
+    let installed = |graph: &mut Graph, site: Site<'a>, control_plane: Vec<Key>| {
+        let east_west = east_west::draw(graph, &site, &control_plane);
+        Installed { site, control_plane, east_west, linked: Vec::new() }
+    };
+    let (primaries, remotes): (Vec<_>, Vec<_>) = sites.into_iter().partition(Site::is_primary);
+    let mut members = BTreeMap::new();
+    for site in primaries {
+        let control_plane = control_plane::install(graph, &site);
+        members.insert(site.name, installed(graph, site, control_plane));
+    }
+    for site in remotes {
+        let Some(primary @ Installed { east_west: Some(gateway), .. }) = members.get(site.primary()) else {
+            return Err(vec![Fault::new(format!("spec.members.{}.controlPlane", site.name), "must name a primary")]);
+        };
+        let control_plane = control_plane::attach(graph, &site, primary, gateway.address.clone());
+        members.insert(site.name, installed(graph, site, control_plane));
+    }
+    links::connect(graph, &mut members);
+    Ok(members)
 }
 
 /// The needs that follow from the spec alone, so that a new cluster can meet them in its first job.
 pub fn needs(mesh: &MeshSpec, member: &str) -> BTreeSet<Need> {
     let Some((name, member)) = mesh.members.get_key_value(member) else { return BTreeSet::new() };
-    let mut needs = observability::needs(mesh, name);
-    needs.insert(Need::WebhookPort(WEBHOOK_PORT));
-    if member.gateways.values().any(gateways::has_load_balancer) {
+    let mut needs = BTreeSet::new();
+    if member.primary(name) == name {
+        needs.insert(Need::WebhookPort(WEBHOOK_PORT));
+    }
+    if mesh.has_east_west_gateway(name) || member.gateways.values().any(Gateway::has_load_balancer) {
         needs.insert(Need::LoadBalancers);
     }
     needs

@@ -4,10 +4,12 @@ use serde_json::Value;
 
 use crate::blueprint::{Inputs, Need};
 use crate::graph::{Graph, Handle, Input, Key};
-use crate::provider::kube::{Chart, ClusterAccess, HelmRelease, Mark, Namespace, ObjectRef, RootCaOutputs, Section};
+use crate::provider::kube::{
+    Chart, ClusterAccess, HelmRelease, Manifest, Mark, Namespace, ObjectRef, RootCaOutputs, Section,
+};
 use crate::provider::membership::{self, MemberNeed};
 use crate::settings::Settings;
-use crate::spec::{ClusterSpec, Member, MeshSpec};
+use crate::spec::{ClusterSpec, Fault, Member, MeshSpec};
 
 /// What all members share.
 pub struct Mesh<'a> {
@@ -20,16 +22,28 @@ pub struct Mesh<'a> {
     pub root: Handle<RootCaOutputs>,
 }
 
+impl Mesh<'_> {
+    /// What proxies trust, in PEM. It is kept apart from what signs, so that two roots can overlap.
+    pub fn trusted_roots(&self) -> Input<String> {
+        self.root.certificate()
+    }
+}
+
 /// Who makes a member's load balancers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cloud {
     Aws,
-    Other,
+    Google,
+    External,
 }
 
 impl Cloud {
     pub fn of(cluster: &ClusterSpec) -> Self {
-        if cluster.eks.is_some() { Self::Aws } else { Self::Other }
+        match (&cluster.eks, &cluster.gke) {
+            (Some(_), _) => Self::Aws,
+            (_, Some(_)) => Self::Google,
+            (None, None) => Self::External,
+        }
     }
 }
 
@@ -38,8 +52,11 @@ pub struct Site<'a> {
     /// The cluster's name, which is also its id in the mesh.
     pub name: &'a str,
     pub member: &'a Member,
+    pub spec: &'a ClusterSpec,
     pub cloud: Cloud,
     pub cluster: Input<ClusterAccess>,
+    /// Where its pods reach the internet from, as far as that is known.
+    pub egress_cidrs: Input<Vec<String>>,
     /// What relies on a need comes after it, so that the need is withdrawn last.
     pub needs: Vec<Key>,
 }
@@ -55,6 +72,13 @@ pub struct Installed<'a> {
     pub linked: Vec<Key>,
 }
 
+impl Installed<'_> {
+    /// Once these are done, the member can take traffic from others.
+    pub fn entrance(&self) -> Vec<Key> {
+        self.control_plane.iter().chain(self.east_west.as_ref().map(|gateway| &gateway.ready)).cloned().collect()
+    }
+}
+
 /// The gateway in `istio-system` through which other networks reach a member.
 pub struct EastWestGateway {
     pub ready: Key,
@@ -64,9 +88,13 @@ pub struct EastWestGateway {
 
 impl<'a> Site<'a> {
     /// Adds the wait for the cluster, and the mesh's needs of it.
-    pub fn join(graph: &mut Graph, mesh: &'a Mesh<'a>, name: &'a str, member: &'a Member, cloud: Cloud) -> Self {
+    pub fn join(graph: &mut Graph, mesh: &'a Mesh<'a>, name: &'a str) -> Result<Self, Vec<Fault>> {
+        let unknown = || vec![Fault::new(format!("spec.members.{name}"), format!("there is no cluster named {name}"))];
+        let (member, spec) = mesh.spec.members.get(name).zip(mesh.inputs.members.get(name)).ok_or_else(unknown)?;
         let ready = graph.add(format!("{name}/cluster"), membership::Member { cluster: name.to_owned() }).handle();
-        let mut site = Self { mesh, name, member, cloud, cluster: ready.access(), needs: Vec::new() };
+        let (cluster, egress_cidrs) = (ready.access(), ready.egress_cidrs());
+        let mut site =
+            Self { mesh, name, member, spec, cloud: Cloud::of(spec), cluster, egress_cidrs, needs: Vec::new() };
         for need in super::needs(mesh.spec, name) {
             let key = site.key(&match &need {
                 Need::WebhookPort(port) => format!("need/port-{port}"),
@@ -76,7 +104,7 @@ impl<'a> Site<'a> {
             graph.add(key.clone(), MemberNeed { cluster: name.to_owned(), need: need.into() }).after(&ready);
             site.needs.push(key);
         }
-        site
+        Ok(site)
     }
 
     pub fn key(&self, part: &str) -> Key {
@@ -94,6 +122,17 @@ impl<'a> Site<'a> {
 
     pub fn network(&self) -> &str {
         self.member.network(self.name)
+    }
+
+    /// The suffix of its Services' names.
+    pub fn cluster_domain(&self) -> &'a str {
+        let mut layers = [&self.member.values, &self.mesh.spec.values].into_iter();
+        let own = layers.find_map(|values| values.istiod.get("global")?["proxy"]["clusterDomain"].as_str());
+        own.unwrap_or("cluster.local")
+    }
+
+    pub fn manifest(&self, object: Value) -> Manifest {
+        Manifest { cluster: self.cluster.clone(), object }
     }
 
     /// Makes sure of a namespace. Any number of parts may ask for the same one.

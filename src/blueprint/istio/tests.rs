@@ -1,4 +1,5 @@
-use std::path::{Path, PathBuf};
+mod chart_values;
+mod topologies;
 
 use serde_json::{Value, json};
 
@@ -52,7 +53,7 @@ fn a_gateway_without_a_load_balancer_needs_and_awaits_none() {
 fn a_namespace_is_labelled_only_while_injection_answers() {
     let blueprint = drawn(json!({ "members": { "shop": { "injectNamespaces": ["web"] } } }));
     let after: Vec<_> = node(&blueprint, "shop/inject/web").unwrap().depends_on.iter().map(|it| it.as_str()).collect();
-    assert_eq!(after, ["shop/cluster", "shop/injection", "shop/istiod", "shop/namespace/web"]);
+    assert_eq!(after, ["shop/cluster", "shop/injection", "shop/istiod", "shop/namespace/web", "shop/trust"]);
 }
 
 #[test]
@@ -61,46 +62,4 @@ fn a_new_default_hub_does_not_move_a_running_mesh() {
     inputs.pins = drawn(json!({})).pins;
     let settings = Settings { image_hub: Some("example.com/istio".into()), ..Settings::for_tests() };
     assert_eq!(draw(&mesh, &inputs, &settings).unwrap().resolved["imageHub"], IMAGE_HUB);
-}
-
-/// Helm ignores a mistyped key. This runs where `$MESHWRIGHT_SHARED/istio-1.31` holds the charts' default values.
-#[test]
-fn every_value_that_we_set_is_one_that_the_charts_know() {
-    let shared = std::env::var_os("MESHWRIGHT_SHARED").map_or_else(|| PathBuf::from("../shared"), PathBuf::from);
-    let directory = shared.join("istio-1.31");
-    if !directory.is_dir() {
-        eprintln!("skipped: there are no upstream values in {}", directory.display());
-        return;
-    }
-    let gateway = json!({ "allowCidrs": ["192.0.2.0/24"] });
-    let blueprint = drawn(json!({ "members": { "shop": { "gateways": { "istio-ingress": gateway } } } }));
-    let mut charts = Vec::new();
-    for (_, node) in blueprint.stages[0].graph.iter() {
-        let Some(chart) = node.config["chart"]["name"].as_str() else { continue };
-        let known = defaults(&directory, chart);
-        assert_eq!(unknown_keys(&node.config["values"], &known, ""), [""; 0], "in chart {chart}");
-        assert_eq!(unknown_keys(&json!({ "global": { "meshId": "" } }), &known, ""), ["/global/meshId"]);
-        charts.push(chart);
-    }
-    assert_eq!(charts, ["base", "gateway", "istiod"]);
-}
-
-fn defaults(directory: &Path, chart: &str) -> Value {
-    let text = std::fs::read_to_string(directory.join(format!("{chart}.values.yaml"))).unwrap();
-    let mut defaults = serde_saphyr::from_str::<Value>(&text).unwrap()["_internal_defaults_do_not_set"].take();
-    // The charts hand these on unread. They are fields of Istio's MeshConfig.
-    for field in ["accessLogFile", "trustDomain"] {
-        defaults["meshConfig"][field] = json!("");
-    }
-    defaults
-}
-
-fn unknown_keys(values: &Value, known: &Value, path: &str) -> Vec<String> {
-    let takes_any_key = path.ends_with("/labels") || path.ends_with("/annotations");
-    let fields = values.as_object().filter(|_| !takes_any_key).into_iter().flatten();
-    let check = |(name, value): (&String, &Value)| match known.get(name) {
-        Some(known) => unknown_keys(value, known, &format!("{path}/{name}")),
-        None => vec![format!("{path}/{name}")],
-    };
-    fields.flat_map(check).collect()
 }

@@ -56,7 +56,7 @@ impl Connection {
         Self::with_token(access, access.mint_token(services).await?).await
     }
 
-    async fn with_token(access: &ClusterAccess, token: SecretString) -> Result<Self> {
+    pub(super) async fn with_token(access: &ClusterAccess, token: SecretString) -> Result<Self> {
         let unusable = |error: &dyn Error| {
             Failure::blocked("UnusableEndpoint", format!("cannot connect to {}: {error}", access.endpoint))
         };

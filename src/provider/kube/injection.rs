@@ -47,7 +47,10 @@ impl InjectionCheck {
         let path = format!("{}?dryRun=All", collection("v1", Some(&self.namespace), "pods"));
         let waiting = |cause: &str| Health::Starting(format!("waiting for sidecar injection to answer: {cause}"));
         let health = match api.post(&path, &probe()).await {
-            Ok(pod) if pod.items("/spec/containers").iter().all(|it| it["image"] != PLACEHOLDER) => Health::Ready(()),
+            Ok(pod) if pod.items("/spec/containers").iter().all(|it| it["image"] != PLACEHOLDER) => {
+                cx.note("a trial pod got its proxy");
+                Health::Ready(())
+            }
             Ok(_) => waiting("a trial pod came back unchanged"),
             // What admission says while the webhook is unreachable or the namespace has no service account yet.
             Err(failure) if matches!(failure.code.as_str(), "ServerError" | "Forbidden") => waiting(&failure.message),

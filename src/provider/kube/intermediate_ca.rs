@@ -24,8 +24,11 @@ pub struct IntermediateCa {
     pub namespace: String,
     /// The cluster's name in the mesh.
     pub member: String,
-    pub root_certificate: Input<String>,
-    pub root_secret: Input<SecretHandle>,
+    /// In PEM, from the certificate that signs the intermediate up to its root.
+    pub issuer_chain: Input<String>,
+    pub issuer_secret: Input<SecretHandle>,
+    /// In PEM: the issuer's root, and any other that proxies are to trust beside it.
+    pub trusted_roots: Input<String>,
 }
 
 outputs! {
@@ -49,7 +52,7 @@ impl IntermediateCa {
         if let Some(observed) = unavailable(cx, &live) {
             return Ok(observed);
         }
-        Ok(match soundness(&live, self.root_certificate.get()?, cx.now()) {
+        Ok(match soundness(&live, self.issuer_chain.get()?, self.trusted_roots.get()?, cx.now()) {
             Ok(expires_at) => Observed::ready(self.id(), IntermediateCaOutputs { expires_at }),
             Err(flaw) => Observed::found(self.id(), Health::Starting(format!("the intermediate CA is {flaw}")))
                 .with_differences(Difference::between("certificate", "valid", flaw)),
@@ -58,38 +61,37 @@ impl IntermediateCa {
 
     /// The data of a Secret with a new key, which exists nowhere else.
     async fn issue(&self, cx: &Context) -> Result<Value> {
-        let stored = cx.secret(self.root_secret.get()?).await?;
+        let stored = cx.secret(self.issuer_secret.get()?).await?;
         let root = Authority::from_secret(&stored.ok_or_else(|| Failure::internal("the root CA's key is missing"))?)?;
         let (name, dns_name) =
             (format!("Intermediate CA of {}", self.member), format!("istiod.{}.svc", self.namespace));
-        Ok(files(&root.intermediate(&name, &dns_name, cx.now())?, &root.certificate))
+        Ok(files(&root.intermediate(&name, &dns_name, cx.now())?, &root.certificate, self.trusted_roots.get()?))
     }
 }
 
-fn files(intermediate: &Authority, root: &str) -> Value {
+fn files(intermediate: &Authority, chain: &str, roots: &str) -> Value {
     json!({
         "ca-cert.pem": BASE64_STANDARD.encode(&intermediate.certificate),
         "ca-key.pem": BASE64_STANDARD.encode(intermediate.key.expose_secret()),
-        "root-cert.pem": BASE64_STANDARD.encode(root),
-        "cert-chain.pem": BASE64_STANDARD.encode(format!("{}{root}", intermediate.certificate)),
+        "root-cert.pem": BASE64_STANDARD.encode(roots),
+        "cert-chain.pem": BASE64_STANDARD.encode(format!("{}{chain}", intermediate.certificate)),
     })
 }
 
 /// When the intermediate in `secret` expires, or why it must be issued again.
-fn soundness(secret: &Value, root: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>, &'static str> {
-    let file = |name: &str| String::from_utf8(BASE64_STANDARD.decode(secret["data"][name].as_str()?).ok()?).ok();
-    let (certificate, key) = file("ca-cert.pem").zip(file("ca-key.pem")).ok_or("incomplete")?;
+fn soundness(secret: &Value, chain: &str, roots: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>, &'static str> {
+    let (certificate, key) = secret.decoded("ca-cert.pem").zip(secret.decoded("ca-key.pem")).ok_or("incomplete")?;
     let intermediate = Authority { certificate, key: key.into() };
-    if !intermediate.descends_from(root) {
+    if !intermediate.descends_from(chain) {
         return Err("not from the mesh's root");
     }
-    let expected = files(&intermediate, root);
+    let expected = files(&intermediate, chain, roots);
     if ["root-cert.pem", "cert-chain.pem"].iter().any(|name| secret["data"][name] != expected[name]) {
         return Err("bundled with another chain");
     }
     let expires_at = expiry(&intermediate.certificate).ok_or("unreadable")?;
     // Once the root ends as soon, a new intermediate would gain nothing.
-    let is_due = expires_at - now < RENEW_BEFORE && expiry(root) > Some(expires_at);
+    let is_due = expires_at - now < RENEW_BEFORE && expiry(chain) > Some(expires_at);
     if is_due { Err("close to its expiry") } else { Ok(expires_at) }
 }
 
@@ -135,12 +137,15 @@ mod tests {
         let root = Authority::root("cluster.local", "Root CA", now).unwrap();
         let intermediate = root.intermediate("Intermediate CA", "istiod.istio-system.svc", now).unwrap();
         let expires_at = intermediate.expires_at().unwrap();
-        let mut secret = json!({ "data": files(&intermediate, &root.certificate) });
-        assert_eq!(soundness(&secret, &root.certificate, now), Ok(expires_at));
-        assert_eq!(soundness(&secret, &root.certificate, expires_at - TimeDelta::days(1)), Err("close to its expiry"));
+        let root = &root.certificate;
+        let mut secret = json!({ "data": files(&intermediate, root, root) });
+        assert_eq!(soundness(&secret, root, root, now), Ok(expires_at));
+        assert_eq!(soundness(&secret, root, root, expires_at - TimeDelta::days(1)), Err("close to its expiry"));
+        let both = format!("{root}{}", Authority::root("cluster.local", "Next", now).unwrap().certificate);
+        assert_eq!(soundness(&secret, root, &both, now), Err("bundled with another chain"));
         secret["data"]["cert-chain.pem"] = secret["data"]["ca-cert.pem"].clone();
-        assert_eq!(soundness(&secret, &root.certificate, now), Err("bundled with another chain"));
+        assert_eq!(soundness(&secret, root, root, now), Err("bundled with another chain"));
         secret["data"]["ca-key.pem"] = Value::Null;
-        assert_eq!(soundness(&secret, &root.certificate, now), Err("incomplete"));
+        assert_eq!(soundness(&secret, root, root, now), Err("incomplete"));
     }
 }

@@ -10,13 +10,21 @@ use super::connection::{Connection, collection};
 use super::object::Fields;
 use super::{ClusterAccess, ObjectRef};
 use crate::graph::{Input, Role, Traits, outputs};
-use crate::provider::{Context, Difference, Health, Observed, Purpose, Resource, Result};
+use crate::provider::{Context, Difference, Failure, Health, Observed, Purpose, Resource, Result};
+use crate::spec::Scheme;
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct LoadBalancerAddress {
     pub cluster: Input<ClusterAccess>,
     pub namespace: String,
     pub service: String,
+    /// Set where a change of scheme is known to bring another address.
+    #[serde(default)]
+    pub scheme: Option<Scheme>,
+    /// Whether remotes reach istiod through it, which they cannot by a hostname.
+    #[serde(default)]
+    pub serves_remotes: bool,
 }
 
 outputs! {
@@ -27,6 +35,13 @@ outputs! {
 }
 
 impl LoadBalancerAddress {
+    /// Whether `address` belongs to the load balancer of another scheme, which the controller has yet to replace.
+    fn is_outdated(&self, cx: &Context, address: &str) -> bool {
+        let had = cx.earlier::<Self>().first().and_then(|reached| reached.scheme);
+        had.is_some_and(|had| Some(had) != self.scheme)
+            && cx.last_outputs::<AddressOutputs>().is_some_and(|last| last.address == address)
+    }
+
     async fn look(&self, cx: &Context) -> Result<Observed<AddressOutputs>> {
         let api = Connection::to(cx, &self.cluster).await?;
         let target = ObjectRef::new("v1", "Service", &self.namespace, &self.service);
@@ -35,11 +50,21 @@ impl LoadBalancerAddress {
             return Ok(Observed::found(id, Health::Starting(format!("waiting for {target} to exist"))));
         };
         let ingress = &service["status"]["loadBalancer"]["ingress"][0];
-        let Some(address) = ingress["hostname"].as_str().or(ingress["ip"].as_str()) else {
+        let (hostname, ip) = (ingress["hostname"].as_str(), ingress["ip"].as_str());
+        let address = if self.serves_remotes { ip.or(hostname) } else { hostname.or(ip) };
+        let Some(address) = address.filter(|address| !self.is_outdated(cx, address)) else {
             let warning = latest_warning(&api, &service).await?.map(|warning| format!(": {warning}"));
             let waiting = format!("waiting for the load balancer of {target}{}", warning.unwrap_or_default());
             return Ok(Observed::found(id, Health::Starting(waiting)));
         };
+        if self.serves_remotes && ip.is_none() {
+            let message = format!(
+                "{target} got the hostname {address}, but a remote reaches istiod only at an IP address: \
+                 make another member the primary, or give each member its own control plane"
+            );
+            return Ok(Observed::found(id, Health::Broken(Failure::blocked("NoIpAddress", message))));
+        }
+        cx.note(format!("{target} has the address {address}"));
         let published = cx.last_outputs::<AddressOutputs>().filter(|_| cx.purpose == Purpose::Inspect);
         let moved = published.and_then(|published| Difference::between("address", published.address, address));
         Ok(Observed::ready(id, AddressOutputs { address: address.to_owned() }).with_differences(moved))

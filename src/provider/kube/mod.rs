@@ -14,8 +14,11 @@ mod manifest;
 mod mark;
 mod namespace;
 mod object;
+mod remote_secret;
 mod rollout;
 mod root_ca;
+mod traffic;
+mod trust;
 
 pub use access::{ClusterAccess, Identity};
 pub use generated_secret::GeneratedSecret;
@@ -27,7 +30,10 @@ pub use manifest::Manifest;
 pub use mark::{Mark, Section};
 pub use namespace::Namespace;
 pub use object::ObjectRef;
+pub use remote_secret::{RemoteSecret, RemoteSecretCheck};
 pub use root_ca::{RootCa, RootCaOutputs};
+pub use traffic::{TrafficProbe, shell_pod};
+pub use trust::{PublishedRoots, TrustCheck};
 
 use super::Catalog;
 use crate::settings::Settings;
@@ -42,7 +48,12 @@ pub fn register(catalog: &mut Catalog) {
         .register::<Manifest>()
         .register::<Mark>()
         .register::<Namespace>()
-        .register::<RootCa>();
+        .register::<PublishedRoots>()
+        .register::<RemoteSecret>()
+        .register::<RemoteSecretCheck>()
+        .register::<RootCa>()
+        .register::<TrafficProbe>()
+        .register::<TrustCheck>();
 }
 
 /// What the steps of one process share. Connections are not among it, as each has a token of its own.

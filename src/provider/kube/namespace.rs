@@ -62,7 +62,10 @@ fn is_by_product(kind: &str, object: &Value) -> bool {
         "PersistentVolumeClaim" => false,
         _ if follows_owner || object.is_terminating() => true,
         "Event" | "Lease" => true,
-        "Endpoints" => object.label("app.kubernetes.io/managed-by") == Some("Helm"),
+        // These carry their Service's labels, and outlive it for a moment.
+        "Endpoints" => {
+            object.label("app.kubernetes.io/managed-by") == Some("Helm") || object.label(OWNER_LABEL).is_some()
+        }
         "ServiceAccount" => object.name() == "default",
         "ConfigMap" => {
             matches!(object.name(), "kube-root-ca.crt" | "istio-ca-root-cert" | "istio-ca-crl")

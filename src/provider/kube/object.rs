@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -52,6 +53,12 @@ pub(super) trait Fields {
 
     fn name(&self) -> &str {
         self.text("/metadata/name")
+    }
+
+    /// One entry of a Secret, as text.
+    fn decoded(&self, key: &str) -> Option<String> {
+        let encoded = Some(self.text(&format!("/data/{key}"))).filter(|encoded| !encoded.is_empty())?;
+        String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()
     }
 
     fn is_terminating(&self) -> bool {

@@ -58,7 +58,7 @@ async fn obstacle(api: &Connection, workload: &Value) -> Result<Option<String>> 
     Ok(pods.iter().filter(|pod| !pod.is_terminating()).find_map(pod_trouble))
 }
 
-fn pod_trouble(pod: &Value) -> Option<String> {
+pub fn pod_trouble(pod: &Value) -> Option<String> {
     let containers = pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"));
     let mut stuck = containers
         .map(|container| &container["state"]["waiting"])

@@ -15,8 +15,10 @@ pub struct RootCa {
 
 outputs! {
     pub struct RootCaOutputs {
-        /// In PEM.
+        /// The root, in PEM.
         certificate: String,
+        /// From the certificate that signs intermediates up to the root, which may be one and the same.
+        chain: String,
         expires_at: DateTime<Utc>,
         secret: SecretHandle,
     }
@@ -33,7 +35,8 @@ impl Resource for RootCa {
         let secret = cx.secret_handle();
         let Some(stored) = cx.secret(&secret).await? else { return Ok(Observed::Absent) };
         let root = Authority::from_secret(&stored)?;
-        let outputs = RootCaOutputs { expires_at: root.expires_at()?, certificate: root.certificate, secret };
+        let (certificate, expires_at) = (root.root_certificate(), root.expires_at()?);
+        let outputs = RootCaOutputs { certificate, chain: root.certificate, expires_at, secret };
         Ok(Observed::ready(cx.fingerprint(), outputs))
     }
 

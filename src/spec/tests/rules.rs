@@ -132,6 +132,14 @@ fn mesh_rules() {
         ("members: {A: }", "members.A", "lowercase"),
         ("members: {a: {version: 1.20.0}}", "a.version", "1.30.0 or a later"),
         ("members: {a: {injectNamespaces: [kube-system]}}", "injectNamespaces[0]", "system namespace"),
+        ("members: {a: {controlPlane: b}}", "a.controlPlane", "must name a member"),
+        ("members: {a: , b: {controlPlane: a}, c: {controlPlane: b}}", "c.controlPlane", "itself a remote of \"a\""),
+        ("members: {a: {apiServer: 'https://me:secret@a'}}", "apiServer", "no user"),
+        ("members: {a: {eastWest: {values: {name: b}}}}", "values.name", "must not be set"),
+        ("members: {a: {eastWest: {values: {service: {type: NodePort}}}}}", "service.type", "LoadBalancer"),
+        ("members: {a: {values: {istiod: {global: {network: b}}}}}", "global.network", "the member's network"),
+        ("members: {a: }, values: {istiod: {meshConfig: {trustDomain: b}}}", "meshConfig.trustDomain", "not be set"),
+        ("members: {a: }, verifyImage: 'busybox sh'", "verifyImage", "name of an image"),
         ("members: {a: {gateways: {istiod: }}}", "gateways.istiod", "own releases"),
         ("members: {a: {gateways: {1st: }}}", "gateways.1st", "letter first"),
         ("members: {a: {gateways: {web: {namespace: kube-system}}}}", "web.namespace", "cannot start"),
@@ -151,6 +159,7 @@ fn documents_of_one_input_are_judged_together() {
     assert_one_fault(both(member(), cluster_with("version: 1.3", "")), "spec.version", "1.30");
     assert_one_fault(both(member().replace("1.31.4", "new"), cluster_with("version: 1.37", "")), "version", "release");
     assert_one_fault(both(member(), cluster("oidcProvider: false")), "shop.gateways", "oidcProvider");
+    assert_one_fault(both(mesh("members: {shop: , b: }"), cluster("oidcProvider: false")), "members.shop", "east-west");
 }
 
 #[test]

@@ -12,26 +12,21 @@ mod tests;
 mod tracing;
 mod traffic;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use addon::Drawing;
 use serde_json::json;
 
 use super::site::{Installed, Site};
-use crate::blueprint::{Blueprint, Need};
+use crate::blueprint::Blueprint;
 use crate::graph::Graph;
-use crate::spec::{Fault, MeshSpec, Values};
+use crate::spec::{Fault, Values};
 
 /// Values for a member's `istiod` chart, over the mesh's own and under the user's.
 pub fn istiod_values(site: &Site) -> Values {
     let is_traced = site.mesh.spec.observability.as_ref().is_some_and(|spec| spec.tracing().is_some());
     // A remote's proxies take their settings from its primary.
     (is_traced && site.is_primary()).then(|| ("meshConfig".to_owned(), tracing::mesh_config())).into_iter().collect()
-}
-
-/// What the add-ons need from a member's cluster.
-pub fn needs(_mesh: &MeshSpec, _member: &str) -> BTreeSet<Need> {
-    BTreeSet::new()
 }
 
 pub fn draw(

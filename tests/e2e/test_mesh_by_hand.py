@@ -133,7 +133,7 @@ def test_a_value_can_be_set_nulled_and_dropped(api, kube):
         return kube.values("istiod", "istio-system")
 
     assert put({"traceSampling": 2.0, "resources": {"requests": {"cpu": None}}})["traceSampling"] == 2
-    assert set(put({})) == {"global", "meshConfig"}
+    assert set(put({})) == {"env", "global", "meshConfig"}
 
 
 def test_a_refused_value_fails_in_helms_words(api):

@@ -1,0 +1,245 @@
+//! Meshes of several members: their graphs, their order, and what happens when members come and go.
+
+use serde_json::{Value, json};
+
+use crate::blueprint::istio::draw;
+use crate::blueprint::{Blueprint, Inputs};
+use crate::graph::{Graph, Key, Node, without_references};
+use crate::inventory::{Entry, EntryId, EntryState};
+use crate::plan::Preview;
+use crate::planning::kinds;
+use crate::settings::Settings;
+use crate::spec::{Fault, MeshSpec, validate_members};
+
+/// A mesh that may use `hub` on GKE, `edge` on EKS and the external clusters `lab` and `shed`.
+pub struct Topology {
+    mesh: Value,
+    clusters: Value,
+    inputs: Inputs,
+}
+
+impl Topology {
+    /// The mesh of cross-cloud.yaml, with `patch` merged into its spec.
+    pub fn example(patch: Value) -> Self {
+        let documents: Vec<Value> =
+            serde_saphyr::from_str_multiple(include_str!("../../../../examples/cross-cloud.yaml")).unwrap();
+        let [hub, edge, mesh] = [0, 1, 2].map(|index| documents[index]["spec"].clone());
+        let external = json!({ "external": { "secretRef": "kubeconfig" } });
+        let clusters = json!({ "hub": hub, "edge": edge, "lab": external, "shed": external });
+        Self { mesh, clusters, inputs: Inputs { name: "global".into(), ..Inputs::default() } }.edit(patch)
+    }
+
+    fn of(members: Value) -> Self {
+        Self::example(json!({ "observability": null, "members": null })).edit(json!({ "members": members }))
+    }
+
+    fn edit(mut self, patch: Value) -> Self {
+        json_patch::merge(&mut self.mesh, &patch);
+        self
+    }
+
+    fn with_clusters(mut self, patch: Value) -> Self {
+        json_patch::merge(&mut self.clusters, &patch);
+        self
+    }
+
+    fn inputs(&self) -> Inputs {
+        Inputs { members: serde_json::from_value(self.clusters.clone()).unwrap(), ..self.inputs.clone() }
+    }
+
+    fn draw(&self) -> Result<Blueprint, Vec<Fault>> {
+        let (mesh, inputs): (MeshSpec, _) = (serde_json::from_value(self.mesh.clone()).unwrap(), self.inputs());
+        let faults = validate_members(&mesh, &inputs.members.iter().map(|(name, it)| (name.clone(), it)).collect());
+        if faults.is_empty() { draw(&mesh, &inputs, &Settings::for_tests()) } else { Err(faults) }
+    }
+
+    pub fn drawn(&self) -> Blueprint {
+        self.draw().unwrap()
+    }
+
+    fn graph(&self) -> Graph {
+        self.drawn().stages.pop().unwrap().graph
+    }
+
+    /// As if a job had brought it all about. Every output is the text `known`.
+    fn installed(mut self) -> Self {
+        let known = json!("known");
+        let fields = ["access", "egressCidrs", "address", "certificate", "chain", "secret"];
+        let mut outputs: Value = fields.map(|field| (field, known.clone())).into_iter().collect();
+        outputs["access"] = json!({
+            "endpoint": "https://api.example.com",
+            "certificateAuthority": "",
+            "identity": { "eks": { "scope": { "account": "default", "region": "us-east-1" }, "name": "" } },
+        });
+        let graph = self.graph();
+        for key in graph.edges().sorted() {
+            let node = graph.get(key).unwrap();
+            let config = without_references(&self.inputs.inventory.resolve(&node.config), &known);
+            let mut entry = Entry::new(EntryId { key: key.clone(), incarnation: 1 }, &node.kind, config, false);
+            entry.depends_on.clone_from(&node.depends_on);
+            entry.mark_ready(outputs.clone());
+            self.inputs.inventory.put(entry);
+        }
+        self
+    }
+
+    fn changes(&self, stage: &str, action: &str) -> Vec<String> {
+        let changes = Preview::of(&self.drawn(), &self.inputs.inventory, &kinds).unwrap().changes.into_iter();
+        changes.filter(|it| it.stage == stage && json!(it.action) == action).map(|it| it.resource.to_string()).collect()
+    }
+}
+
+/// Each resource, and what it comes directly after.
+fn outline(graph: &Graph) -> String {
+    let edges = graph.edges();
+    let line = |(key, node): (_, &Node)| {
+        let is_implied = |before| node.depends_on.iter().any(|other| edges.reachable(other).contains(before));
+        let direct: Vec<_> = node.depends_on.iter().filter(|it| !is_implied(*it)).map(|it| it.as_str()).collect();
+        format!("{key} [{}] after: {}\n", node.kind, direct.join(", ")).replace(" after: \n", "\n")
+    };
+    graph.iter().map(line).collect()
+}
+
+#[track_caller]
+fn assert_in_order(graph: &Graph, keys: &[&str]) {
+    let edges = graph.edges();
+    for pair in keys.windows(2) {
+        assert!(edges.reachable(&pair[1].into()).contains(&Key::from(pair[0])), "{} is not after {}", pair[1], pair[0]);
+    }
+}
+
+fn mixed() -> Topology {
+    Topology::of(json!({ "hub": {}, "edge": { "controlPlane": "hub" }, "lab": {}, "shed": { "controlPlane": "lab" } }))
+}
+
+#[test]
+fn primary_remote() {
+    insta::assert_yaml_snapshot!(Topology::example(json!({ "observability": null })).drawn());
+}
+
+#[test]
+fn multi_primary() {
+    insta::assert_snapshot!(outline(&Topology::of(json!({ "hub": {}, "edge": {}, "lab": {} })).graph()));
+}
+
+#[test]
+fn one_network() {
+    let members =
+        json!({ "hub": {}, "edge": { "network": "hub" }, "lab": { "network": "hub", "controlPlane": "hub" } });
+    insta::assert_snapshot!(outline(&Topology::of(members).graph()));
+}
+
+#[test]
+fn no_edge_dangles_or_closes_a_cycle() {
+    let graph = mixed().edit(json!({ "verifyTraffic": true })).graph();
+    let edges = graph.edges();
+    for (key, node) in graph.iter() {
+        assert!(node.depends_on.iter().all(|other| graph.get(other).is_some()), "{key} has a dangling edge");
+        assert!(!edges.reachable(key).contains(key), "{key} is in a cycle");
+    }
+    assert_eq!(graph.iter().filter(|(_, node)| node.kind == "istio/remote-secret").count(), 2 * 3);
+    assert_eq!(graph.iter().filter(|(_, node)| node.kind == "istio/traffic-probe").count(), 4 * 3);
+}
+
+#[test]
+fn a_remote_joins_in_the_order_that_istio_needs() {
+    let graph = mixed().graph();
+    let (secret, theirs) = ("hub/remote-secret/edge", "lab/remote-secret/edge");
+    assert_in_order(&graph, &["hub/certificates", "hub/istiod", "hub/east-west", "hub/expose/istiod", "edge/istiod"]);
+    assert_in_order(
+        &graph,
+        &["edge/istiod", secret, "edge/injection", "edge/east-west", "hub/expose/services", theirs],
+    );
+    for before in ["edge/control-plane", "edge/network", "edge/need/api-access/hub"] {
+        assert_in_order(&graph, &[before, secret]);
+    }
+}
+
+#[test]
+fn a_mesh_of_one_grows_without_replacing_anything() {
+    let alone = Topology::of(json!({ "hub": {} })).installed();
+    let grown = alone.edit(json!({ "members": { "edge": {} } }));
+    for action in ["update", "replace", "delete"] {
+        assert_eq!(grown.changes("", action), [""; 0]);
+    }
+    let with_remote = grown.edit(json!({ "members": { "edge": { "controlPlane": "hub" } } }));
+    assert_eq!(with_remote.changes("", "update"), ["hub/istiod"]);
+    assert_eq!(with_remote.changes("", "replace"), [""; 0]);
+}
+
+#[test]
+fn a_leavers_secrets_go_from_its_peers_first() {
+    let left = mixed().installed().edit(json!({ "members": { "edge": null } }));
+    let mut first = left.changes("leave", "delete");
+    first.sort();
+    assert_eq!(first, ["hub/remote-secret/edge", "lab/remote-secret/edge"]);
+    let then = left.changes("", "delete");
+    for key in ["edge/east-west", "edge/istiod", "edge/token/hub", "hub/expose/istiod"] {
+        assert!(then.contains(&key.to_owned()), "{key} is not among {then:?}");
+    }
+}
+
+#[test]
+fn nothing_unfinished_in_a_leaver_is_worked_on() {
+    let mut left = mixed().installed().edit(json!({ "members": { "edge": null } }));
+    let gateway = left.inputs.inventory.current(&"edge/east-west".into()).unwrap().clone();
+    left.inputs.inventory.put(Entry { state: EntryState::Pending, ..gateway });
+    assert!(left.changes("leave", "update").iter().all(|key| !key.starts_with("edge/")));
+    assert!(left.changes("leave", "delete").contains(&"edge/east-west".to_owned()));
+}
+
+#[test]
+fn what_proxies_were_injected_with_is_fixed() {
+    for (patch, path) in [
+        (json!({ "edge": { "network": "other" } }), "spec.members.edge.network"),
+        (json!({ "edge": { "controlPlane": "lab" } }), "spec.members.edge.controlPlane"),
+        (json!({ "edge": { "controlPlane": null } }), "spec.members.edge.controlPlane"),
+        (json!({ "lab": { "controlPlane": "hub" }, "shed": null }), "spec.members.lab.controlPlane"),
+    ] {
+        let patch = json!({ "members": patch });
+        assert!(mixed().edit(patch.clone()).draw().is_ok());
+        let faults = mixed().installed().edit(patch).draw().unwrap_err();
+        assert_eq!(faults.iter().map(|fault| fault.path.as_str()).collect::<Vec<_>>(), [path]);
+    }
+}
+
+#[test]
+fn ranges_must_not_overlap_on_one_network() {
+    let vpc = |cidr| json!({ "edge": { "eks": { "network": { "create": { "cidr": cidr } } } } });
+    let shared = || Topology::of(json!({ "hub": {}, "edge": { "network": "hub" } }));
+    for cidr in ["10.16.0.0/16", "10.33.0.0/16", "10.48.0.0/20"] {
+        assert!(shared().with_clusters(vpc(cidr)).draw().unwrap_err()[0].message.contains(cidr));
+        assert!(Topology::of(json!({ "hub": {}, "edge": {} })).with_clusters(vpc(cidr)).draw().is_ok());
+    }
+}
+
+#[test]
+fn what_is_left_to_the_user_is_a_warning() {
+    let warnings = |topology: Topology| topology.drawn().warnings.join("\n");
+    let with = |patch| mixed().edit(json!({ "members": patch }));
+    assert_eq!(warnings(mixed()), "");
+
+    let private = json!({ "edge": { "eks": { "endpoint": { "public": false } } } });
+    assert!(warnings(mixed().with_clusters(private)).contains("member edge: its API has no public address"));
+    let restricted = json!({ "edge": { "eks": { "endpoint": { "publicCidrs": ["192.0.2.0/24"] } } } });
+    let restricted = warnings(mixed().with_clusters(restricted));
+    assert!(restricted.contains("istiod in lab calls from") && !restricted.contains("hub"));
+
+    assert!(warnings(with(json!({ "edge": { "network": "hub" } }))).contains("connect the VPCs"));
+    assert!(warnings(with(json!({ "edge": { "version": "1.31.3" } }))).contains("version of hub"));
+    assert!(warnings(with(json!({ "hub": { "eastWest": { "scheme": "internal" } } }))).contains("need a route"));
+    assert!(warnings(with(json!({ "hub": { "eastWest": { "allowCidrs": ["192.0.2.0/24"] } } }))).contains("webhook"));
+    assert!(warnings(with(json!({ "lab": { "gateways": { "web": {} } } }))).contains("may get a public address"));
+}
+
+#[test]
+fn a_gateway_on_gke_is_internal_unless_asked() {
+    let gateways = json!({ "inside": {}, "outside": { "scheme": "internet-facing" } });
+    let graph = Topology::of(json!({ "hub": { "gateways": gateways } })).graph();
+    let values = |key: &str| graph.get(&key.into()).unwrap().config["values"].clone();
+    assert_eq!(
+        values("hub/gateway/inside")["service"]["annotations"]["networking.gke.io/load-balancer-type"],
+        "Internal"
+    );
+    assert_eq!(values("hub/gateway/outside"), json!({}));
+}
