@@ -54,6 +54,8 @@ pub async fn apply(
     let mut faults = Vec::new();
     for (index, item) in items.iter().enumerate() {
         faults.extend(in_document(index, rules::check(&mut tx, caller, &documents[index], item, &items).await?));
+        let (cipher, spec) = (services.store.cipher(), &documents[index].spec);
+        faults.extend(in_document(index, super::secrets::check(&mut tx, cipher, &item.object.team, spec).await?));
     }
     Refusal::if_any(faults)?;
     items.extend(pruned);

@@ -12,6 +12,7 @@ mod prune;
 mod refusal;
 mod review;
 mod rules;
+pub mod secrets;
 
 pub use actions::{cancel, retry, start};
 pub use apply::{apply, patch};

@@ -16,6 +16,10 @@ pub enum Refusal {
     NoSuchObject(Kind, String),
     #[error("there is no job {0}")]
     NoSuchJob(JobId),
+    #[error("there is no secret named {0}")]
+    NoSuchSecret(String),
+    #[error("the secret {name} is used by {}; change or delete that first", .users.join(", "))]
+    SecretInUse { name: String, users: Vec<String> },
     #[error("a {0} named {1} already exists")]
     AlreadyExists(Kind, String),
     #[error("{0} {1} is being deleted; its name is free again once that has finished")]

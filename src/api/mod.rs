@@ -11,6 +11,7 @@ mod openapi;
 mod operations;
 mod page;
 mod problem;
+mod secrets;
 mod view;
 mod writes;
 
@@ -67,6 +68,8 @@ fn routes() -> OpenApiRouter<App> {
     router
         .routes(routes!(access::get_kubeconfig))
         .routes(routes!(access::issue_credentials))
+        .routes(routes!(secrets::list_secrets))
+        .routes(routes!(secrets::get_secret, secrets::put_secret, secrets::delete_secret))
         .routes(routes!(jobs::list_jobs))
         .routes(routes!(jobs::get_job))
         .routes(routes!(jobs::list_steps))

@@ -25,6 +25,7 @@ const SECURITY_SCHEME: &str = "token";
         (name = "Documents", description = "Documents of any kind."),
         (name = "Clusters", description = "Kubernetes clusters, with all that they need in their cloud."),
         (name = "Meshes", description = "Istio meshes over one cluster or several."),
+        (name = "Secrets", description = "What specs name with a `secretRef`. A value goes in, and never comes out."),
         (name = "Jobs", description = "The work that writes and actions start. Jobs outlive their objects."),
         (name = "Operations", description = "The service itself. These routes need no token."),
     ),
@@ -40,7 +41,7 @@ pub(super) fn skeleton() -> OpenApi {
     components.add_security_scheme(SECURITY_SCHEME, SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     components.schemas.extend(Kind::ALL.map(|kind| (kind.to_string(), document_schema(kind))));
     components.schemas.insert("Documents".to_owned(), documents_schema());
-    for item in Kind::ALL.map(Kind::as_str).into_iter().chain(["Job", "Step", "Resource"]) {
+    for item in Kind::ALL.map(Kind::as_str).into_iter().chain(["Job", "Step", "Resource", "Secret"]) {
         components.schemas.insert(format!("{item}List"), page_schema(item));
     }
     document

@@ -32,6 +32,7 @@ pub enum Code {
     Stale,
     MeshMember,
     Protected,
+    SecretInUse,
     PlanChanged,
     Destructive,
     NotReady,
@@ -59,6 +60,7 @@ impl Code {
             | Self::Stale
             | Self::MeshMember
             | Self::Protected
+            | Self::SecretInUse
             | Self::PlanChanged
             | Self::Destructive
             | Self::NotReady
@@ -152,7 +154,8 @@ impl From<Refusal> for Problem {
         let code = match refusal {
             Refusal::Invalid(invalid) => return invalid.into(),
             Refusal::Store(error) => return error.into(),
-            Refusal::NoSuchObject(..) | Refusal::NoSuchJob(_) => Code::NotFound,
+            Refusal::NoSuchObject(..) | Refusal::NoSuchJob(_) | Refusal::NoSuchSecret(_) => Code::NotFound,
+            Refusal::SecretInUse { .. } => Code::SecretInUse,
             Refusal::AlreadyExists(..) => Code::AlreadyExists,
             Refusal::Deleting(..) => Code::Deleting,
             Refusal::Stale(..) => Code::Stale,

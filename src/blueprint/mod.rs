@@ -2,6 +2,7 @@
 
 pub mod charts;
 pub mod eks;
+mod external;
 mod gke;
 pub mod istio;
 mod need;
@@ -95,9 +96,10 @@ impl Blueprint {
 /// Fails for a spec that is valid in itself but cannot work in these circumstances.
 pub fn draw(spec: &Spec, inputs: &Inputs, settings: &Settings) -> Result<Blueprint, Vec<Fault>> {
     match spec {
-        Spec::Cluster(cluster) => match &cluster.gke {
-            Some(gke) => gke::draw(cluster, gke, inputs, settings),
-            None => eks::draw(cluster, inputs, settings),
+        Spec::Cluster(cluster) => match (&cluster.gke, &cluster.external) {
+            (Some(gke), _) => gke::draw(cluster, gke, inputs, settings),
+            (None, Some(external)) => Ok(external::draw(cluster, external, inputs)),
+            (None, None) => eks::draw(cluster, inputs, settings),
         },
         Spec::Mesh(mesh) => istio::draw(mesh, inputs, settings),
     }

@@ -12,6 +12,7 @@ use crate::crypto::digest;
 use crate::id::ObjectUid;
 use crate::inventory::{Entry, EntryId};
 use crate::job::{JobAction, JobOptions};
+use crate::spec::SecretRef;
 use crate::store::{self, steps::Claim};
 
 /// Why a resource is being observed.
@@ -165,6 +166,13 @@ impl Context {
     pub async fn store_secret(&self, secret: Option<&SecretString>) -> Result<()> {
         let id = self.entry().id.clone();
         Ok(store::inventory::save_secret(&self.services.store, &self.claim, &id, secret).await?)
+    }
+
+    /// Reads a secret that the spec refers to.
+    pub async fn team_secret(&self, name: &SecretRef) -> Result<SecretString> {
+        let store = &self.services.store;
+        let value = store::secrets::value(store.pool(), store.cipher(), self.team(), &name.0).await?;
+        value.ok_or_else(|| Failure::no_such_secret(name))
     }
 
     /// Reads the secret of any resource of the same object.

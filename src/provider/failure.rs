@@ -2,6 +2,7 @@
 
 use crate::graph::Unresolved;
 use crate::job::StepError;
+use crate::spec::SecretRef;
 use crate::store::StoreError;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
@@ -56,6 +57,10 @@ impl Failure {
 
     pub fn fatal(code: impl Into<String>, message: impl Into<String>) -> Self {
         Self::new(Class::Fatal, code, message)
+    }
+
+    pub fn no_such_secret(name: &SecretRef) -> Self {
+        Self::blocked("NoSuchSecret", format!("the object's team has no secret named {}", name.0))
     }
 
     /// A fault of Meshwright's own.

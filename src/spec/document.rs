@@ -125,6 +125,16 @@ impl Spec {
         }
     }
 
+    /// Each secret that it names, with the path of that field.
+    pub fn secret_refs(&self) -> Vec<(&'static str, &super::SecretRef)> {
+        match self {
+            Self::Cluster(cluster) => {
+                cluster.external.iter().map(|external| ("spec.external.secretRef", &external.secret_ref)).collect()
+            }
+            Self::Mesh(_) => Vec::new(),
+        }
+    }
+
     pub fn is_protected(&self) -> bool {
         match self {
             Self::Cluster(cluster) => cluster.deletion_protection,

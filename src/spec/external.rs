@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::SecretRef;
 use super::check::Check;
+use super::{Cidr, SecretRef};
 
 /// A cluster that someone else runs. It can join a mesh, and deleting the object leaves it alone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -12,6 +12,10 @@ use super::check::Check;
 pub struct ExternalSpec {
     /// The secret that holds a self-contained kubeconfig with the rights of `cluster-admin`.
     pub secret_ref: SecretRef,
+    /// The addresses that its pods call from, for the API allow-lists of a mesh's other members. Default: none.
+    #[serde(default)]
+    #[schema(max_items = 8)]
+    pub egress_cidrs: Vec<Cidr>,
 }
 
 impl ExternalSpec {

@@ -23,6 +23,11 @@ impl KubernetesVersion {
         Self { major, minor }
     }
 
+    /// The minor version of a release such as `v1.35.8-gke.1225000`.
+    pub fn of_release(release: &str) -> Option<Self> {
+        release.split('.').take(2).collect::<Vec<_>>().join(".").parse().ok()
+    }
+
     /// Which of the plausible versions are on offer today, only the cloud knows.
     pub(super) fn is_plausible(self) -> bool {
         self.major == 1 && self >= Self::OLDEST

@@ -14,6 +14,7 @@ pub mod members;
 pub mod objects;
 pub mod retention;
 pub mod schedule;
+pub mod secrets;
 pub mod signals;
 pub mod steps;
 pub mod tokens;

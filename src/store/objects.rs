@@ -27,6 +27,11 @@ pub async fn find(db: impl PgExecutor<'_>, kind: Kind, name: &str) -> Result<Opt
     Ok(sqlx::query_as(query).bind(kind.as_str()).bind(name).fetch_optional(db).await?)
 }
 
+pub async fn find_by_uid(db: impl PgExecutor<'_>, uid: ObjectUid) -> Result<Option<Object>> {
+    let query = select_objects!("WHERE o.uid = $1 AND o.removed_at IS NULL");
+    Ok(sqlx::query_as(query).bind(uid).fetch_optional(db).await?)
+}
+
 /// Finds tombstones too.
 pub async fn get(db: impl PgExecutor<'_>, uid: ObjectUid) -> Result<Object> {
     Ok(sqlx::query_as(select_objects!("WHERE o.uid = $1")).bind(uid).fetch_one(db).await?)

@@ -38,6 +38,12 @@ pub const MESHES: &[Column] = &[
     Column("AGE", Cell::Age("/status/createdAt")),
 ];
 
+pub const SECRETS: &[Column] = &[
+    Column("NAME", Cell::Text("/name")),
+    Column("WRITTEN", Cell::Age("/updatedAt")),
+    Column("AGE", Cell::Age("/createdAt")),
+];
+
 pub const JOBS: &[Column] = &[
     Column("ID", Cell::Text("/id")),
     Column("OBJECT", Cell::Custom(|job, _| Some(super::object(job["kind"].as_str()?, job["name"].as_str()?)))),

@@ -1,10 +1,12 @@
 //! How to reach a cluster's API server, and what to conclude when it does not answer.
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::external;
 use crate::graph::Input;
+use crate::id::ObjectUid;
 use crate::provider::{Context, Failure, Observed, Purpose, Result, Services, aws, gcp};
 
 /// How to reach a cluster's API server. Holds no secret.
@@ -21,15 +23,62 @@ pub struct ClusterAccess {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Identity {
-    Eks { scope: aws::Scope, name: String },
-    Gke { scope: gcp::Scope, name: String, id: String },
+    Eks {
+        scope: aws::Scope,
+        name: String,
+    },
+    Gke {
+        scope: gcp::Scope,
+        name: String,
+        id: String,
+    },
+    /// The object's spec names the secret, so that another name for it changes nothing that lives in the cluster.
+    External {
+        cluster: ObjectUid,
+    },
+}
+
+/// What proves who we are, for one use.
+pub(super) enum Login {
+    Token(SecretString),
+    /// Both are PEM, in base64.
+    Certificate {
+        certificate: String,
+        key: SecretString,
+    },
+}
+
+impl Login {
+    pub fn token(&self) -> Option<&SecretString> {
+        match self {
+            Self::Token(token) => Some(token),
+            Self::Certificate { .. } => None,
+        }
+    }
+
+    /// The `user` of a kubeconfig. A token is not in it, as it has ways that need no file.
+    pub fn user(&self) -> Value {
+        match self {
+            Self::Token(_) => json!({}),
+            Self::Certificate { certificate, key } => {
+                json!({ "client-certificate-data": certificate, "client-key-data": key.expose_secret() })
+            }
+        }
+    }
 }
 
 impl ClusterAccess {
-    pub(super) async fn mint_token(&self, services: &Services) -> Result<SecretString> {
+    pub(super) async fn login(&self, services: &Services) -> Result<Login> {
         match &self.identity {
-            Identity::Eks { scope, name } => services.aws.cluster_token(scope, name).await,
-            Identity::Gke { scope, .. } => services.gcp.cluster_token(scope).await,
+            Identity::Eks { scope, name } => services.aws.cluster_token(scope, name).await.map(Login::Token),
+            Identity::Gke { scope, .. } => services.gcp.cluster_token(scope).await.map(Login::Token),
+            Identity::External { cluster } => {
+                external::login(services, *cluster, &self.endpoint).await?.ok_or_else(|| {
+                    let message =
+                        format!("the cluster's kubeconfig no longer leads to {}: refresh the cluster", self.endpoint);
+                    Failure::blocked("EndpointChanged", message)
+                })
+            }
         }
     }
 
@@ -37,6 +86,7 @@ impl ClusterAccess {
         match &self.identity {
             Identity::Eks { scope, name } => services.aws.cluster_exists(scope, name, &self.endpoint).await,
             Identity::Gke { scope, name, id } => services.gcp.cluster_exists(scope, name, id).await,
+            Identity::External { cluster } => Ok(external::login(services, *cluster, &self.endpoint).await?.is_some()),
         }
     }
 

@@ -13,6 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
+use super::access::Login;
 use super::object::Fields;
 use super::{ClusterAccess, ObjectRef};
 use crate::graph::Input;
@@ -53,18 +54,22 @@ impl Connection {
     }
 
     pub async fn open(services: &Services, access: &ClusterAccess) -> Result<Self> {
-        Self::with_token(access, access.mint_token(services).await?).await
+        Self::with_login(access, access.login(services).await?).await
     }
 
     pub(super) async fn with_token(access: &ClusterAccess, token: SecretString) -> Result<Self> {
+        Self::with_login(access, Login::Token(token)).await
+    }
+
+    pub(super) async fn with_login(access: &ClusterAccess, login: Login) -> Result<Self> {
         let unusable = |error: &dyn Error| {
             Failure::blocked("UnusableEndpoint", format!("cannot connect to {}: {error}", access.endpoint))
         };
-        let kubeconfig = serde_json::from_value(access.kubeconfig("cluster", json!({}), None));
+        let kubeconfig = serde_json::from_value(access.kubeconfig("cluster", login.user(), None));
         let kubeconfig = kubeconfig.map_err(|error| unusable(&error))?;
         let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
         let mut config = config.map_err(|error| unusable(&error))?;
-        config.auth_info.token = Some(token);
+        config.auth_info.token = login.token().cloned();
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         // The engine decides what is repeated.
         config.default_retry = false;

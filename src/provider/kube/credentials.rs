@@ -133,6 +133,7 @@ pub fn exec_kubeconfig(access: &ClusterAccess, cluster_name: &str) -> Option<Str
             "command": "aws",
             "args": ["--region", scope.region, "eks", "get-token", "--cluster-name", name, "--output", "json"],
         }),
+        Identity::External { .. } => return None,
         Identity::Gke { .. } => json!({
             "apiVersion": "client.authentication.k8s.io/v1beta1",
             "command": "gke-gcloud-auth-plugin",

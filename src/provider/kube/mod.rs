@@ -5,10 +5,12 @@ mod certificates;
 mod compare;
 mod connection;
 pub mod credentials;
+mod external;
 mod generated_secret;
 mod helm;
 mod injection;
 mod intermediate_ca;
+mod kubeconfig;
 mod load_balancer;
 mod manifest;
 mod mark;
@@ -21,10 +23,12 @@ mod traffic;
 mod trust;
 
 pub use access::{ClusterAccess, Identity};
+pub use external::ExternalCluster;
 pub use generated_secret::GeneratedSecret;
 pub use helm::{Chart, HelmRelease};
 pub use injection::InjectionCheck;
 pub use intermediate_ca::IntermediateCa;
+pub use kubeconfig::Kubeconfig;
 pub use load_balancer::LoadBalancerAddress;
 pub use manifest::Manifest;
 pub use mark::{Mark, Section};
@@ -41,6 +45,7 @@ use crate::settings::Settings;
 pub fn register(catalog: &mut Catalog) {
     catalog
         .register::<GeneratedSecret>()
+        .register::<ExternalCluster>()
         .register::<HelmRelease>()
         .register::<InjectionCheck>()
         .register::<IntermediateCa>()

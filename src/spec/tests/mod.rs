@@ -1,3 +1,4 @@
+mod gke;
 mod input;
 mod patch;
 mod properties;

@@ -113,10 +113,9 @@ fn ailment(situation: String, conditions: &[StatusCondition]) -> Failure {
     Failure::blocked(code.map_or("Unhealthy".to_owned(), ToString::to_string), message)
 }
 
-/// The minor version of one such as `1.35.8-gke.1225000`.
 fn minor_of(version: &str) -> Result<KubernetesVersion> {
-    let minor = version.split('.').take(2).collect::<Vec<_>>().join(".");
-    minor.parse().map_err(|_| Failure::internal(format!("GKE reports the version {version:?}")))
+    KubernetesVersion::of_release(version)
+        .ok_or_else(|| Failure::internal(format!("GKE reports the version {version:?}")))
 }
 
 /// A version is a floor, so an automatic upgrade is no difference.

@@ -10,12 +10,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use secrecy::{ExposeSecret, SecretString};
-use serde_json::json;
+use secrecy::ExposeSecret;
 use tokio::process::Command;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::provider::kube::ClusterAccess;
+use crate::provider::kube::access::Login;
 use crate::provider::kube::compare::HIDDEN;
 use crate::provider::{Class, Failure, Result, Services};
 use crate::settings::Settings;
@@ -52,7 +52,7 @@ pub struct Runner {
 pub struct Session<'a> {
     runner: &'a Runner,
     access: &'a ClusterAccess,
-    token: SecretString,
+    login: Login,
     _place: SemaphorePermit<'a>,
 }
 
@@ -66,7 +66,7 @@ impl Runner {
     /// A full house is a wait, so that it holds no worker.
     pub async fn session<'a>(&'a self, services: &Services, access: &'a ClusterAccess) -> Result<Session<'a>> {
         let place = self.places.try_acquire().map_err(|_| Failure::wait("waiting for other runs of helm to end"))?;
-        Ok(Session { runner: self, access, token: access.mint_token(services).await?, _place: place })
+        Ok(Session { runner: self, access, login: access.login(services).await?, _place: place })
     }
 
     /// A directory for one run. Those that dead workers left behind go first.
@@ -95,7 +95,8 @@ impl Session<'_> {
         if status.success() {
             return Ok(output);
         }
-        Err(failure(status.code(), &errors.replace(self.token.expose_secret(), HIDDEN), self.runner.limit))
+        let errors = self.login.token().map_or(errors.clone(), |token| errors.replace(token.expose_secret(), HIDDEN));
+        Err(failure(status.code(), &errors, self.runner.limit))
     }
 
     async fn execute(
@@ -107,7 +108,7 @@ impl Session<'_> {
     ) -> io::Result<(ExitStatus, String, String)> {
         let scratch = self.runner.scratch()?;
         let kubeconfig = scratch.path().join("kubeconfig");
-        fs::write(&kubeconfig, self.access.kubeconfig("cluster", json!({}), None).to_string())?;
+        fs::write(&kubeconfig, self.access.kubeconfig("cluster", self.login.user(), None).to_string())?;
         fs::set_permissions(&kubeconfig, fs::Permissions::from_mode(0o600))?;
         let nameless = || tempfile::tempfile_in(scratch.path());
         let (mut stdin, stdout, stderr) = (nameless()?, nameless()?, nameless()?);
@@ -126,7 +127,7 @@ impl Session<'_> {
             .env("TMPDIR", scratch.path())
             .env("KUBECACHEDIR", scratch.path())
             .env("KUBECONFIG", &kubeconfig)
-            .env("HELM_KUBETOKEN", self.token.expose_secret())
+            .envs(self.login.token().map(|token| ("HELM_KUBETOKEN", token.expose_secret())))
             .current_dir(scratch.path())
             // Ctrl-C in the service's terminal must not leave a release half done.
             .process_group(0)

@@ -1,0 +1,55 @@
+//! `meshwright secret`. A value comes from a file or a pipe, as arguments show in `ps` and in a shell's history.
+
+use std::io;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use chrono::Utc;
+use clap::{Args, Subcommand};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::client::Client;
+use super::output;
+use super::render::table;
+
+#[derive(Args)]
+pub struct Secret {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Store a file as a secret, or replace a secret's value
+    Put {
+        name: String,
+        /// The file that holds the value, or - for standard input
+        #[arg(short, long)]
+        file: PathBuf,
+    },
+    /// List the names of your team's secrets
+    List,
+    /// Delete a secret that no spec refers to
+    Delete { name: String },
+}
+
+pub async fn run(client: &Client, args: Secret) -> Result<()> {
+    match args.action {
+        Action::Put { name, file } => {
+            let value =
+                if file.as_os_str() == "-" { io::read_to_string(io::stdin()) } else { std::fs::read_to_string(&file) };
+            let value = value.with_context(|| format!("cannot read {}", file.display()))?;
+            client.send(client.request(Method::PUT, &["secrets", &name])?.json(&json!({ "value": value }))).await?;
+            output::line(format_args!("secret/{name} stored"))
+        }
+        Action::List => {
+            let secrets: Vec<Value> = client.list(&["secrets"], &[], usize::MAX).await?;
+            output::lines(table::render(table::SECRETS, &secrets, Utc::now()))
+        }
+        Action::Delete { name } => {
+            client.send(client.request(Method::DELETE, &["secrets", &name])?).await?;
+            output::line(format_args!("secret/{name} deleted"))
+        }
+    }
+}

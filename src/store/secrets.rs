@@ -1,0 +1,78 @@
+//! Teams' secrets, which specs name with a `secretRef`.
+
+use chrono::{DateTime, Utc};
+use secrecy::SecretString;
+use serde::Serialize;
+use sqlx::{PgConnection, PgExecutor};
+
+use super::Result;
+use super::objects::select_objects;
+use crate::crypto::Cipher;
+use crate::object::Object;
+
+/// All that is ever told of a secret.
+#[derive(Clone, Debug, Serialize, sqlx::FromRow, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Secret)]
+pub struct SecretInfo {
+    /// What a `secretRef` calls it.
+    pub name: String,
+    /// When it was first written.
+    pub created_at: DateTime<Utc>,
+    /// When it was last written.
+    pub updated_at: DateTime<Utc>,
+}
+
+fn place(team: &str, name: &str) -> String {
+    format!("secrets/{team}/{name}")
+}
+
+pub async fn put(
+    db: &mut PgConnection,
+    cipher: &Cipher,
+    team: &str,
+    name: &str,
+    value: &SecretString,
+) -> Result<SecretInfo> {
+    let query = "INSERT INTO secrets (team, name, sealed) VALUES ($1, $2, $3)
+                 ON CONFLICT (team, name) DO UPDATE SET sealed = $3, updated_at = now()
+                 RETURNING name, created_at, updated_at";
+    Ok(sqlx::query_as(query).bind(team).bind(name).bind(cipher.seal(&place(team, name), value)?).fetch_one(db).await?)
+}
+
+/// Inside a transaction, this also keeps the secret from being changed or deleted until the end.
+pub async fn value(db: impl PgExecutor<'_>, cipher: &Cipher, team: &str, name: &str) -> Result<Option<SecretString>> {
+    let query = "SELECT sealed FROM secrets WHERE team = $1 AND name = $2 FOR SHARE";
+    let sealed: Option<Vec<u8>> = sqlx::query_scalar(query).bind(team).bind(name).fetch_optional(db).await?;
+    Ok(sealed.map(|sealed| cipher.open(&place(team, name), &sealed)).transpose()?)
+}
+
+pub async fn list(db: impl PgExecutor<'_>, team: &str) -> Result<Vec<SecretInfo>> {
+    let query = "SELECT name, created_at, updated_at FROM secrets WHERE team = $1 ORDER BY name";
+    Ok(sqlx::query_as(query).bind(team).fetch_all(db).await?)
+}
+
+pub async fn find(db: impl PgExecutor<'_>, team: &str, name: &str) -> Result<Option<SecretInfo>> {
+    let query = "SELECT name, created_at, updated_at FROM secrets WHERE team = $1 AND name = $2";
+    Ok(sqlx::query_as(query).bind(team).bind(name).fetch_optional(db).await?)
+}
+
+pub async fn delete(db: &mut PgConnection, team: &str, name: &str) -> Result<Option<SecretInfo>> {
+    let query = "DELETE FROM secrets WHERE team = $1 AND name = $2 RETURNING name, created_at, updated_at";
+    Ok(sqlx::query_as(query).bind(team).bind(name).fetch_optional(db).await?)
+}
+
+/// The objects whose specs refer to the secret, those that are still being deleted among them.
+pub async fn users(db: &mut PgConnection, team: &str, name: &str) -> Result<Vec<Object>> {
+    let query = select_objects!(
+        "WHERE o.team = $1 AND o.removed_at IS NULL
+           AND jsonb_path_exists(o.spec, '$.** ? (@ == $name)', jsonb_build_object('name', $2::text)) ORDER BY o.name"
+    );
+    let mut users = Vec::new();
+    for object in sqlx::query_as::<_, Object>(query).bind(team).bind(name).fetch_all(db).await? {
+        if object.typed_spec()?.secret_refs().iter().any(|(_, secret)| secret.0 == name) {
+            users.push(object);
+        }
+    }
+    Ok(users)
+}
