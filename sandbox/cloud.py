@@ -2,7 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+from sandbox.clock import Clock
+
+if TYPE_CHECKING:
+    from sandbox.kube.interface import Kubernetes
 
 Json = dict[str, Any]
 
@@ -19,8 +24,16 @@ class InventoryItem:
     tags: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Footing:
+    """What an account runs on: the sandbox's own clock and API servers, unless it asked for others."""
+
+    clock: Clock
+    kubernetes: "Kubernetes"
+
+
 class Cloud(Protocol):
-    def open_account(self, account: str) -> None:
+    def open_account(self, account: str, footing: Footing) -> None:
         """Sets up a fresh account that shares nothing with any other."""
 
     async def close_account(self, account: str) -> None:

@@ -8,18 +8,20 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from sandbox.calls import CallQuery
-from sandbox.cloud import DEFAULT_ACCOUNT, Cloud, Json
+from sandbox.cloud import DEFAULT_ACCOUNT, Cloud, Footing, Json
 from sandbox.faults import Fault, Rule
+from sandbox.kube.light import LightKubernetes
 from sandbox.traffic import Traffic
 
 
 class Control:
-    def __init__(self, traffic: Traffic, clouds: list[Cloud], shared_env: dict[str, str]) -> None:
+    def __init__(self, traffic: Traffic, clouds: list[Cloud], shared_env: dict[str, str], footing: Footing) -> None:
+        self._footing = footing
         self._traffic = traffic
         self._clouds = clouds
         self._shared_env = shared_env
         self._accounts: list[str] = []
-        self._open(DEFAULT_ACCOUNT)
+        self._open(DEFAULT_ACCOUNT, footing)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -35,10 +37,10 @@ class Control:
             web.delete(r"/sandbox/faults/{id:\d+}", self._remove_fault),
         ]
 
-    def _open(self, account: str) -> None:
+    def _open(self, account: str, footing: Footing) -> None:
         self._accounts.append(account)
         for cloud in self._clouds:
-            cloud.open_account(account)
+            cloud.open_account(account, footing)
 
     def _env(self, account: str) -> dict[str, str]:
         env = dict(self._shared_env)
@@ -59,9 +61,13 @@ class Control:
     async def _get_env(self, request: web.Request) -> web.Response:
         return web.json_response(self._env(self._named_account(request) or DEFAULT_ACCOUNT))
 
-    async def _create_account(self, _: web.Request) -> web.Response:
+    async def _create_account(self, request: web.Request) -> web.Response:
+        asked = await request.json() if request.can_read_body else {}
+        clock = self._footing.clock.branch()
+        clock.scale = asked.get("timeScale", clock.scale)
+        kubernetes = LightKubernetes() if asked.get("light") else self._footing.kubernetes
         account = str(2 * 10**11 + secrets.randbelow(8 * 10**11))
-        self._open(account)
+        self._open(account, Footing(clock, kubernetes))
         return web.json_response({"id": account, "env": self._env(account)})
 
     async def _delete_account(self, request: web.Request) -> web.Response:

@@ -11,7 +11,7 @@ from sandbox.calls import Call, Selector
 
 
 class Rule(Selector):
-    effect: Literal["throttle", "fail", "delay", "lag", "lose-reply", "hold"]
+    effect: Literal["throttle", "fail", "fail-operation", "delay", "lag", "lose-reply", "hold"]
     probability: float = Field(default=1, ge=0, le=1)
     seed: int = 0
     skip: int = Field(default=0, ge=0)
@@ -28,6 +28,10 @@ class Rule(Selector):
         if self.effect in ("delay", "hold"):
             return self.when == "before" if self.when else self.effect == "delay"
         return self.effect in ("throttle", "fail")
+
+    @property
+    def acts_on_reply(self) -> bool:
+        return not self.acts_before and self.effect in ("delay", "hold", "lose-reply")
 
 
 class Fault:

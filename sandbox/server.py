@@ -12,7 +12,9 @@ from aiohttp import web
 from sandbox import charts, kube
 from sandbox.aws.cloud import Aws
 from sandbox.clock import Clock
+from sandbox.cloud import Footing
 from sandbox.control import Control
+from sandbox.gcp.cloud import Google
 from sandbox.traffic import Traffic
 
 log = logging.getLogger(__name__)
@@ -33,9 +35,11 @@ def build_app(settings: Settings, url: str, clock: Clock) -> web.Application:
     traffic = Traffic()
     kubernetes = kube.mount(app, settings.state, light=settings.light)
     charts.mount(app)
-    aws = Aws(url, clock, traffic, kubernetes, settings.lint_templates)
+    aws = Aws(url, traffic, settings.lint_templates)
+    google = Google(url, settings.state, traffic)
     shared_env = {"SANDBOX_URL": url, "MESHWRIGHT_CHART_MIRROR": f"{url}/charts"}
-    app.add_routes(Control(traffic, [aws], shared_env).routes())
+    app.add_routes(Control(traffic, [aws, google], shared_env, Footing(clock, kubernetes)).routes())
+    app.add_routes(google.routes())
     # AWS takes every path that is left, so it comes last.
     app.router.add_route("*", "/{path:(?!sandbox/|charts/).*}", aws.gateway.handle)
     return app

@@ -64,7 +64,7 @@ class Traffic:
         if reply.hide:
             for fault in self.faults.striking(call, fingerprint, lambda r: r.effect == "lag"):
                 reply.hide(fault.rule.seconds)
-        for fault in self.faults.striking(call, fingerprint, lambda r: not r.acts_before and r.effect != "lag"):
+        for fault in self.faults.striking(call, fingerprint, lambda r: r.acts_on_reply):
             if fault.rule.effect == "delay":
                 await asyncio.sleep(fault.rule.seconds)
             elif fault.rule.effect == "hold":

@@ -83,12 +83,16 @@ def sandbox(pytestconfig, tmp_path_factory):
             server.daemon.stop()
 
 
-def _stack(binary, postgres, sandbox, pytestconfig, tmp_path_factory):
+def _stack(request, binary, postgres, sandbox, pytestconfig, tmp_path_factory):
+    account = {"light": True, "time_scale": 0.001} if request.fixturename.startswith("light") else {}
     with _logs_shown(pytestconfig, tmp_path_factory.mktemp("stack")) as directory:
-        stack = Stack(binary, directory, postgres, sandbox)
+        stack = Stack(binary, directory, postgres, sandbox, **account)
         yield stack
         stack.close()
 
 
 stack = pytest.fixture(_stack, name="stack")
+# Their clusters have no API server, and their clouds are quicker.
+light_stack = pytest.fixture(_stack, name="light_stack")
+light_module_stack = pytest.fixture(_stack, name="light_module_stack", scope="module")
 module_stack = pytest.fixture(_stack, name="module_stack", scope="module")

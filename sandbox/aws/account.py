@@ -17,9 +17,8 @@ from sandbox.aws.lag import Lag
 from sandbox.aws.model import Action, check_request
 from sandbox.aws.operations import Request, dispatch
 from sandbox.aws.sigv4 import Signature
-from sandbox.clock import Clock, now
-from sandbox.cloud import Json
-from sandbox.kube.interface import Kubernetes
+from sandbox.clock import now
+from sandbox.cloud import Footing, Json
 
 if TYPE_CHECKING:
     from sandbox.aws.autoscaling.group import Group
@@ -52,8 +51,6 @@ class Credential:
 @dataclass
 class World:
     url: str
-    clock: Clock
-    kubernetes: Kubernetes
     lint_templates: bool
     accounts: dict[str, Account] = field(default_factory=dict)
     credentials: dict[str, Credential] = field(default_factory=dict)
@@ -69,12 +66,13 @@ class World:
 
 
 class Account:
-    def __init__(self, world: World, account_id: str) -> None:
+    def __init__(self, world: World, account_id: str, footing: Footing) -> None:
         self.world = world
         self.id = account_id
         self.iam = moto_bridge.backend("iam", account_id, "aws")
         self.lag = Lag()
-        self.clock = world.clock.branch()
+        self.clock = footing.clock.branch()
+        self.kubernetes = footing.kubernetes
         self.regions: dict[str, Region] = {}
         # The ids of what a fresh account has.
         self.opened_with: set[str] = set()

@@ -9,9 +9,7 @@ from sandbox.aws import inventory
 from sandbox.aws.account import Account, Credential, Identity, World
 from sandbox.aws.gateway import Gateway
 from sandbox.aws.iam import trust_policy
-from sandbox.clock import Clock
-from sandbox.cloud import InventoryItem
-from sandbox.kube.interface import Kubernetes
+from sandbox.cloud import Footing, InventoryItem
 from sandbox.traffic import Traffic
 
 # Importing one of these registers its operations.
@@ -26,15 +24,15 @@ _ADMINISTRATOR_ACCESS = "arn:aws:iam::aws:policy/AdministratorAccess"
 
 
 class Aws:
-    def __init__(self, url: str, clock: Clock, traffic: Traffic, kubernetes: Kubernetes, lint_templates: bool) -> None:
+    def __init__(self, url: str, traffic: Traffic, lint_templates: bool) -> None:
         for module in _HANDLER_MODULES:
             import_module(f"sandbox.aws.{module}")
-        self._world = World(url, clock, kubernetes, lint_templates)
+        self._world = World(url, lint_templates)
         self._operator_keys: dict[str, str] = {}
         self.gateway = Gateway(self._world, traffic)
 
-    def open_account(self, account: str) -> None:
-        opened = self._world.accounts[account] = Account(self._world, account)
+    def open_account(self, account: str, footing: Footing) -> None:
+        opened = self._world.accounts[account] = Account(self._world, account, footing)
         region = opened.region("us-east-1")
         for name in (_OPERATOR, "admin"):
             region.moto("iam:CreateUser", UserName=name)

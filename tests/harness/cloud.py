@@ -1,6 +1,7 @@
 """The sandbox's process, and one test's view of it."""
 
 import sys
+from functools import cached_property
 from urllib.parse import urlsplit
 
 import boto3
@@ -9,6 +10,7 @@ from botocore.config import Config
 
 from devtools.daemon import Daemon, answers, local_environment
 from harness.api import Api
+from harness.google import Google
 from harness.waiting import eventually
 
 REGION = "us-west-2"
@@ -32,9 +34,11 @@ class Sandbox:
 class Cloud:
     """A fresh account. Its inventory, calls and faults are no other test's."""
 
-    def __init__(self, sandbox):
+    def __init__(self, sandbox, light=False, time_scale=None):
         self._http = Api(f"{sandbox.url}/sandbox")
-        account = self.control("POST", "/accounts")
+        account = self.control(
+            "POST", "/accounts", {"light": light} | ({"timeScale": time_scale} if time_scale else {})
+        )
         self.account, self.env = account["id"], account["env"]
         self._clients = {}
 
@@ -59,6 +63,10 @@ class Cloud:
                 config=Config(proxies={}, retries={"total_max_attempts": 1}),
             )
         return self._clients[service, region]
+
+    @cached_property
+    def google(self):
+        return Google(self.env)
 
     def inventory(self, kind=None):
         items = self.control("GET", "/inventory", account=self.account)["items"]

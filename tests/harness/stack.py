@@ -74,7 +74,7 @@ class Service:
 
 
 class Stack:
-    def __init__(self, binary, directory, postgres, sandbox):
+    def __init__(self, binary, directory, postgres, sandbox, **account):
         self.directory = directory
         self.token = secrets.token_hex()
         self.key = base64.b64encode(secrets.token_bytes(32)).decode()
@@ -83,7 +83,7 @@ class Stack:
         self.replicas = []
         self._binary = binary
         self._cleanup = ExitStack()
-        self.cloud = Cloud(sandbox)
+        self.cloud = Cloud(sandbox, **account)
         self._cleanup.callback(self.cloud.close)
         postgres.execute(f"CREATE DATABASE {self.database}")
 

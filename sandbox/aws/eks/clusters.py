@@ -97,7 +97,7 @@ async def _create(cluster: Cluster, preinstall: bool) -> None:
         issuer=issuer,
     )
     try:
-        cluster.kube = await region.account.world.kubernetes.create_cluster(config)
+        cluster.kube = await region.account.kubernetes.create_cluster(config)
         _create_security_group(cluster)
         place_interfaces(cluster)
         await asyncio.gather(cluster.kube.start(), region.clock.sleep(CREATE_SECONDS))

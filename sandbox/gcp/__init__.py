@@ -1,0 +1,1 @@
+"""Google Cloud: GKE, and as much of Compute Engine as a cluster stands on."""

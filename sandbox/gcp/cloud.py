@@ -1,0 +1,111 @@
+"""Google Cloud as the server and the control routes see it."""
+
+import json
+import secrets
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+from aiohttp import web
+
+from sandbox.cloud import DEFAULT_ACCOUNT, Footing, InventoryItem
+from sandbox.gcp import catalog, gateway
+from sandbox.gcp.compute import api as compute
+from sandbox.gcp.compute.store import collection_of
+from sandbox.gcp.gke.events import EVENTS
+from sandbox.gcp.project import Account, Project
+from sandbox.traffic import Traffic
+
+
+def _singular(collection: str) -> str:
+    return collection.replace("addresses", "addresss").replace("Proxies", "Proxys").removesuffix("s")
+
+
+class Google:
+    def __init__(self, url: str, state: Path, traffic: Traffic) -> None:
+        self._url, self._directory, self._traffic = url, state.resolve() / "google", traffic
+        self.accounts: dict[str, Account] = {}
+
+    def routes(self) -> list[web.RouteDef]:
+        api = partial(gateway.handle, self._traffic, self._owner)
+        return [
+            web.route("*", "/{path:(compute/)?v1/projects/.*}", api),
+            web.post("/google/token", self._token),
+            web.post("/sandbox/google/projects", self._add_project),
+            web.post("/sandbox/google/clusters/{name}/{event}", self._event),
+        ]
+
+    def open_account(self, account: str, footing: Footing) -> None:
+        opened = self.accounts[account] = Account(
+            account, footing.clock.branch(), footing.kubernetes, secrets.token_hex()
+        )
+        self._open_project(opened, "example-project")
+        # The only kind of credentials whose token endpoint Google's libraries let a file choose.
+        credentials = {"type": "authorized_user", "client_id": "sandbox", "client_secret": "sandbox"}
+        credentials |= {"refresh_token": opened.refresh_token, "token_uri": f"{self._url}/google/token"}
+        self._directory.mkdir(parents=True, exist_ok=True)
+        (self._directory / f"{account}.json").write_text(json.dumps(credentials))
+
+    def _open_project(self, account: Account, name: str) -> None:
+        account.projects[name] = Project(account, name)
+        compute.open_project(account.projects[name])
+
+    async def close_account(self, account: str) -> None:
+        closed = self.accounts.pop(account)
+        await closed.clock.stop()
+        for project in closed.projects.values():
+            for cluster in project.clusters.values():
+                await cluster.kube.stop()
+
+    def env(self, account: str) -> dict[str, str]:
+        return {
+            "MESHWRIGHT_GKE_ENDPOINT": self._url,
+            "MESHWRIGHT_COMPUTE_ENDPOINT": self._url,
+            "GOOGLE_APPLICATION_CREDENTIALS": str(self._directory / f"{account}.json"),
+            # Should a library look for the metadata server all the same, it finds the sandbox.
+            "GCE_METADATA_HOST": self._url.removeprefix("http://"),
+        }
+
+    def inventory(self, account: str) -> Iterable[InventoryItem]:
+        for project in self.accounts[account].projects.values():
+            for path, resource in project.resources.items():
+                if path not in project.opened_with:
+                    place = "global" if "/global/" in path else catalog.region_of(path.split("/")[3])
+                    kind = f"compute:{_singular(collection_of(path))}"
+                    yield InventoryItem("gcp", account, place, kind, path, resource.get("labels", {}))
+            for path, cluster in project.clusters.items():
+                item = partial(InventoryItem, "gcp", account, cluster.region)
+                yield item("container:cluster", path, cluster.data.get("resourceLabels", {}))
+                for name, pool in cluster.pools.items():
+                    yield item("container:nodePool", f"{path}/nodePools/{name}", pool["config"]["resourceLabels"])
+
+    def _owner(self, token: str) -> Account | None:
+        return next((account for account in self.accounts.values() if token in account.tokens), None)
+
+    async def _token(self, request: web.Request) -> web.Response:
+        is_form = request.content_type == "application/x-www-form-urlencoded"
+        asked = dict(await request.post()) if is_form else await request.json()
+        account = next((it for it in self.accounts.values() if it.refresh_token == asked.get("refresh_token")), None)
+        if account is None:
+            return web.json_response({"error": "invalid_grant"}, status=400)
+        token = f"ya29.{secrets.token_urlsafe()}"
+        account.tokens[token] = str(asked.get("scopes") or asked.get("scope") or "").split()
+        return web.json_response({"access_token": token, "token_type": "Bearer", "expires_in": 3599})
+
+    def _named_account(self, request: web.Request) -> Account:
+        if (account := self.accounts.get(request.query.get("account", DEFAULT_ACCOUNT))) is None:
+            raise web.HTTPNotFound(text="no such account")
+        return account
+
+    async def _add_project(self, request: web.Request) -> web.Response:
+        self._open_project(self._named_account(request), (await request.json())["project"])
+        return web.Response(status=204)
+
+    async def _event(self, request: web.Request) -> web.Response:
+        projects = self._named_account(request).projects.values()
+        clusters = {cluster.data["name"]: cluster for project in projects for cluster in project.clusters.values()}
+        cluster, event = clusters.get(request.match_info["name"]), EVENTS.get(request.match_info["event"])
+        if cluster is None or event is None:
+            raise web.HTTPNotFound(text=f"the clusters are {sorted(clusters)}, and the events {sorted(EVENTS)}")
+        await event(cluster, await request.json() if request.can_read_body else {})
+        return web.Response(status=204)

@@ -1,0 +1,138 @@
+"""A cluster's state, and the operations that run on it one at a time."""
+
+import secrets
+import time
+import uuid
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from sandbox.clock import now
+from sandbox.cloud import Json
+from sandbox.gcp import catalog
+from sandbox.gcp.errors import GoogleError
+from sandbox.gcp.project import Project
+from sandbox.kube import interface as kube
+
+CONTAINER_URL = "https://container.googleapis.com/v1/"
+_CODES = {"INVALID_ARGUMENT": 3, "PERMISSION_DENIED": 7, "RESOURCE_EXHAUSTED": 8, "FAILED_PRECONDITION": 9}
+_INTERNAL = 13
+
+Work = Callable[[], Awaitable[object]]
+
+
+class Cluster:
+    kube: kube.Cluster
+
+    def __init__(self, project: Project, location: str, data: Json) -> None:
+        self.project, self.location, self.data = project, location, data
+        self.path = f"projects/{project.name}/locations/{location}/clusters/{data['name']}"
+        self.region = catalog.region_of(location)
+        self.id = secrets.token_hex(32)
+        self.tag = f"gke-{data['name']}-{self.id[:8]}-node"
+        self.subnet = self.network = ""
+        self.pools: dict[str, Json] = {}
+        # Each pool's nodes, by name, with their zones.
+        self.nodes: dict[str, dict[str, str]] = {}
+        self.running: Json | None = None
+
+    @property
+    def channel(self) -> str | None:
+        channel: str | None = self.data["releaseChannel"].get("channel")
+        return channel
+
+    @property
+    def version(self) -> str:
+        return str(self.data["currentMasterVersion"])
+
+    def setting(self, dotted: str) -> Any:
+        return dig(self.data, dotted)
+
+    def view(self) -> Json:
+        count = sum(map(len, self.nodes.values()))
+        pools = [self.pool_view(name) for name in self.pools if self.project.shows(f"{self.path}/nodePools/{name}")]
+        endpoints = self.setting("controlPlaneEndpointsConfig.ipEndpointsConfig")
+        # Answers hold the deprecated forms as well.
+        private = self.data.get("privateClusterConfig", {}) | {
+            "enablePrivateNodes": bool(self.setting("networkConfig.defaultEnablePrivateNodes")),
+            "enablePrivateEndpoint": not endpoints["enablePublicEndpoint"],
+        }
+        return self.data | {
+            "nodePools": pools,
+            "currentNodeCount": count,
+            "privateClusterConfig": private,
+            "masterAuthorizedNetworksConfig": endpoints.get("authorizedNetworksConfig", {}),
+        }
+
+    def pool_view(self, name: str) -> Json:
+        return self.pools[name] | {"selfLink": f"{CONTAINER_URL}{self.path}/nodePools/{name}"}
+
+    def refuse_while_busy(self) -> None:
+        if self.running:
+            message = f"Cluster is running incompatible operation {self.running['name']}."
+            raise GoogleError("FAILED_PRECONDITION", message, "CLUSTER_ALREADY_HAS_OPERATION")
+
+    def operate(
+        self,
+        kind: str,
+        work: Work,
+        failure: GoogleError | None = None,
+        pool: str | None = None,
+        status: str | None = None,
+    ) -> Json:
+        """Runs `work` as an operation, during which the cluster or `pool` shows `status`.
+
+        With a `failure`, the work is not done, and what was being created is left in ERROR.
+        """
+        self.refuse_while_busy()
+        name = f"operation-{int(time.time() * 1000)}-{uuid.uuid4()}"
+        place = f"projects/{self.project.number}/{'locations' if self.location == self.region else 'zones'}"
+        base = f"{CONTAINER_URL}{place}/{self.location}"
+        operation = self.running = self.project.gke_operations[name] = {
+            "name": name,
+            "zone": self.location,
+            "operationType": kind,
+            "status": "RUNNING",
+            "selfLink": f"{base}/operations/{name}",
+            "targetLink": f"{base}/clusters/{self.data['name']}" + (f"/nodePools/{pool}" if pool else ""),
+            "startTime": now().isoformat(),
+        }
+        subject = self.pools[pool] if pool else self.data
+        before = subject.get("status", "RUNNING")
+        subject["status"] = status or before
+
+        async def run() -> None:
+            try:
+                if failure:
+                    await self.project.clock.sleep(30)
+                    raise failure
+                await work()
+                subject["status"] = before
+            except GoogleError as error:
+                subject["status"] = "ERROR" if status == "PROVISIONING" else before
+                if status == "PROVISIONING":
+                    subject["conditions"] = [{"message": error.message}]
+                operation["error"] = {"code": _CODES.get(error.status, _INTERNAL), "message": error.message}
+                operation["statusMessage"] = error.message
+            operation.update(status="DONE", endTime=now().isoformat())
+            self.running = None
+            if kind == "CREATE_CLUSTER" and "error" not in operation:
+                # RUNNING does not mean that a call is accepted: GKE starts operations of its own.
+                self.operate("RESIZE_CLUSTER", lambda: self.project.clock.sleep(20))
+
+        self.project.clock.spawn(run())
+        return operation
+
+
+def dig(value: Json, dotted: str) -> Any:
+    found: Any = value
+    for name in dotted.split("."):
+        found = (found or {}).get(name)
+    return found
+
+
+def overlay(defaults: Json, given: Json) -> Json:
+    """`given` over `defaults`. An empty message wins whole, as it means that its flags are off."""
+    merged = dict(defaults)
+    for name, value in given.items():
+        merged[name] = overlay(merged[name], value) if isinstance(merged.get(name), dict) and value else value
+    return merged

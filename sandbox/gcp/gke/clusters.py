@@ -1,0 +1,156 @@
+"""Creating, reading and deleting clusters."""
+
+import asyncio
+import base64
+import secrets
+from ipaddress import IPv4Network
+
+from sandbox.clock import now
+from sandbox.cloud import Json
+from sandbox.gcp import catalog
+from sandbox.gcp.compute import rules, store
+from sandbox.gcp.errors import GoogleError, invalid
+from sandbox.gcp.gke import nodes, pools, validation
+from sandbox.gcp.gke.cluster import CONTAINER_URL, Cluster, dig, overlay
+from sandbox.gcp.gke.provider import ClusterProvider
+from sandbox.gcp.project import COMPUTE_URL, Request, path_of
+from sandbox.kube.interface import ClusterConfig
+
+CREATE_SECONDS = 360
+DELETE_SECONDS = 240
+_MOST_PER_LOCATION = 100
+_DEFAULTS: Json = {
+    "releaseChannel": {"channel": "REGULAR"},
+    "addonsConfig": {"networkPolicyConfig": {"disabled": True}, "gcePersistentDiskCsiDriverConfig": {"enabled": True}},
+    "defaultMaxPodsConstraint": {"maxPodsPerNode": "110"},
+    "loggingConfig": {"componentConfig": {"enableComponents": ["SYSTEM_COMPONENTS", "WORKLOADS"]}},
+    "monitoringConfig": {
+        "componentConfig": {"enableComponents": ["SYSTEM_COMPONENTS"]},
+        "managedPrometheusConfig": {"enabled": True},
+    },
+    "controlPlaneEndpointsConfig": {"ipEndpointsConfig": {"enabled": True, "enablePublicEndpoint": True}},
+    "shieldedNodes": {"enabled": True},
+    "legacyAbac": {},
+    "networkConfig": {},
+    "ipAllocationPolicy": {},
+    "maintenancePolicy": {},
+}
+
+
+def _current_forms(body: Json) -> Json:
+    """The settings that the request gave in their deprecated forms, of which answers hold both."""
+    private, authorized = body.get("privateClusterConfig", {}), body.pop("masterAuthorizedNetworksConfig", None)
+    endpoints: Json = {"enablePublicEndpoint": False} if private.get("enablePrivateEndpoint") else {}
+    endpoints |= {"authorizedNetworksConfig": authorized} if authorized else {}
+    if endpoints.keys() & (dig(body, "controlPlaneEndpointsConfig.ipEndpointsConfig") or {}).keys():
+        raise invalid("An endpoint setting is given in both its deprecated and its current form.")
+    if ("loggingService" in body and "loggingConfig" in body) or (
+        "monitoringService" in body and "monitoringConfig" in body
+    ):
+        raise invalid("Cannot specify a logging or monitoring service together with its config.")
+    forms: Json = {"controlPlaneEndpointsConfig": {"ipEndpointsConfig": endpoints}} if endpoints else {}
+    return forms | ({"networkConfig": {"defaultEnablePrivateNodes": True}} if private.get("enablePrivateNodes") else {})
+
+
+def _place(cluster: Cluster) -> None:
+    """Finds the cluster's subnet and ranges."""
+    project, data, base = cluster.project, cluster.data, f"projects/{cluster.project.name}"
+    network, subnet = data.get("network", "default"), data.get("subnetwork", "default")
+    cluster.network = path_of(network) if "/" in network else f"{base}/global/networks/{network}"
+    cluster.subnet = path_of(subnet) if "/" in subnet else f"{base}/regions/{cluster.region}/subnetworks/{subnet}"
+    if cluster.subnet not in project.resources or f"/regions/{cluster.region}/" not in cluster.subnet:
+        raise invalid(f'Subnetwork "{subnet}" does not exist in {cluster.region}.')
+    found = store.usable(project, cluster.subnet)
+    if found["network"] != COMPUTE_URL + cluster.network:
+        raise invalid(f'Subnetwork "{subnet}" is not valid for network "{network}".')
+
+    policy = data["ipAllocationPolicy"] | {"useIpAliases": True}
+    secondary = {it["rangeName"]: it["ipCidrRange"] for it in found.get("secondaryIpRanges", [])}
+    fallbacks = {"cluster": f"10.{4 * (len(project.clusters) % 31 + 1)}.0.0/14", "services": "34.118.224.0/20"}
+    for use, fallback in fallbacks.items():
+        name = policy.get(f"{use}SecondaryRangeName")
+        if name and name not in secondary:
+            raise invalid(f'Secondary range "{name}" does not exist in subnetwork "{subnet}".')
+        data[f"{use}Ipv4Cidr"] = policy[f"{use}Ipv4CidrBlock"] = secondary.get(name, fallback)
+    if block := cluster.setting("privateClusterConfig.masterIpv4CidrBlock"):
+        if rules.cidr(block).prefixlen != 28:
+            raise invalid("The control plane's range must be a /28.")
+        rules.refuse_overlap(project, "", cluster.network, [IPv4Network(block)])
+        path = _endpoint_subnet(cluster)
+        endpoints = {"ipEndpointsConfig": {"privateEndpointSubnetwork": path}}
+        data["controlPlaneEndpointsConfig"] = overlay(data["controlPlaneEndpointsConfig"], endpoints)
+    links = {"network": cluster.network, "subnetwork": cluster.subnet}
+    data.update({name: path.rpartition("/")[2] for name, path in links.items()})
+    data.update(ipAllocationPolicy=policy, networkConfig=data["networkConfig"] | links)
+
+
+def _endpoint_subnet(cluster: Cluster) -> str:
+    return f"{cluster.subnet.rpartition('/')[0]}/{cluster.tag.removesuffix('-node')}-pe-subnet"
+
+
+def _initial_pools(body: Json) -> list[Json]:
+    given, count, config = body.pop("nodePools", None), body.pop("initialNodeCount", 0), body.pop("nodeConfig", None)
+    if bool(given) == bool(count or config) or not (given or count):
+        raise invalid("Specify either node_pools, or an initial_node_count above zero, but not both.")
+    return list(given or [{"name": "default-pool", "initialNodeCount": count, "config": config or {}}])
+
+
+async def create(request: Request) -> Json:
+    project, (location,), body = request.project, request.parts, request.body.get("cluster", {})
+    validation.name(body.get("name", ""))
+    wanted_pools = _initial_pools(body)
+    cluster = Cluster(project, location, overlay(overlay(_DEFAULTS, _current_forms(body)), body))
+    if cluster.path in project.clusters:
+        raise GoogleError("ALREADY_EXISTS", f"Already exists: {cluster.path}.")
+    if sum(other.location == location for other in project.clusters.values()) >= _MOST_PER_LOCATION:
+        raise GoogleError("PERMISSION_DENIED", f"Insufficient quota to create more clusters in {location}.")
+    _place(cluster)
+    data, version = cluster.data, catalog.resolve(body.get("initialClusterVersion"), cluster.channel)
+    data.setdefault("locations", catalog.ZONES.get(location, [location])[:3])
+    data.update(id=cluster.id, location=location, zone=location, selfLink=CONTAINER_URL + cluster.path)
+    data.update(initialClusterVersion=version, currentMasterVersion=version, createTime=now().isoformat())
+    data["labelFingerprint"] = secrets.token_hex(4)
+    data["maintenancePolicy"] = data["maintenancePolicy"] | {"resourceVersion": secrets.token_hex(4)}
+    cluster.pools = {pool["name"]: pool for pool in (pools.admit(cluster, wanted) for wanted in wanted_pools)}
+    validation.cluster(data, list(cluster.pools.values()))
+
+    project.clusters[cluster.path], request.created = cluster, cluster.path
+    config = ClusterConfig(data["name"], "gke", f"v{version}", ClusterProvider(cluster), data["servicesIpv4Cidr"])
+    cluster.kube = await project.account.kubernetes.create_cluster(config)
+
+    async def provision() -> None:
+        if block := cluster.setting("privateClusterConfig.masterIpv4CidrBlock"):
+            subnet = {"network": COMPUTE_URL + cluster.network, "ipCidrRange": block}
+            store.put(project, _endpoint_subnet(cluster), subnet)
+        await asyncio.gather(cluster.kube.start(), project.clock.sleep(CREATE_SECONDS))
+        data["endpoint"] = cluster.kube.endpoint.removeprefix("https://")
+        data["masterAuth"] = {"clusterCaCertificate": base64.b64encode(cluster.kube.ca_pem.encode()).decode()}
+        for name, pool in cluster.pools.items():
+            await nodes.resize(cluster, name, pool.get("initialNodeCount", 0))
+            pool["status"] = "RUNNING"
+
+    for pool in cluster.pools.values():
+        pool["status"] = "PROVISIONING"
+    return cluster.operate("CREATE_CLUSTER", provision, request.failure(), status="PROVISIONING")
+
+
+async def get(request: Request) -> Json:
+    return pools.cluster_of(request, reading=True).view()
+
+
+async def list_all(request: Request) -> Json:
+    found = (it for it in request.project.clusters.values() if request.parts[0] in ("-", it.location))
+    return {"clusters": [cluster.view() for cluster in found if request.project.shows(cluster.path)]}
+
+
+async def delete(request: Request) -> Json:
+    project, cluster = request.project, pools.cluster_of(request)
+
+    async def remove() -> None:
+        await asyncio.gather(cluster.kube.stop(), project.clock.sleep(DELETE_SECONDS))
+        for name in cluster.pools:
+            nodes.forget_groups(cluster, name)
+        project.resources.pop(_endpoint_subnet(cluster), None)
+        del project.clusters[cluster.path]
+
+    return cluster.operate("DELETE_CLUSTER", remove, request.failure(), status="STOPPING")

@@ -1,0 +1,45 @@
+"""What GKE does to a cluster unasked, for tests to provoke."""
+
+import asyncio
+
+from sandbox.cloud import Json
+from sandbox.gcp import catalog
+from sandbox.gcp.gke import nodes
+from sandbox.gcp.gke.cluster import Cluster
+
+
+async def auto_upgrade(cluster: Cluster, asked: Json) -> None:
+    """The control plane goes to `version` or the next patch, and then the pools that allow it."""
+    _, minor, patch, build = catalog.numbers(cluster.version)
+    version = asked.get("version") and catalog.resolve(asked["version"], cluster.channel)
+
+    async def upgrade() -> None:
+        cluster.data["currentMasterVersion"] = version or f"1.{minor}.{patch + 1}-gke.{build + 25000}"
+        cluster.kube.set_version(f"v{cluster.version}")
+        for name, pool in cluster.pools.items():
+            if pool["management"].get("autoUpgrade"):
+                await nodes.replace(cluster, name)
+                pool["version"] = cluster.version
+                await nodes.refresh(cluster, name)
+
+    await _idle(cluster)
+    cluster.operate("UPGRADE_MASTER", upgrade, status="RECONCILING")
+
+
+async def busy(cluster: Cluster, asked: Json) -> None:
+    await _idle(cluster)
+    cluster.operate("AUTO_REPAIR_NODES", lambda: asyncio.sleep(asked["seconds"]))
+
+
+async def status(cluster: Cluster, asked: Json) -> None:
+    await _idle(cluster)
+    subject = cluster.pools[asked["pool"]] if "pool" in asked else cluster.data
+    subject.update(status=asked["status"], conditions=[{"message": asked["message"]}] if "message" in asked else [])
+
+
+async def _idle(cluster: Cluster) -> None:
+    while cluster.running:
+        await asyncio.sleep(0.02)
+
+
+EVENTS = {"auto-upgrade": auto_upgrade, "busy": busy, "status": status}

@@ -1,0 +1,82 @@
+"""Changes to a cluster: one kind per call, one call at a time."""
+
+import secrets
+from functools import partial
+
+from sandbox.cloud import Json
+from sandbox.gcp import catalog
+from sandbox.gcp.errors import GoogleError, invalid, not_simulated
+from sandbox.gcp.gke import validation
+from sandbox.gcp.gke.cluster import Cluster, overlay
+from sandbox.gcp.gke.pools import cluster_of
+from sandbox.gcp.project import Request
+
+UPDATE_SECONDS = 60
+UPGRADE_SECONDS = 480
+_REPLACED_WHOLE = ("releaseChannel", "shieldedNodes", "workloadIdentityConfig", "loggingConfig")
+
+
+def _change(request: Request, cluster: Cluster, fields: Json, kind: str = "UPDATE_CLUSTER") -> Json:
+    cluster.refuse_while_busy()
+    validation.cluster(cluster.data | fields, list(cluster.pools.values()))
+
+    async def apply() -> None:
+        await cluster.project.clock.sleep(UPGRADE_SECONDS if kind == "UPGRADE_MASTER" else UPDATE_SECONDS)
+        cluster.data.update(fields)
+        cluster.kube.set_version(f"v{cluster.version}")
+
+    return cluster.operate(kind, apply, request.failure(), status="RECONCILING")
+
+
+def _upgrade(request: Request, cluster: Cluster, alias: str) -> Json:
+    target = catalog.resolve(alias, cluster.channel)
+    if catalog.numbers(target)[1] - catalog.numbers(cluster.version)[1] not in (0, 1):
+        raise invalid(f'Master cannot go from "{cluster.version}" to "{target}": only one minor version up at a time.')
+    return _change(request, cluster, {"currentMasterVersion": target}, "UPGRADE_MASTER")
+
+
+async def update(request: Request) -> Json:
+    cluster, wanted = cluster_of(request), dict(request.body.get("update", {}))
+    wanted.pop("etag", None)
+    if len(wanted) != 1:
+        raise invalid("Exactly one field must be specified in an update.")
+    ((desired, value),) = wanted.items()
+    field = desired[7].lower() + desired[8:]
+    before = cluster.data.get(field, {})
+    if field == "masterVersion":
+        return _upgrade(request, cluster, value)
+    if field == "defaultEnablePrivateNodes":
+        field, value = "networkConfig", cluster.data["networkConfig"] | {field: value}
+    elif field == "controlPlaneEndpointsConfig":
+        value = before | {name: before.get(name, {}) | part for name, part in value.items()}
+    elif field in ("addonsConfig", "monitoringConfig"):
+        value = before | value
+    elif field not in _REPLACED_WHOLE:
+        raise not_simulated(desired)
+    return _change(request, cluster, {field: value})
+
+
+async def set_labels(request: Request) -> Json:
+    cluster = cluster_of(request)
+    if request.body.get("labelFingerprint") != cluster.data["labelFingerprint"]:
+        raise GoogleError("FAILED_PRECONDITION", "Labels could not be set due to fingerprint mismatch.")
+    labels = request.body.get("resourceLabels", {})
+    return _change(request, cluster, {"resourceLabels": labels, "labelFingerprint": secrets.token_hex(4)})
+
+
+async def set_maintenance_policy(request: Request) -> Json:
+    cluster, policy = cluster_of(request), request.body.get("maintenancePolicy", {})
+    if policy and policy.get("resourceVersion") != cluster.setting("maintenancePolicy.resourceVersion"):
+        raise GoogleError("FAILED_PRECONDITION", "The maintenance policy's resource version does not match.")
+    return _change(request, cluster, {"maintenancePolicy": overlay(policy, {"resourceVersion": secrets.token_hex(4)})})
+
+
+async def set_legacy_abac(request: Request) -> Json:
+    return _change(request, cluster_of(request), {"legacyAbac": {"enabled": request.body.get("enabled", False)}})
+
+
+async def _set(field: str, request: Request) -> Json:
+    return _change(request, cluster_of(request), {field: request.body.get(field, {})})
+
+
+set_network_policy = partial(_set, "networkPolicy")

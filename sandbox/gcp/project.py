@@ -1,0 +1,77 @@
+"""One project's state, and one call to it."""
+
+import itertools
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from sandbox.clock import Clock
+from sandbox.cloud import Json
+from sandbox.gcp.errors import GoogleError
+from sandbox.kube.interface import Kubernetes
+
+if TYPE_CHECKING:
+    from sandbox.gcp.gke.cluster import Cluster
+
+COMPUTE_URL = "https://www.googleapis.com/compute/v1/"
+
+
+@dataclass
+class Account:
+    """A set of projects and the one principal that owns them."""
+
+    id: str
+    clock: Clock
+    kubernetes: Kubernetes
+    refresh_token: str
+    projects: dict[str, "Project"] = field(default_factory=dict)
+    # Each access token's scopes.
+    tokens: dict[str, list[str]] = field(default_factory=dict)
+    email: str = "meshwright@example-project.iam.gserviceaccount.com"
+
+
+class Project:
+    def __init__(self, account: Account, name: str) -> None:
+        self.account, self.name, self.clock = account, name, account.clock
+        self.number = str(int(account.id) + len(account.projects))
+        # Compute resources and GKE clusters, by their paths from `projects/`.
+        self.resources: dict[str, Json] = {}
+        self.clusters: dict[str, Cluster] = {}
+        self.opened_with: set[str] = set()
+        # Resources whose insert or delete is still running.
+        self.unready: set[str] = set()
+        self.compute_operations: dict[str, Json] = {}
+        self.gke_operations: dict[str, Json] = {}
+        self.answered_requests: dict[str, Json] = {}
+        self.serial = itertools.count(1)
+        self._hidden_until: dict[str, float] = {}
+
+    def hide(self, path: str, seconds: float) -> None:
+        self._hidden_until[path] = time.monotonic() + seconds
+
+    def shows(self, path: str) -> bool:
+        return self._hidden_until.get(path, 0) <= time.monotonic()
+
+    def listed(self, collection: str) -> list[Json]:
+        """The Compute resources of a collection such as `firewalls`, wherever they are."""
+        return [resource for path, resource in self.resources.items() if path.rsplit("/", 2)[1] == collection]
+
+
+@dataclass
+class Request:
+    project: Project
+    # The URL's path from `projects/`, without a custom verb.
+    path: str
+    # The values in the path after the project.
+    parts: tuple[str, ...]
+    query: Mapping[str, str]
+    body: Json
+    # Asked by a handler that has accepted the call: what its operation is to end with instead of success.
+    failure: Callable[[], GoogleError | None]
+    # Set by a handler that creates something, so that a `lag` fault can hide it.
+    created: str | None = None
+
+
+def path_of(link: str) -> str:
+    return link[link.find("projects/") :] if "projects/" in link else link

@@ -1,0 +1,61 @@
+"""A plain HTTP client of Google's APIs in the sandbox."""
+
+import json
+from pathlib import Path
+
+import httpx
+
+from harness.api import expect
+from harness.waiting import eventually
+
+
+class Google:
+    """Paths begin with `/v1/projects` for GKE and `/compute/v1/projects` for Compute. A refusal fails the test."""
+
+    def __init__(self, env):
+        credentials = json.loads(Path(env["GOOGLE_APPLICATION_CREDENTIALS"]).read_text())
+        self.token = expect(httpx.post(credentials["token_uri"], json=credentials, trust_env=False), 200)[
+            "access_token"
+        ]
+        self.http = httpx.Client(
+            base_url=env["MESHWRIGHT_GKE_ENDPOINT"],
+            headers={"Authorization": f"Bearer {self.token}"},
+            timeout=60,
+            trust_env=False,
+            limits=httpx.Limits(max_keepalive_connections=0),
+        )
+
+    def get(self, path, **query):
+        return expect(self.http.get(path, params=query), 200)
+
+    def post(self, path, body=None):
+        return self._change("POST", path, body)
+
+    def put(self, path, body):
+        return self._change("PUT", path, body)
+
+    def patch(self, path, body):
+        return self._change("PATCH", path, body)
+
+    def delete(self, path):
+        return self._change("DELETE", path, None)
+
+    def wait(self, operation):
+        """Waits for an operation of either API, which must succeed."""
+        if operation.get("kind") == "compute#operation":
+            path = operation["selfLink"].removeprefix("https://www.googleapis.com")
+        else:
+            path = f"/v1/projects/{operation['project']}/locations/{operation['zone']}/operations/{operation['name']}"
+        done = eventually(lambda: (seen := self.get(path))["status"] == "DONE" and seen, f"the end of {path}")
+        assert "error" not in done, done
+        return done
+
+    def _change(self, method, path, body):
+        """Waits while the cluster is busy. GKE names the project by its number, so its id is added for `wait`."""
+
+        def send():
+            answer = self.http.request(method, path, json=body)
+            return "incompatible operation" not in answer.text and answer
+
+        project = path.partition("projects/")[2].partition("/")[0]
+        return expect(eventually(send, f"{path} to be free"), 200) | {"project": project}
