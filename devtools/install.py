@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from devtools.paths import CACHE, LINTERS, POSTGRES, PYTHON, ROOT, TOOLS, VENV
+from devtools.paths import CACHE, LINTERS, POSTGRES, PYTHON, ROOT, TOFU, TOOLS, VENV
 from devtools.shell import exclusive, run, say
 
 REQUIREMENTS = ROOT / "requirements"
@@ -28,6 +28,7 @@ def for_lint() -> None:
 def for_tests() -> None:
     for_sandbox()
     for_lint()
+    _programs("tofu.conda.txt", TOFU)
 
 
 def _python_packages(name: str) -> None:

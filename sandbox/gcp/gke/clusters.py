@@ -89,7 +89,7 @@ def _endpoint_subnet(cluster: Cluster) -> str:
 
 
 def _initial_pools(body: Json) -> list[Json]:
-    given, count, config = body.pop("nodePools", None), body.pop("initialNodeCount", 0), body.pop("nodeConfig", None)
+    given, count, config = body.pop("nodePools", None), body.get("initialNodeCount", 0), body.pop("nodeConfig", None)
     if bool(given) == bool(count or config) or not (given or count):
         raise invalid("Specify either node_pools, or an initial_node_count above zero, but not both.")
     return list(given or [{"name": "default-pool", "initialNodeCount": count, "config": config or {}}])

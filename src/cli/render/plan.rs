@@ -19,6 +19,8 @@ pub fn plan(applied: &Applied) -> Vec<String> {
             receipt.plan.as_ref().map_or((&[][..], &[][..]), |plan| (&plan.changes, &plan.warnings));
         let summary =
             if changes.is_empty() { "no resource changes".to_owned() } else { count(changes.len(), "change") };
+        let is_pruned = receipt.outcome.as_deref() == Some("deleted");
+        let summary = if is_pruned { format!("will be deleted, {summary}") } else { summary };
         lines.push(format!("{}: {summary}", style(object(&receipt.kind, &receipt.name)).bold()));
         lines.extend(changes.iter().flat_map(change));
         let warnings = warnings.iter().chain(receipt.warnings.iter().filter(|warning| !warnings.contains(warning)));

@@ -1,0 +1,129 @@
+"""The sandbox's Google Cloud refuses what the real one does, and satisfies a client that we did not write."""
+
+import pytest
+
+from harness.cloud import Cloud
+from harness.tofu import Tofu
+from harness.waiting import eventually
+
+LOCATION = "/v1/projects/example-project/locations/us-central1-a"
+CLUSTER = f"{LOCATION}/clusters/one"
+COMPUTE = "/compute/v1/projects/example-project"
+
+CONFIGURATION = """
+terraform {
+  required_providers {
+    google = { source = "registry.terraform.io/hashicorp/google" }
+  }
+}
+provider "google" {
+  project = "example-project"
+}
+resource "google_container_cluster" "one" {
+  name                     = "one"
+  location                 = "us-central1-a"
+  min_master_version       = "1.35"
+  initial_node_count       = 1
+  remove_default_node_pool = true
+  deletion_protection      = false
+  resource_labels          = { purpose = "proof" }
+}
+resource "google_container_node_pool" "main" {
+  name       = "main"
+  cluster    = google_container_cluster.one.id
+  node_count = 2
+  node_config {
+    machine_type = "e2-standard-4"
+    labels       = { role = "main" }
+  }
+}
+output "endpoint" {
+  value = google_container_cluster.one.endpoint
+}
+"""
+
+
+@pytest.fixture
+def cloud(sandbox):
+    cloud = Cloud(sandbox, light=True, time_scale=0.001)
+    yield cloud
+    cloud.close()
+
+
+def refusal(cloud, method, path, body=None):
+    def answer():
+        response = cloud.google.http.request(method, path, json=body)
+        return "incompatible operation" not in response.text and response
+
+    response = eventually(answer, "the cluster to be free")
+    assert not response.is_success, response.text
+    return response.json()["error"]
+
+
+def create(cloud, **fields):
+    cluster = {"name": "one", "nodePools": [{"name": "main", "initialNodeCount": 1}], **fields}
+    return cloud.google.post(f"{LOCATION}/clusters", {"cluster": cluster})
+
+
+def test_opentofu_creates_reads_back_and_destroys_a_cluster_with_a_node_pool(cloud, tmp_path):
+    tofu = Tofu(tmp_path, cloud, CONFIGURATION)
+    outputs = tofu.apply()
+    cluster = cloud.google.get(CLUSTER)
+    assert outputs["endpoint"] == cluster["endpoint"]
+    assert [(pool["name"], pool["config"]["machineType"]) for pool in cluster["nodePools"]] == [
+        ("main", "e2-standard-4")
+    ]
+    assert "No changes." in tofu.run("plan")
+    tofu.run("destroy", "-auto-approve")
+    assert cloud.inventory() == []
+
+
+def test_requests_are_held_to_the_discovery_documents(cloud):
+    assert "nodePols" in refusal(cloud, "POST", f"{LOCATION}/clusters", {"cluster": {"nodePols": []}})["message"]
+    assert "colour" in refusal(cloud, "POST", f"{COMPUTE}/global/networks", {"name": "n", "colour": "red"})["message"]
+    assert refusal(cloud, "GET", f"{LOCATION}/cluster")["code"] == 404
+    assert refusal(cloud, "GET", "/v1/projects/other/locations/-/clusters")["code"] == 403
+    assert cloud.google.http.get(CLUSTER, headers={"Authorization": "Bearer other"}).status_code == 401
+
+
+def test_a_cluster_keeps_gkes_rules(cloud):
+    google = cloud.google
+    google.wait(create(cloud, initialClusterVersion="1.33"))
+    assert google.get(CLUSTER, **{"$alt": "json;enum-encoding=int"})["status"] == 2
+    pool, two = f"{CLUSTER}/nodePools/main", {"desiredShieldedNodes": {}, "desiredReleaseChannel": {}}
+    for words, *call in [
+        ("Already exists", "POST", f"{LOCATION}/clusters", {"cluster": {"name": "one", "initialNodeCount": 1}}),
+        ("Exactly one", "PUT", CLUSTER, {"update": two}),
+        ("one minor", "PUT", CLUSTER, {"update": {"desiredMasterVersion": "1.35"}}),
+        ("No valid versions", "PUT", CLUSTER, {"update": {"desiredMasterVersion": "1.37"}}),
+        ("fingerprint", "POST", f"{CLUSTER}:setResourceLabels", {"labelFingerprint": "old"}),
+        ("addon must be enabled", "POST", f"{CLUSTER}:setNetworkPolicy", {"networkPolicy": {"enabled": True}}),
+        ("At least one of", "PUT", pool, {}),
+        ("below the control plane", "PUT", pool, {"nodeVersion": "1.34"}),
+        ("cannot be false", "POST", f"{pool}:setManagement", {"management": {}}),
+    ]:
+        assert words in refusal(cloud, *call)["message"]
+
+    cloud.control("POST", "/google/clusters/one/busy", {"seconds": 60}, account=cloud.account)
+    busy = google.http.delete(CLUSTER).json()["error"]
+    assert (busy["status"], busy["details"][0]["reason"]) == ("FAILED_PRECONDITION", "CLUSTER_ALREADY_HAS_OPERATION")
+
+
+def test_a_failed_operation_is_done_with_an_error_and_leaves_the_cluster_broken(cloud):
+    cloud.fault("fail-operation", "*.clusters.create", code="RESOURCE_EXHAUSTED", message="full")
+    path = f"{LOCATION}/operations/{create(cloud)['name']}"
+    eventually(lambda: cloud.google.get(path)["status"] == "DONE", "the operation's end")
+    assert cloud.google.get(path)["error"] == {"code": 8, "message": "full"}
+    assert cloud.google.get(CLUSTER)["status"] == "ERROR"
+
+
+def test_compute_refuses_overlaps_and_deleting_what_is_in_use(cloud):
+    google, subnets = cloud.google, f"{COMPUTE}/regions/us-central1/subnetworks"
+    google.wait(google.post(f"{COMPUTE}/global/networks", {"name": "own", "autoCreateSubnetworks": False}))
+    subnet = {"name": "a", "network": "global/networks/own", "ipCidrRange": "10.0.0.0/20"}
+    google.wait(google.post(subnets, subnet))
+    google.wait(create(cloud, network="own", subnetwork="a"))
+
+    assert "conflicts" in refusal(cloud, "POST", subnets, subnet | {"name": "b"})["message"]
+    for path in (f"{COMPUTE}/global/networks/own", f"{subnets}/a"):
+        assert refusal(cloud, "DELETE", path)["errors"][0]["reason"] == "resourceInUseByAnotherResource"
