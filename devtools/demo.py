@@ -11,7 +11,7 @@ from devtools.daemon import local_environment
 from devtools.paths import BINARY, ROOT
 from devtools.shell import DevError, say, write_private
 
-DEFAULT_EXAMPLE = "eks-istio"
+DEFAULT_EXAMPLE = "cross-cloud"
 _EXAMPLES = ROOT / "examples"
 
 

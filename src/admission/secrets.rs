@@ -8,7 +8,7 @@ use sqlx::PgConnection;
 
 use super::{Caller, Refusal, Result};
 use crate::crypto::Cipher;
-use crate::provider::kube::Kubeconfig;
+use crate::provider::kube::{Authority, Kubeconfig};
 use crate::spec::{Fault, NAME, Spec};
 use crate::store::secrets::{self, SecretInfo};
 use crate::store::{self, Store};
@@ -65,6 +65,6 @@ pub(super) async fn check(
 fn unfitness(spec: &Spec, value: &SecretString) -> Option<String> {
     match spec {
         Spec::Cluster(_) => Kubeconfig::read(value).err().map(|problem| problem.to_string()),
-        Spec::Mesh(_) => None,
+        Spec::Mesh(_) => Authority::import(value, chrono::Utc::now()).err().map(str::to_owned),
     }
 }

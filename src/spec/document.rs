@@ -131,7 +131,7 @@ impl Spec {
             Self::Cluster(cluster) => {
                 cluster.external.iter().map(|external| ("spec.external.secretRef", &external.secret_ref)).collect()
             }
-            Self::Mesh(_) => Vec::new(),
+            Self::Mesh(mesh) => mesh.root_ca.iter().map(|own| ("spec.rootCa.secretRef", &own.secret_ref)).collect(),
         }
     }
 

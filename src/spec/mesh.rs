@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::check::Check;
 use super::observability::Observability;
 use super::syntax::{self, Syntax};
-use super::{Cidr, DriftPolicy, IstioVersion, Values};
+use super::{Cidr, DriftPolicy, IstioVersion, SecretRef, Values};
 
 /// It names both a Service and a Helm release.
 static GATEWAY_NAME: Syntax = Syntax::new(
@@ -57,6 +57,9 @@ pub struct MeshSpec {
     /// What a scheduled drift check does with what it finds. Default: `report`.
     #[serde(default)]
     pub drift_policy: DriftPolicy,
+    /// A CA of your own for the members' intermediates. It cannot be changed once installed. Default: a new root.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root_ca: Option<RootCa>,
     /// Whether each change ends with real requests from every member to every other. Default: false.
     #[serde(default)]
     pub verify_traffic: bool,
@@ -122,6 +125,9 @@ impl MeshSpec {
 
     pub(super) fn check(&self, check: &Check<'_>) {
         self.version.check(&check.at("version"));
+        if let Some(own) = &self.root_ca {
+            own.secret_ref.check(&check.at("rootCa").at("secretRef"));
+        }
         check.at("verifyImage").text(self.verify_image.as_deref(), &IMAGE);
         self.values.check(&check.at("values"));
         check.at("trustDomain").text(self.trust_domain.as_str(), &syntax::DOMAIN);
@@ -136,6 +142,14 @@ impl MeshSpec {
             observability.check(self, &check.at("observability"));
         }
     }
+}
+
+/// A certificate authority of your own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RootCa {
+    /// The secret that holds, in PEM, the CA's key, its certificate and any above it up to the root.
+    pub secret_ref: SecretRef,
 }
 
 /// Where Istio's charts come from.

@@ -1,7 +1,7 @@
-//! The stage in which a leaver's peers forget it, before anything is removed from it.
+//! The stage in which a leaver's peers forget it and revoke its tokens, before anything is removed from it.
 //!
 //! The edges alone would not do: a remote's gateways need its secret to start, so they would go before it, while
-//! traffic is still sent to them. And a leaver whose API is dead would keep its secret in its peers.
+//! traffic is still sent to them. And a leaver whose API is dead would keep its access to its peers.
 
 use std::collections::BTreeSet;
 
@@ -12,13 +12,14 @@ use crate::inventory::{Entry, EntryState};
 use crate::provider::CATALOG;
 use crate::spec::MeshSpec;
 
-/// `wanted`, and what the leavers still hold. `None` once no member that stays has a leaver's secret.
+/// `wanted`, and what the leavers still hold. `None` once no member that stays has a leaver's secret or token.
 pub fn stage(wanted: &Graph, spec: &MeshSpec, inputs: &Inputs) -> Option<Graph> {
     let inventory = &inputs.inventory;
     let leavers: BTreeSet<&str> =
         inputs.members.keys().filter(|name| !spec.members.contains_key(*name)).map(String::as_str).collect();
-    let pairs = spec.members.keys().flat_map(|peer| leavers.iter().map(move |leaver| links::secret_key(peer, leaver)));
-    let secrets: BTreeSet<_> = pairs.collect();
+    let pairs = spec.members.keys().flat_map(|peer| leavers.iter().map(move |leaver| (peer, leaver)));
+    let secrets: BTreeSet<_> =
+        pairs.flat_map(|(peer, leaver)| [links::secret_key(peer, leaver), links::token_key(peer, leaver)]).collect();
     inventory.live().find(|entry| secrets.contains(&entry.id.key))?;
 
     let is_doomed = |entry: &&Entry| {

@@ -56,11 +56,11 @@ pub fn watch(graph: &mut Graph, primary: &Installed, source: &Site, before: impl
             "annotations": { "kubernetes.io/service-account.name": READER },
         },
     }));
-    let token = graph.add(source.key(&format!("token/{}", watcher.name)), token);
+    let token = graph.add(token_key(source.name, watcher.name), token);
     let token = token.after(source.key(super::control_plane::ISTIOD)).handle();
 
     // Recorded while the list is open too, so that narrowing it later does not lock the watcher out.
-    let access = (source.cloud != Cloud::External && watcher.cloud != Cloud::External).then(|| {
+    let access = (source.cloud != Cloud::External && !watcher.hides_egress()).then(|| {
         let need = MemberNeed::api_access(source.name, watcher.egress_cidrs.clone());
         let need = graph.add(source.key(&format!("need/api-access/{}", watcher.name)), need);
         Key::from(&need.after(source.key("cluster")).handle())
@@ -82,4 +82,8 @@ pub fn watch(graph: &mut Graph, primary: &Installed, source: &Site, before: impl
 
 pub fn secret_key(watcher: &str, source: &str) -> Key {
     format!("{watcher}/remote-secret/{source}").into()
+}
+
+pub fn token_key(source: &str, watcher: &str) -> Key {
+    format!("{source}/token/{watcher}").into()
 }

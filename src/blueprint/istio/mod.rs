@@ -37,9 +37,11 @@ pub fn draw(spec: &MeshSpec, inputs: &Inputs, settings: &Settings) -> Result<Blu
         Some(own) => own.clone(),
         None => blueprint.pin(inputs, "imageHub", settings.image_hub.as_deref().unwrap_or(IMAGE_HUB).to_owned()),
     };
+    let secret_ref = spec.root_ca.as_ref().map(|own| own.secret_ref.clone());
     let root = graph
-        .add("root-ca", RootCa { trust_domain: spec.trust_domain.clone() })
+        .add("root-ca", RootCa { trust_domain: spec.trust_domain.clone(), secret_ref })
         .spec_field("trustDomain", "spec.trustDomain")
+        .spec_field("secretRef", "spec.rootCa")
         .handle();
     let repository = charts::repository(spec.charts.repository.as_deref(), CHART_REPOSITORY, settings);
     let mesh = Mesh { id: &inputs.name, spec, inputs, settings, repository, image_hub, root };

@@ -55,12 +55,13 @@ fn api_warning(site: &Site, primary: &Site) -> Option<String> {
         (None, None) => return None,
     };
     let name = primary.name;
-    let has_public_nodes = primary.spec.gke.as_ref().is_some_and(|gke| !gke.private_nodes);
-    let has_known_egress = !primary.spec.own_ranges().is_empty() && !has_public_nodes;
+    let is_in_users_vpc = primary.cloud != Cloud::External && primary.spec.own_ranges().is_empty();
     if is_private && primary.network() != site.network() {
         Some(format!("its API has no public address, and istiod in {name} is on another network: it needs a route"))
-    } else if is_restricted && (is_private || !has_known_egress) {
-        Some(format!("its API has an allow-list, to which you must add the addresses that istiod in {name} calls from"))
+    } else if is_restricted && (is_private || primary.hides_egress() || is_in_users_vpc) {
+        Some(format!(
+            "its API has an allow-list, which you must check for the addresses that istiod in {name} calls from"
+        ))
     } else {
         None
     }

@@ -124,6 +124,12 @@ impl<'a> Site<'a> {
         self.member.network(self.name)
     }
 
+    /// Whether its spec rules out that its pods call from addresses that the service knows.
+    pub fn hides_egress(&self) -> bool {
+        self.spec.external.as_ref().is_some_and(|external| external.egress_cidrs.is_empty())
+            || self.spec.gke.as_ref().is_some_and(|gke| !gke.private_nodes)
+    }
+
     /// The suffix of its Services' names.
     pub fn cluster_domain(&self) -> &'a str {
         let mut layers = [&self.member.values, &self.mesh.spec.values].into_iter();

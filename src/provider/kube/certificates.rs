@@ -20,7 +20,7 @@ const INTERMEDIATE_LIFETIME: TimeDelta = TimeDelta::days(1825);
 /// A certificate is valid from a little before it is made, for nodes whose clocks are behind.
 const CLOCK_SKEW: TimeDelta = TimeDelta::hours(1);
 
-/// A certificate and its key, both in PEM. The keys that we make are P-256.
+/// A certificate and its key, both in PEM. The keys that we make are ECDSA keys.
 #[derive(Deserialize)]
 pub struct Authority {
     /// One of the user's is followed by those above it, up to the root.

@@ -23,6 +23,7 @@ mod traffic;
 mod trust;
 
 pub use access::{ClusterAccess, Identity};
+pub use certificates::Authority;
 pub use external::ExternalCluster;
 pub use generated_secret::GeneratedSecret;
 pub use helm::{Chart, HelmRelease};

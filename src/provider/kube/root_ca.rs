@@ -5,12 +5,16 @@ use serde::{Deserialize, Serialize};
 
 use super::certificates::Authority;
 use crate::graph::{Impact, Role, Traits, outputs};
-use crate::provider::{Context, Observed, Resource, Result, SecretHandle};
+use crate::provider::{Context, Failure, Observed, Resource, Result, SecretHandle};
+use crate::spec::SecretRef;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RootCa {
     pub trust_domain: String,
+    /// The user's own CA. It is copied once, so that a later write to the secret cannot change whom the mesh trusts.
+    #[serde(default)]
+    pub secret_ref: Option<SecretRef>,
 }
 
 outputs! {
@@ -26,7 +30,7 @@ outputs! {
 
 impl Resource for RootCa {
     const TRAITS: Traits = Traits::new("istio/root-ca", Role::Owned)
-        .immutable(&["trustDomain"])
+        .immutable(&["trustDomain", "secretRef"])
         .irreplaceable()
         .impact(Impact::Destructive, Impact::Destructive);
     type Outputs = RootCaOutputs;
@@ -41,7 +45,11 @@ impl Resource for RootCa {
     }
 
     async fn create(&self, cx: &Context) -> Result<Option<String>> {
-        let root = Authority::root(&self.trust_domain, &format!("Root CA of {}", cx.object_name()), cx.now())?;
+        let root = match &self.secret_ref {
+            Some(name) => Authority::import(&cx.team_secret(name).await?, cx.now())
+                .map_err(|flaw| Failure::blocked("InvalidRootCa", format!("the secret {} {flaw}", name.0)))?,
+            None => Authority::root(&self.trust_domain, &format!("Root CA of {}", cx.object_name()), cx.now())?,
+        };
         cx.store_secret(Some(&root.to_secret())).await?;
         Ok(Some(cx.fingerprint()))
     }

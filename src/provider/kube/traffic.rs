@@ -18,10 +18,10 @@ const TRIES: &str = "60";
 const PAUSE_SECONDS: &str = "5";
 /// Takes the URL, the expected answer, the number of tries and the pause. What it prints becomes the step's message.
 const SCRIPT: &str = r#"for try in $(seq "$3"); do
-  answer=$(wget -q -T 5 -O - "$1" 2>&1) && [ "$answer" = "$2" ] && exit 0
+  answer=$(timeout 5 wget -q -O - "$1" 2>&1) && [ "$answer" = "$2" ] && exit 0
   sleep "$4"
 done
-echo "$answer"
+echo "the last answer was: ${answer:-none in time}"
 exit 1"#;
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -139,6 +139,7 @@ fn mesh_rules() {
         ("members: {a: {eastWest: {values: {service: {type: NodePort}}}}}", "service.type", "LoadBalancer"),
         ("members: {a: {values: {istiod: {global: {network: b}}}}}", "global.network", "the member's network"),
         ("members: {a: }, values: {istiod: {meshConfig: {trustDomain: b}}}", "meshConfig.trustDomain", "not be set"),
+        ("members: {a: }, rootCa: {secretRef: 'My CA'}", "rootCa.secretRef", "lowercase"),
         ("members: {a: }, verifyImage: 'busybox sh'", "verifyImage", "name of an image"),
         ("members: {a: {gateways: {istiod: }}}", "gateways.istiod", "own releases"),
         ("members: {a: {gateways: {1st: }}}", "gateways.1st", "letter first"),

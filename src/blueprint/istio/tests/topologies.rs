@@ -180,6 +180,12 @@ fn a_leavers_secrets_go_from_its_peers_first() {
 }
 
 #[test]
+fn a_leaving_primary_is_locked_out_first() {
+    let left = Topology::of(json!({ "hub": {}, "lab": {} })).installed().edit(json!({ "members": { "lab": null } }));
+    assert_eq!(left.changes("leave", "delete"), ["hub/remote-secret/lab", "hub/token/lab"]);
+}
+
+#[test]
 fn nothing_unfinished_in_a_leaver_is_worked_on() {
     let mut left = mixed().installed().edit(json!({ "members": { "edge": null } }));
     let gateway = left.inputs.inventory.current(&"edge/east-west".into()).unwrap().clone();

@@ -1,0 +1,296 @@
+"""Meshes of several clusters: across two clouds, with members that come and go, and those that are refused."""
+
+import base64
+import json
+from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
+
+import pytest
+import yaml
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+from harness import specs
+from harness.api import expect, problem
+from harness.waiting import eventually
+
+MESH = "/v1/meshes/global"
+SYSTEM = "istio-system"
+VERIFY = "meshwright-verify"
+SERVICE_EGRESS = "192.0.2.1/32"
+
+
+def mesh(members, **spec):
+    return specs.example("cross-cloud")[2] | {"spec": {"version": "1.31.4", "members": members, **spec}}
+
+
+def external(name):
+    cluster = {"apiVersion": "meshwright/v1", "kind": "Cluster", "metadata": {"name": name}}
+    return cluster | {"spec": {"external": {"secretRef": name}}}
+
+
+def put_secret(api, name, value):
+    assert api.put(f"/v1/secrets/{name}", json={"value": value}).is_success
+
+
+def istiod(stack, kube):
+    """What the one istiod of a cluster knows."""
+    port = urlsplit(kube.config["clusters"][0]["cluster"]["server"]).port
+    (running,) = stack.cloud.control("GET", f"/kube/clusters/{port}/istiod")["items"]
+    return running
+
+
+def wait_for_links(stack, kube, leads):
+    wanted = {name: {"synced": True, "fault": None, "leads": it} for name, it in leads.items()}
+    eventually(lambda: istiod(stack, kube)["remotes"] == wanted, f"istiod to read {list(leads)}")
+
+
+def names(kube, kind, namespace=SYSTEM):
+    return {item["metadata"]["name"] for item in kube.kubectl("get", kind, "--namespace", namespace)["items"]}
+
+
+def steps(api, job):
+    return {step["name"]: step for step in api.steps(job)}
+
+
+def act(api, action):
+    api.wait(expect(api.post(f"{MESH}/{action}"), 202)["job"]["id"])
+
+
+def drift(api):
+    act(api, "drift-check")
+    return api.read(MESH)["status"]["drift"]
+
+
+def change(api, **spec):
+    return expect(api.patch(MESH, json={"spec": spec}, params={"allowDestructive": "true"}), 202)["job"]["id"]
+
+
+def test_cross_cloud_from_nothing_to_ready_and_back(stack):
+    api = stack.serve(egress_cidrs=SERVICE_EGRESS).api
+    documents = specs.example("cross-cloud")
+    # With an allow-list, the remote joins only if the mesh puts its primary on it.
+    documents[1]["spec"]["eks"]["endpoint"] = {"publicCidrs": ["198.18.0.0/24"]}
+    jobs = api.apply(*documents)
+    for job in jobs:
+        api.wait(job, timeout=400)
+    status = api.read(MESH)["status"]
+    assert status["phase"] == "Ready"
+    hub, edge = stack.kube("hub"), stack.kube("edge")
+
+    said = {name: step.get("message") for name, step in steps(api, jobs[2]).items()}
+    addresses = status["outputs"]["eastWestAddresses"]
+    for member in ("hub", "edge"):
+        assert "got its proxy" in said[f"{member}/injection"]
+        assert "publishes the mesh's root" in said[f"{member}/trust"]
+        assert addresses[member] in said[f"{member}/east-west/address"]
+    assert "of edge" in said["hub/remote-secret/edge/login"]
+
+    wait_for_links(stack, hub, {"edge": True})
+    assert "istiod" not in names(edge, "deployments")
+    assert not {"cacerts", "istio-remote-secret-hub"} & names(edge, "secrets")
+    assert edge.get("endpointslice", "istiod", SYSTEM)["endpoints"][0]["addresses"] == [addresses["hub"]]
+    assert edge.get("configmap", "istio-ca-root-cert")["data"]["root-cert.pem"] == status["outputs"]["rootCertificate"]
+
+    edge.run("kubectl", "run", "web", "--image=example.com/web")
+    edge.run("kubectl", "wait", "--for=condition=Ready", "pod/web", "--timeout=60s")
+    assert edge.get("pod", "web")["metadata"]["labels"]["topology.istio.io/network"] == "edge"
+
+    def allowed():
+        cluster = stack.cloud.aws("eks", "us-east-1").describe_cluster(name="edge")["cluster"]
+        return set(cluster["resourcesVpcConfig"]["publicAccessCidrs"]) - {"198.18.0.0/24", SERVICE_EGRESS}
+
+    (nat,) = api.read("/v1/clusters/hub")["status"]["outputs"]["egressCidrs"]
+    assert allowed() == {nat}
+    assert drift(api) == []
+
+    token = hub.get("secret", "istio-remote-secret-edge", SYSTEM)["data"]["edge"]
+    token = json.loads(base64.b64decode(token))["users"][0]["user"]["token"]
+    assert token not in stack.logs() + json.dumps([api.steps(jobs[2]), api.items(f"{MESH}/resources")])
+
+    api.remove(documents[2])
+    assert allowed() == set()
+    for kube in (hub, edge):
+        assert set(kube.releases()) == set()
+        assert SYSTEM not in names(kube, "namespaces")
+    api.remove(*documents[:2])
+    assert stack.cloud.inventory() == []
+
+
+@pytest.fixture(scope="module")
+def api(module_stack):
+    api = module_stack.serve().api
+    api.provision(specs.eks_cluster())
+    return api
+
+
+@pytest.fixture(scope="module")
+def shop(module_stack, api):
+    return module_stack.kube("shop")
+
+
+@pytest.fixture(scope="module")
+def lab(module_stack, api):
+    made = module_stack.cloud.control("POST", "/kube/clusters", {"name": "lab", "version": "v1.35.0", "nodes": 1})
+    put_secret(api, "lab", made["kubeconfig"])
+    api.provision(external("lab"))
+    yield module_stack.kube_from(made["kubeconfig"])
+    module_stack.cloud.control("DELETE", f"/kube/clusters/{made['id']}")
+
+
+@pytest.fixture(scope="module")
+def own_ca():
+    """An RSA root with a PKCS#1 key, as Istio's own tools make: its certificate, and its key."""
+    key, now = rsa.generate_private_key(65537, 2048), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=Example Root,O=Example")
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(900))
+    certificate = builder.add_extension(x509.BasicConstraints(True, None), True).sign(key, hashes.SHA256())
+    key_pem = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
+    return certificate.public_bytes(Encoding.PEM).decode(), key_pem.decode()
+
+
+class TestMembersComeAndGo:
+    """An EKS cluster and an external one, under the user's own CA. The tests share them and run in order."""
+
+    def test_the_users_own_ca_is_judged_and_then_used(self, api, own_ca):
+        certificate, key = own_ca
+        document = mesh({"shop": {}}, rootCa={"secretRef": "ca"})
+        put_secret(api, "ca", certificate)
+        (error,) = problem(api.put(MESH, json=document), 422)["errors"]
+        assert error["path"] == "spec.rootCa.secretRef"
+        assert "private key" in error["message"]
+
+        put_secret(api, "ca", certificate + key)
+        api.provision(document)
+        assert api.read(MESH)["status"]["outputs"]["rootCertificate"] == certificate
+
+    def test_a_mesh_of_one_grows_without_touching_its_istiod(self, module_stack, api, shop, lab, own_ca):
+        before = istiod(module_stack, shop)
+        api.wait(change(api, members={"lab": {"injectNamespaces": ["default"]}}))
+        wait_for_links(module_stack, shop, {"lab": False})
+        wait_for_links(module_stack, lab, {"shop": False})
+        assert istiod(module_stack, shop)["pod"] == before["pod"]
+        assert shop.releases()["istiod"]["revision"] == "1"
+
+        signers = {istiod(module_stack, kube)["signingCertificate"] for kube in (shop, lab)}
+        assert len(signers) == 2
+        root = x509.load_pem_x509_certificate(own_ca[0].encode())
+        for signer in signers:
+            x509.load_pem_x509_certificate(signer.encode()).verify_directly_issued_by(root)
+        for kube in (shop, lab):
+            assert names(kube, "gateways.networking.istio.io") == {"cross-network-gateway"}
+
+    @pytest.mark.parametrize(
+        ("edit", "path"),
+        [
+            ({"members": {"lab": {"network": "other"}}}, "spec.members.lab.network"),
+            ({"members": {"shop": {"controlPlane": "lab"}}}, "spec.members.shop.controlPlane"),
+            ({"rootCa": None}, "spec.rootCa"),
+        ],
+    )
+    def test_what_was_fixed_at_the_first_install_stays(self, api, edit, path):
+        refused = problem(api.patch(MESH, json={"spec": edit}), 422)
+        assert [error["path"] for error in refused["errors"]] == [path]
+
+    def test_a_revoked_token_is_found_and_replaced(self, module_stack, api, shop, lab):
+        assert drift(api) == []
+        lab.run("kubectl", "delete", "secret", "istio-reader-token-for-shop", "--namespace", SYSTEM)
+        old = shop.get("secret", "istio-remote-secret-lab", SYSTEM)["data"]
+        assert {item["resource"] for item in drift(api)} == {"lab/token/shop", "shop/remote-secret/lab"}
+        act(api, "repair")
+        assert shop.get("secret", "istio-remote-secret-lab", SYSTEM)["data"] != old
+        wait_for_links(module_stack, shop, {"lab": False})
+
+    def test_the_checks_wait_for_what_is_really_so(self, api, lab):
+        """An edit reruns the checks. Here the reader has lost its rights, which no release of `shop` shows."""
+        role = "istio-reader-clusterrole-istio-system"
+        rules = lab.get("clusterrole", role)["rules"]
+        lab.run("kubectl", "patch", "clusterrole", role, "--patch", '{"rules": []}')
+        job = change(api, members={"shop": {"values": {"istiod": {"podAnnotations": {"example.com/note": "a"}}}}})
+        step = api.wait_for_step(job, lambda step: "403" in (step.get("message") or ""), "a refused login")
+        assert step["name"] == "shop/remote-secret/lab/login"
+        lab.run("kubectl", "patch", "clusterrole", role, "--patch", json.dumps({"rules": rules}))
+        api.wait(job)
+
+    def test_traffic_is_judged_by_how_each_probe_ends(self, api, shop, lab):
+        """No container runs in the sandbox, so the test reports each probe's end as a kubelet would."""
+
+        def end(kube, member, **outcome):
+            name = f"probe-{member}"
+            eventually(lambda: name in names(kube, "pods", VERIFY), f"pod {name}")
+            kube.run("kubectl", "wait", "--for=condition=Ready", f"pod/{name}", "--namespace", VERIFY, "--timeout=60s")
+            pod = kube.get("pod", name, VERIFY)
+            assert "istio-proxy" in [container["name"] for container in pod["spec"]["initContainers"]]
+            service = urlsplit(pod["spec"]["containers"][0]["command"][4]).hostname.split(".")[0]
+            assert kube.get("service", service, VERIFY)["spec"]["selector"] == {"meshwright/member": member}
+            state = {"op": "replace", "path": "/status/containerStatuses/0/state", "value": {"terminated": outcome}}
+            patch = ["--subresource=status", "--type=json", "--patch", json.dumps([state])]
+            kube.run("kubectl", "patch", "pod", name, "--namespace", VERIFY, *patch)
+            return pod["metadata"]["uid"]
+
+        job = change(api, verifyTraffic=True)
+        end(lab, "shop", exitCode=0)
+        failed = end(shop, "lab", exitCode=1, message="HTTP/1.1 503 Service Unavailable")
+        error = api.wait(job, "failed")["error"]
+        assert error["code"] == "TrafficFailed"
+        assert "lab did not answer" in error["message"]
+        assert "503" in error["message"]
+
+        job = api.retry(job)
+        pods = ("get", "pods", "--namespace", VERIFY)
+        eventually(lambda: failed not in json.dumps(shop.kubectl(*pods)), "the failed probe to go")
+        end(shop, "lab", exitCode=0)
+        api.wait(job)
+
+    def test_a_leaver_is_forgotten_first_and_left_as_it_was(self, module_stack, api, shop, lab):
+        own = {"apiVersion": "networking.istio.io/v1", "kind": "ServiceEntry", "metadata": {"name": "mine"}}
+        own["spec"] = {"hosts": ["example.com"], "ports": [{"number": 443, "name": "tls", "protocol": "TLS"}]}
+        lab.run("kubectl", "create", "--filename=-", stdin=yaml.safe_dump(own))
+
+        # Its peers forget it even while its API is away.
+        server = module_stack.cloud.api_server(lab.config["clusters"][0]["cluster"]["server"])
+        server.set_faults(down=True)
+        job = change(api, members={"lab": None}, verifyTraffic=None)
+        eventually(lambda: "istio-remote-secret-lab" not in names(shop, "secrets"), "its secret to go")
+        server.set_faults()
+        api.wait(job)
+
+        assert istiod(module_stack, shop)["remotes"] == {}
+        assert "istio-reader-token-for-lab" not in names(shop, "secrets")
+        assert set(shop.releases()) == {"aws-load-balancer-controller", "istio-base", "istiod"}
+        assert VERIFY not in names(shop, "namespaces")
+        assert lab.releases() == {}
+        assert not {SYSTEM, VERIFY} & names(lab, "namespaces")
+        assert "istio-injection" not in lab.get("namespace", "default")["metadata"]["labels"]
+        assert names(lab, "configmaps", "default") == {"kube-root-ca.crt"}
+        assert names(lab, "serviceentries", "default") == {"mine"}
+        api.remove(external("lab"))
+
+
+def test_topologies_that_cannot_work_are_refused_with_a_way_out(stack):
+    api = stack.serve(role="api").api
+    hub, edge, _ = specs.example("cross-cloud")
+
+    def dry_run(members, *clusters):
+        text = yaml.safe_dump_all([*(clusters or (hub, edge)), mesh(members)])
+        return api.send_yaml("POST", "/v1/apply?dryRun=true", text)
+
+    def refusal(members, *clusters):
+        (error,) = problem(dry_run(members, *clusters), 422)["errors"]
+        return f"{error['path']}: {error['message']}"
+
+    eks_primary = refusal({"edge": {}, "hub": {"controlPlane": "edge"}})
+    assert "hub.controlPlane: cannot be the EKS cluster" in eks_primary
+    assert "leave controlPlane out" in eks_primary
+
+    third = specs.merged(hub, {"metadata": {"name": "third"}})
+    chain = {"hub": {}, "third": {"controlPlane": "hub"}, "edge": {"controlPlane": "third"}}
+    assert "itself a remote" in refusal(chain, hub, edge, third)
+    assert "10.16.0.0/20 overlaps" in refusal({"hub": {}, "third": {"network": "hub"}}, hub, third)
+
+    private = specs.merged(edge, {"spec": {"eks": {"endpoint": {"public": False}}}})
+    plan = expect(dry_run({"hub": {}, "edge": {}}, hub, private), 200)["items"][2]["plan"]
+    assert any("member edge: its API has no public address" in warning for warning in plan["warnings"])
+    assert stack.cloud.calls(mutating=True) == []
