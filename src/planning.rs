@@ -14,7 +14,7 @@ use crate::provider::membership::Member;
 use crate::provider::{CATALOG, Resource};
 use crate::settings::Settings;
 use crate::spec::{Fault, Kind, Spec};
-use crate::store::{Result, inventory, members, objects};
+use crate::store::{Result, inventory, members, objects, peers};
 
 /// A kind that this release does not know is treated as owned, so that its step fails rather than
 /// the resource being forgotten.
@@ -28,6 +28,7 @@ pub async fn inputs(db: &mut PgConnection, object: &Object) -> Result<Inputs> {
         now: chrono::Utc::now(),
         inventory: inventory::load(&mut *db, object.uid).await?,
         pins: object.published.pins.clone(),
+        peers: peers::of(&mut *db, object).await?,
         ..Inputs::default()
     };
     match object.kind {

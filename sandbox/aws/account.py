@@ -76,6 +76,8 @@ class Account:
         self.regions: dict[str, Region] = {}
         # The ids of what a fresh account has.
         self.opened_with: set[str] = set()
+        # Whether AWS has published newer images and add-on defaults since the account was opened.
+        self.sees_newer_releases = False
         self._propagated_at: dict[str, float] = {}
 
     def region(self, name: str) -> Region:

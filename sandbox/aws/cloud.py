@@ -5,11 +5,13 @@ import secrets
 from collections.abc import Iterable
 from importlib import import_module
 
+from aiohttp import web
+
 from sandbox.aws import inventory
 from sandbox.aws.account import Account, Credential, Identity, World
 from sandbox.aws.gateway import Gateway
 from sandbox.aws.iam import trust_policy
-from sandbox.cloud import Footing, InventoryItem
+from sandbox.cloud import DEFAULT_ACCOUNT, Footing, InventoryItem
 from sandbox.traffic import Traffic
 
 # Importing one of these registers its operations.
@@ -55,6 +57,14 @@ class Aws:
             for cluster in region.clusters.values():
                 if hasattr(cluster, "kube"):
                     await cluster.kube.stop()
+
+    async def publish_releases(self, request: web.Request) -> web.Response:
+        """From now on, the account finds a newer image of each kind and a newer default of each add-on."""
+        account = self._world.accounts.get(request.query.get("account", DEFAULT_ACCOUNT))
+        if account is None:
+            raise web.HTTPNotFound(text="no such account")
+        account.sees_newer_releases = True
+        return web.Response(status=204)
 
     def env(self, account: str) -> dict[str, str]:
         key_id = self._operator_keys[account]

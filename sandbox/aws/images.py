@@ -3,10 +3,13 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from sandbox.aws.eks.versions import PATCHES
 from sandbox.cloud import Json
+
+if TYPE_CHECKING:
+    from sandbox.aws.account import Region
 
 # "plain" has no kubelet, so it boots and never joins.
 Family = Literal["al2023", "bottlerocket", "plain"]
@@ -14,6 +17,9 @@ Family = Literal["al2023", "bottlerocket", "plain"]
 # Oldest first. The older ones let a test pin a release and then move on.
 AL2023_RELEASES = ("20261105", "20261210")
 BOTTLEROCKET_RELEASES = ("1.63.0-5d1f7a2c", "1.64.0-9be04c11")
+# What an account sees too, once a test has asked for newer releases.
+NEWER_AL2023 = "20261222"
+NEWER_BOTTLEROCKET = "1.65.0-3c7e81f0"
 
 
 @dataclass(frozen=True)
@@ -52,8 +58,9 @@ class Image:
 class Catalog:
     """One region's images. As in AWS, an id means nothing in any other region."""
 
-    def __init__(self, region: str) -> None:
+    def __init__(self, region: str, newer: bool) -> None:
         self._region = region
+        self._newer = newer
         self.images: dict[str, Image] = {}
         self.parameters: dict[str, str] = {}
         for architecture in ("x86_64", "arm64"):
@@ -77,7 +84,7 @@ class Catalog:
     def _add_al2023(self, version: str, architecture: str, variant: str) -> None:
         ami_type = f"AL2023_{_spelled(architecture)}_{variant.upper()}"
         root = f"/aws/service/eks/optimized-ami/{version}/amazon-linux-2023/{architecture}/{variant}"
-        for day in AL2023_RELEASES:
+        for day in (*AL2023_RELEASES, NEWER_AL2023) if self._newer else AL2023_RELEASES:
             name = f"amazon-eks-node-al2023-{architecture}-{variant}-{version}-v{day}"
             image = self._add(name, "al2023", architecture, ami_type, version, f"{PATCHES[version]}-{day}")
             for path in (f"{root}/{name}", f"{root}/recommended"):
@@ -88,7 +95,7 @@ class Catalog:
         ami_type = "_".join(filter(None, ["BOTTLEROCKET", _spelled(architecture), variant.upper()]))
         flavor = "-".join(filter(None, ["aws-k8s", version, variant]))
         root = f"/aws/service/bottlerocket/{flavor}/{architecture}"
-        for release in BOTTLEROCKET_RELEASES:
+        for release in (*BOTTLEROCKET_RELEASES, NEWER_BOTTLEROCKET) if self._newer else BOTTLEROCKET_RELEASES:
             name = f"bottlerocket-{flavor}-{architecture}-v{release}"
             image = self._add(name, "bottlerocket", architecture, ami_type, version, release)
             for alias in (release, release.partition("-")[0], "latest"):
@@ -99,6 +106,8 @@ def _spelled(architecture: str) -> str:
     return "ARM_64" if architecture == "arm64" else architecture
 
 
-@cache
-def catalog(region: str) -> Catalog:
-    return Catalog(region)
+_catalog = cache(Catalog)
+
+
+def catalog(region: "Region") -> Catalog:
+    return _catalog(region.name, region.account.sees_newer_releases)

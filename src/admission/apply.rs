@@ -5,7 +5,7 @@ use sqlx::PgConnection;
 
 use super::refusal::in_document;
 use super::review::{self, Admitted, Decision, Options, Outcome};
-use super::{Caller, Identity, Precondition, Refusal, Result, find_object, lock_name, revision, rules};
+use super::{Caller, Identity, Precondition, Refusal, Result, downgrade, find_object, lock_name, revision, rules};
 use crate::id::ObjectUid;
 use crate::job::{JobAction, JobOptions};
 use crate::object::{Object, Phase};
@@ -31,10 +31,11 @@ pub async fn apply(
     };
     lock(&mut tx, documents, &dropped).await?;
 
-    let mut items = Vec::new();
-    for document in documents {
+    let (mut items, mut faults) = (Vec::new(), Vec::new());
+    for (index, document) in documents.iter().enumerate() {
         let found = objects::find(&mut *tx, document.kind, &document.metadata.name).await?;
         check_writable(caller, document, found.as_ref(), precondition)?;
+        faults.extend(in_document(index, downgrade::check(&mut tx, found.as_ref(), document).await?));
         let (uid, outcome) = write(&mut tx, caller, document, found.as_ref()).await?;
         if outcome.starts_job() {
             let first_ask_the_clouds = JobOptions { preflight: true, ..JobOptions::default() };
@@ -51,7 +52,6 @@ pub async fn apply(
         None => Vec::new(),
     };
 
-    let mut faults = Vec::new();
     for (index, item) in items.iter().enumerate() {
         faults.extend(in_document(index, rules::check(&mut tx, caller, &documents[index], item, &items).await?));
         let (cipher, spec) = (services.store.cipher(), &documents[index].spec);

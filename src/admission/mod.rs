@@ -7,6 +7,7 @@ mod actions;
 mod apply;
 mod caller;
 mod delete;
+mod downgrade;
 mod precondition;
 mod prune;
 mod refusal;

@@ -109,7 +109,10 @@ async fn check_fits_its_mesh(db: &mut PgConnection, cluster: &Object, all: &[Adm
         }
         _ => Vec::new(),
     };
-    Ok(faults.iter().map(|fault| Fault::new("spec", format!("does not fit mesh {}: {fault}", mesh.name))).collect())
+    let is_about_versions = |fault: &Fault| fault.message.contains("supports Kubernetes");
+    let field = |fault| if is_about_versions(fault) { "spec.version" } else { "spec" };
+    let own = |fault| Fault::new(field(fault), format!("does not fit mesh {}: {fault}", mesh.name));
+    Ok(faults.iter().map(own).collect())
 }
 
 fn closest<'a>(name: &str, known: &'a [String]) -> Option<&'a String> {

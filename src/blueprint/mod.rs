@@ -6,6 +6,7 @@ mod external;
 mod gke;
 pub mod istio;
 mod need;
+pub mod upgrade;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -35,6 +36,7 @@ pub struct Inputs {
     pub needs: BTreeSet<Need>,
     /// For a mesh: its members' specs.
     pub members: BTreeMap<String, ClusterSpec>,
+    pub peers: upgrade::Peers,
 }
 
 /// Defaults that were chosen once, so that a new release does not change a running object. A refresh clears them.
@@ -95,6 +97,10 @@ impl Blueprint {
 
 /// Fails for a spec that is valid in itself but cannot work in these circumstances.
 pub fn draw(spec: &Spec, inputs: &Inputs, settings: &Settings) -> Result<Blueprint, Vec<Fault>> {
+    upgrade::draw(spec, inputs, |spec| draw_without_hops(spec, inputs, settings))
+}
+
+fn draw_without_hops(spec: &Spec, inputs: &Inputs, settings: &Settings) -> Result<Blueprint, Vec<Fault>> {
     match spec {
         Spec::Cluster(cluster) => match (&cluster.gke, &cluster.external) {
             (Some(gke), _) => gke::draw(cluster, gke, inputs, settings),

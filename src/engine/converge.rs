@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::mutation::{Mutation, is_settling, may_yet_appear, mutate};
 use super::step::{Outcome, Run};
 use crate::crypto::digest;
-use crate::graph::{self, Key, Node};
+use crate::graph::{self, Key, Node, Role};
 use crate::inventory::{Entry, EntryId, EntryState, Operation};
-use crate::plan::changes_immutable;
+use crate::plan::{changes_immutable, diff};
 use crate::provider::{CATALOG, Class, Context, Difference, Driver, Failure, Found, Health, Observed, Purpose, Result};
 use crate::store::inventory;
 
@@ -33,6 +33,12 @@ pub async fn converge(run: &mut Run, id: EntryId, node: Node) -> Result<Outcome>
         .is_some_and(|entry| entry.state != EntryState::Missing && changes_immutable(&traits, &entry.config, &config))
     {
         return Ok(Outcome::Noted("what it stands on has changed, so the next round replaces it".to_owned()));
+    }
+    // Its question turned out to be the same. Asking again might take up a new image, which only a refresh may do.
+    if traits.role == Role::Lookup
+        && stored.is_some_and(|entry| entry.state == EntryState::Ready && diff(&entry.config, &config).is_empty())
+    {
+        return Ok(Outcome::Done);
     }
     let mut entry = stored.cloned().unwrap_or_else(|| {
         let overlaps = inventory.incarnations(&id.key).any(|other| other.state != EntryState::Gone);

@@ -86,7 +86,7 @@ impl Traits {
         self
     }
 
-    /// Outputs that an update is expected to change.
+    /// Outputs that an update is expected to change. One that is named like a setting is presumed to follow it.
     pub const fn volatile(mut self, outputs: Fields) -> Self {
         self.volatile = outputs;
         self

@@ -20,19 +20,19 @@ pub struct Decisions {
 }
 
 /// What a node's dependants can count on.
-struct Outlook<'a> {
-    outputs: Option<&'a Value>,
-    volatile: &'static [&'static str],
+struct Outlook {
+    outputs: Option<Value>,
+    volatile: Vec<&'static str>,
     /// Whether it, or anything before it, has a step.
     is_stirred: bool,
 }
 
-impl Outlook<'_> {
+impl Outlook {
     /// Other outputs of a resource that is changed or made again are presumed to stay. Should one not,
     /// the job's next round brings its users up to date.
     fn output(&self, pointer: &str) -> Option<Value> {
-        let is_volatile = covers(self.volatile, &pointer.trim_start_matches('/').replace('/', "."));
-        self.outputs.filter(|_| !is_volatile)?.pointer(pointer).cloned()
+        let is_volatile = covers(&self.volatile, &pointer.trim_start_matches('/').replace('/', "."));
+        self.outputs.as_ref().filter(|_| !is_volatile)?.pointer(pointer).cloned()
     }
 }
 
@@ -65,12 +65,11 @@ pub fn decide(graph: &Graph, inventory: &Inventory, kinds: Kinds) -> Result<Deci
             decisions.bookkeeping.extend(amended(kept, node, &traits, action.is_some()));
             decisions.kept.insert(kept.id.clone());
         }
-        let outlook = Outlook {
-            outputs: kept.and_then(|entry| entry.outputs.as_ref()),
-            volatile: if action.is_some() { traits.volatile } else { &[] },
-            is_stirred: after_change || action.is_some(),
+        let (outputs, volatile) = match action {
+            Some(_) => foresee(kept, &traits, &expected),
+            None => (kept.and_then(|entry| entry.outputs.clone()), Vec::new()),
         };
-        outlooks.insert(key, outlook);
+        outlooks.insert(key, Outlook { outputs, volatile, is_stirred: after_change || action.is_some() });
         if let Some(action) = action {
             let next = inventory.incarnations(key).last().map_or(1, |entry| entry.id.incarnation + 1);
             let id = EntryId { key: key.clone(), incarnation: kept.map_or(next, |entry| entry.id.incarnation) };
@@ -79,6 +78,27 @@ pub fn decide(graph: &Graph, inventory: &Inventory, kinds: Kinds) -> Result<Deci
     }
 
     if refused.is_empty() { Ok(decisions) } else { Err(refusals(&refused, &decisions.applies, &edges)) }
+}
+
+/// The outputs that `entry` is presumed to have once it has reached `settings`, and those that cannot be foreseen.
+pub fn foresee(entry: Option<&Entry>, traits: &Traits, settings: &Value) -> (Option<Value>, Vec<&'static str>) {
+    let mut outputs = entry.and_then(|entry| entry.outputs.clone());
+    let mut unknown = traits.volatile.to_vec();
+    if let (Some(entry), Some(Value::Object(outputs))) = (entry, &mut outputs) {
+        unknown.retain(|&name| {
+            let (Some(before), Some(after), Some(output)) =
+                (entry.reached().get(name), settings.get(name), outputs.get_mut(name))
+            else {
+                return true;
+            };
+            let follows = output == before && graph::is_resolved(after);
+            if follows {
+                output.clone_from(after);
+            }
+            !(follows || before == after || output == after)
+        });
+    }
+    (outputs, unknown)
 }
 
 fn can_become(entry: &Entry, node: &Node, traits: &Traits, expected: &Value) -> bool {

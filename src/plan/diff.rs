@@ -7,6 +7,9 @@ use serde_json::Value;
 
 use crate::graph::{Traits, is_reference, is_resolved, without_references};
 
+/// Stands for a value that only the cloud can tell.
+pub const UNKNOWN: &str = "(known after apply)";
+
 /// One setting of a resource, before and after.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct FieldChange {
@@ -45,7 +48,7 @@ fn collect(path: &str, before: &Value, after: &Value, changes: &mut Vec<FieldCha
             collect(&path, &before[name], &after[name], changes);
         }
     } else {
-        let shown = |value| without_references(value, &"(known after apply)".into());
+        let shown = |value| without_references(value, &UNKNOWN.into());
         let is_known = is_resolved(after);
         changes.push(FieldChange { field: path.to_owned(), before: shown(before), after: shown(after), is_known });
     }

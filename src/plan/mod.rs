@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-pub use diff::{FieldChange, changes_immutable};
+pub use diff::{FieldChange, changes_immutable, diff};
 pub use preview::Preview;
 pub use removal::same_identity;
 pub use steps::{NewStep, Task};
@@ -94,11 +94,12 @@ impl Plan {
             }
         }
         for apply in &self.applies {
-            let outputs = inventory.get(&apply.id).and_then(|entry| entry.outputs.as_ref()?.as_object().cloned());
-            let mut outputs = outputs.unwrap_or_default();
-            outputs
-                .retain(|name, _| apply.traits.role == Role::Check || !apply.traits.volatile.contains(&name.as_str()));
-            let mut entry = Entry::new(apply.id.clone(), &apply.node.kind, apply.expected.clone(), false);
+            let (outputs, unknown) = decide::foresee(inventory.get(&apply.id), &apply.traits, &apply.expected);
+            let mut outputs = outputs.and_then(|outputs| outputs.as_object().cloned()).unwrap_or_default();
+            // A stand-in rather than a gap, so that a later stage which changes it again shows that.
+            let unknown = unknown.into_iter().filter(|_| apply.traits.role != Role::Check);
+            outputs.extend(unknown.map(|name| (name.to_owned(), diff::UNKNOWN.into())));
+            let mut entry = Entry::new(apply.id.clone(), &apply.node.kind, inventory.resolve(&apply.expected), false);
             entry.depends_on = apply.node.depends_on.clone();
             entry.mark_ready(outputs.into());
             inventory.put(entry);

@@ -9,6 +9,7 @@ pub mod gcp;
 pub mod kube;
 pub mod membership;
 mod resource;
+pub mod standby;
 
 use std::sync::{Arc, LazyLock};
 
@@ -27,6 +28,7 @@ pub static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     gcp::register(&mut catalog);
     kube::register(&mut catalog);
     membership::register(&mut catalog);
+    catalog.register::<standby::Standby>();
     catalog
 });
 

@@ -12,6 +12,7 @@ pub mod listing;
 pub mod locks;
 pub mod members;
 pub mod objects;
+pub mod peers;
 pub mod retention;
 pub mod schedule;
 pub mod secrets;

@@ -73,7 +73,7 @@ def _with_state(request: Request, route: Json) -> Json:
 
 @operation("ec2:DescribeImages")
 def describe_images(request: Request) -> Json:
-    images = [image.describe() for image in catalog(request.region.name).images.values()]
+    images = [image.describe() for image in catalog(request.region).images.values()]
     if owners := request.get("Owners"):
         images = [image for image in images if {image["OwnerId"], image["ImageOwnerAlias"]} & set(owners)]
     return request.page("Images", _select(request, _item_shape(request, "Images"), images, _NAMES), 1000)

@@ -58,7 +58,7 @@ def security_groups(data: Json) -> list[str]:
 
 def check_launch(region: Region, data: Json, instance_type: str, subnet_id: str, spot: bool) -> Image:
     """What a dry run of RunInstances would refuse."""
-    if (image := catalog(region.name).images.get(data.get("ImageId", ""))) is None:
+    if (image := catalog(region).images.get(data.get("ImageId", ""))) is None:
         raise AwsError("InvalidAMIID.NotFound", f"The image id '[{data.get('ImageId')}]' does not exist")
     vpc_id = region.ec2.get("subnet", subnet_id)["VpcId"]
     disks = {disk["DeviceName"]: disk["Ebs"]["VolumeSize"] for disk in image.describe()["BlockDeviceMappings"]}

@@ -32,14 +32,15 @@ _NO_NODES = {
 def describe_addon_versions(request: Request) -> Json:
     wanted = [version for version in versions.PATCHES if request.get("kubernetesVersion") in (None, version)]
     names = [name for name in software.ADDONS if request.get("addonName") in (None, name)]
-    return request.page("addons", [_offer(name, wanted) for name in names] if wanted else [])
+    newer = request.region.account.sees_newer_releases
+    return request.page("addons", [_offer(name, wanted, newer) for name in names] if wanted else [])
 
 
-def _offer(name: str, cluster_versions: list[str]) -> Json:
+def _offer(name: str, cluster_versions: list[str], newer: bool) -> Json:
     fits: dict[str, list[Json]] = {}
     for kubernetes in cluster_versions:
         for version in software.compatible_versions(name, kubernetes):
-            default = version == software.default_version(name, kubernetes)
+            default = version == software.default_version(name, kubernetes, newer)
             entry = {"clusterVersion": kubernetes, "platformVersions": ["*"], "defaultVersion": default}
             fits.setdefault(version, []).append(entry)
     offered = [
@@ -78,7 +79,8 @@ def create_addon(request: Request) -> Json:
         raise invalid(f"Addon {name} specified is not supported in {cluster.data['version']} kubernetes version")
     if name in cluster.addons:
         raise in_use("Addon already exists.")
-    version = request.get("addonVersion") or software.default_version(name, cluster.data["version"])
+    default = software.default_version(name, cluster.data["version"], cluster.region.account.sees_newer_releases)
+    version = request.get("addonVersion") or default
     data = new_resource(request) | _requested_settings(request, cluster, version)
     data |= {"addonName": name, "addonArn": cluster.child_arn("addon", name), "modifiedAt": now()}
     addon = cluster.addons[name] = Resource(data | {"status": "CREATING", "health": {"issues": []}})

@@ -78,7 +78,7 @@ def template_version(cluster: Cluster, reference: Json) -> Json:
 
 def choose_image(cluster: Cluster, wanted: Json, template_data: Json) -> Image:
     """`wanted` holds what the request says of `amiType`, `version` and `releaseVersion`."""
-    images = catalog(cluster.region.name)
+    images = catalog(cluster.region)
     if image_id := template_data.get("ImageId"):
         if given := [name for name, value in wanted.items() if value != "CUSTOM"]:
             raise invalid(f"You cannot specify the field {given[0]} when using a launch template with an image id")

@@ -21,8 +21,8 @@ ADDONS = {
 _MINOR_OFFSETS = {"vpc-cni": -14, "kube-proxy": 0, "coredns": -22, "aws-ebs-csi-driver": 20}
 
 
-def default_version(name: str, kubernetes: str) -> str:
-    return f"v1.{versions.minor(kubernetes) + _MINOR_OFFSETS.get(name, -30)}.1-eksbuild.1"
+def default_version(name: str, kubernetes: str, newer: bool = False) -> str:
+    return f"v1.{versions.minor(kubernetes) + _MINOR_OFFSETS.get(name, -30)}.{2 if newer else 1}-eksbuild.1"
 
 
 def compatible_versions(name: str, kubernetes: str) -> list[str]:

@@ -3,7 +3,7 @@
 use sqlx::PgConnection;
 
 use super::Round;
-use crate::blueprint::{Blueprint, Pins};
+use crate::blueprint::{Blueprint, Pins, upgrade};
 use crate::graph::Role;
 use crate::inventory::{Drift, Entry, EntryState};
 use crate::job::JobAction;
@@ -23,6 +23,10 @@ impl Round<'_> {
             let plan = Plan::new(&stage.graph, &self.inputs.inventory, &kinds).map_err(refusal)?;
             (steps, bookkeeping) = (plan.steps(&stage.name), plan.bookkeeping);
             if !steps.is_empty() {
+                // The stages before it have met the needs, which the mesh that it waits for may itself be waiting on.
+                if upgrade::stands_by(stage) {
+                    self.object.published.met_needs.clone_from(&self.inputs.needs);
+                }
                 break;
             }
         }
@@ -70,6 +74,8 @@ impl Round<'_> {
         let state = |entry: &Entry| match (moment, &entry.drift) {
             ((JobAction::Repair, 2), Some(Drift::Missing)) => Some(EntryState::Missing),
             ((JobAction::Repair, 2), Some(Drift::Changed(_))) => Some(EntryState::Pending),
+            // Members are followed in every round, and looking one up would wait for an upgrade that waits for us.
+            ((JobAction::Refresh, 1), _) if planning::is_member(entry) => None,
             ((JobAction::Refresh, 1), _) if kinds(&entry.kind).role == Role::Lookup => Some(EntryState::Pending),
             _ => None,
         };

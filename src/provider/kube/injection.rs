@@ -41,22 +41,26 @@ fn probe() -> Value {
     })
 }
 
+/// A pod as the injector would leave it, or else what is awaited.
+pub(super) async fn trial(api: &Connection, namespace: &str) -> Result<Result<Value, String>> {
+    let path = format!("{}?dryRun=All", collection("v1", Some(namespace), "pods"));
+    let waiting = |cause: &str| Ok(Err(format!("waiting for sidecar injection to answer: {cause}")));
+    match api.post(&path, &probe()).await {
+        Ok(pod) if pod.items("/spec/containers").iter().all(|it| it["image"] != PLACEHOLDER) => Ok(Ok(pod)),
+        Ok(_) => waiting("a trial pod came back unchanged"),
+        // What admission says while the webhook is unreachable or the namespace has no service account yet.
+        Err(failure) if matches!(failure.code.as_str(), "ServerError" | "Forbidden") => waiting(&failure.message),
+        Err(failure) => Err(failure),
+    }
+}
+
 impl InjectionCheck {
     async fn look(&self, cx: &Context) -> Result<Observed<()>> {
-        let api = Connection::to(cx, &self.cluster).await?;
-        let path = format!("{}?dryRun=All", collection("v1", Some(&self.namespace), "pods"));
-        let waiting = |cause: &str| Health::Starting(format!("waiting for sidecar injection to answer: {cause}"));
-        let health = match api.post(&path, &probe()).await {
-            Ok(pod) if pod.items("/spec/containers").iter().all(|it| it["image"] != PLACEHOLDER) => {
-                cx.note("a trial pod got its proxy");
-                Health::Ready(())
-            }
-            Ok(_) => waiting("a trial pod came back unchanged"),
-            // What admission says while the webhook is unreachable or the namespace has no service account yet.
-            Err(failure) if matches!(failure.code.as_str(), "ServerError" | "Forbidden") => waiting(&failure.message),
-            Err(failure) => return Err(failure),
-        };
-        Ok(Observed::found(&self.namespace, health))
+        let trial = trial(&Connection::to(cx, &self.cluster).await?, &self.namespace).await?;
+        if trial.is_ok() {
+            cx.note("a trial pod got its proxy");
+        }
+        Ok(Observed::found(&self.namespace, trial.map_or_else(Health::Starting, |_| Health::Ready(()))))
     }
 }
 

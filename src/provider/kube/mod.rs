@@ -16,6 +16,7 @@ mod manifest;
 mod mark;
 mod namespace;
 mod object;
+mod proxies;
 mod remote_secret;
 mod rollout;
 mod root_ca;
@@ -35,6 +36,7 @@ pub use manifest::Manifest;
 pub use mark::{Mark, Section};
 pub use namespace::Namespace;
 pub use object::ObjectRef;
+pub use proxies::ProxyCheck;
 pub use remote_secret::{RemoteSecret, RemoteSecretCheck};
 pub use root_ca::{RootCa, RootCaOutputs};
 pub use traffic::{TrafficProbe, shell_pod};
@@ -54,6 +56,7 @@ pub fn register(catalog: &mut Catalog) {
         .register::<Manifest>()
         .register::<Mark>()
         .register::<Namespace>()
+        .register::<ProxyCheck>()
         .register::<PublishedRoots>()
         .register::<RemoteSecret>()
         .register::<RemoteSecretCheck>()

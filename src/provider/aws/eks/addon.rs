@@ -6,7 +6,7 @@ use aws_sdk_eks::types::{self, AddonStatus, ResolveConflicts};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{CLUSTER_BUSY, Issues, being_created, retag, update};
+use super::{CLUSTER_BUSY, Issues, addon_step, being_created, retag, update};
 use crate::graph::{Impact, Input, Role, Traits};
 use crate::provider::aws::error::Answer;
 use crate::provider::aws::{Scope, Tags, differs, required, tags};
@@ -72,14 +72,16 @@ impl Resource for Addon {
         if !differs(differences, "version") && !differs(differences, "configuration") {
             return retag(&eks, arn, differences).await;
         }
+        let cluster = self.cluster.get()?;
+        let version = addon_step::next_version(&eks, cluster, &self.name, self.version.get()?, differences).await?;
         let call = eks
             .update_addon()
-            .cluster_name(self.cluster.get()?)
+            .cluster_name(cluster)
             .addon_name(&self.name)
-            .addon_version(self.version.get()?)
+            .addon_version(&version)
             .configuration_values(json!(self.configuration).to_string())
             .resolve_conflicts(ResolveConflicts::Overwrite)
-            .client_request_token(cx.client_token("update"));
+            .client_request_token(cx.client_token(&version));
         update::started(cx, call.send().await.map(|answer| answer.update)).await
     }
 

@@ -1,6 +1,7 @@
 //! EKS: the cluster, and what EKS runs in it.
 
 mod addon;
+mod addon_step;
 mod addon_version;
 mod cluster;
 mod node_group;

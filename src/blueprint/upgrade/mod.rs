@@ -1,0 +1,97 @@
+//! Upgrades. Their stages are the ordinary blueprint, drawn for each spec on the way from what the inventory has
+//! reached to what is wanted, so no other blueprint knows of hops.
+//!
+//! The first stage always stays at the versions reached. It finishes a hop that an earlier job left half done and
+//! carries the spec's other edits, so each hop starts from a whole and healthy object.
+
+mod istio;
+mod kubernetes;
+mod pinned;
+mod reached;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+pub use reached::{CONTROL_PLANE, istio_version, kubernetes_floor, kubernetes_version};
+
+use super::{Blueprint, Inputs, Stage};
+use crate::provider::standby::{Awaited, Standby};
+use crate::spec::{Fault, IstioVersion, KubernetesVersion, Spec};
+
+const STANDBY: &str = "standby";
+
+/// How far the objects have got that this one must keep in step with.
+#[derive(Clone, Debug, Default)]
+pub struct Peers {
+    /// For a cluster: the oldest Istio that may be running in it.
+    pub istio: Option<IstioVersion>,
+    /// For a mesh: what its members' control planes run, where that is known.
+    pub kubernetes: BTreeMap<String, KubernetesVersion>,
+}
+
+/// A spec on the way.
+#[derive(Debug)]
+struct Stop {
+    name: String,
+    spec: Spec,
+    /// What must happen elsewhere before it is safe to move on from here.
+    awaits: Option<Awaited>,
+}
+
+/// The stops before the wanted spec. There are none unless a version is to change.
+#[derive(Debug, Default)]
+struct Route {
+    stops: Vec<Stop>,
+    warnings: Vec<String>,
+}
+
+/// `draw_one` draws a spec as if it could be reached in one go.
+pub fn draw(
+    spec: &Spec,
+    inputs: &Inputs,
+    draw_one: impl Fn(&Spec) -> Result<Blueprint, Vec<Fault>>,
+) -> Result<Blueprint, Vec<Fault>> {
+    let draw_one = |spec: &Spec| {
+        let mut blueprint = draw_one(spec)?;
+        if let Spec::Mesh(mesh) = spec {
+            istio::watch_proxies(mesh, &mut blueprint);
+        }
+        Ok::<_, Vec<Fault>>(blueprint)
+    };
+    let mut blueprint = draw_one(spec)?;
+    let route = match spec {
+        Spec::Cluster(cluster) => kubernetes::route(cluster, inputs),
+        Spec::Mesh(mesh) => istio::route(mesh, inputs)?,
+    };
+    if route.stops.is_empty() {
+        return Ok(blueprint);
+    }
+
+    let mut stages = Vec::new();
+    for stop in route.stops {
+        let mut drawn = draw_one(&stop.spec)?.stages;
+        let Some(Stage { graph, .. }) = drawn.pop() else { continue };
+        // A blueprint's own earlier stages, such as a member's leaving, are behind it after the first stop.
+        if stages.is_empty() {
+            stages = drawn;
+        }
+        stages.push(Stage { name: stop.name.clone(), graph: graph.clone() });
+        if let Some(awaits) = stop.awaits {
+            blueprint.warnings.push(awaits.to_string());
+            let turn = inputs.inventory.current(&STANDBY.into()).map_or(0, |entry| entry.serial);
+            let mut graph = graph;
+            graph.add(STANDBY, Standby { awaits, turn });
+            stages.push(Stage { name: stop.name, graph });
+        }
+    }
+    stages.extend(blueprint.stages.pop());
+    blueprint.stages = stages;
+    blueprint.warnings.extend(route.warnings);
+    Ok(blueprint)
+}
+
+/// Whether all that `stage` adds to the one before it is a wait for another object.
+pub fn stands_by(stage: &Stage) -> bool {
+    stage.graph.get(&STANDBY.into()).is_some()
+}

@@ -1,0 +1,4 @@
+mod istio;
+mod kubernetes;
+mod together;
+mod world;
