@@ -2,12 +2,16 @@
 
 import base64
 import json
+import ssl
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import yaml
 
 from harness import specs
 from harness.api import expect, problem
+from sandbox.kube import pki
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +99,44 @@ def test_a_cluster_is_not_ready_below_its_version_or_without_a_working_login(ser
     store(api, "wrong", edited(lab, user={"token": "expired"}))
     assert api.wait(api.submit(external("wrong")), "failed")["error"]["code"] == "Unauthorized"
     api.remove(external("wrong"))
+
+
+def test_a_client_certificate_is_a_login(served, lab):
+    """The sandbox's API servers take only tokens, so a server of this test's own demands the certificate."""
+    authority = pki.new_authority("cluster")
+    own, client = pki.new_server(authority, ["127.0.0.1"]), pki.new_authority("admin", authority)
+    chain = served.directory / "server.pem"
+    chain.write_text(own.key_pem + own.certificate_pem)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(chain)
+    tls.load_verify_locations(cadata=authority.certificate_pem)
+    tls.verify_mode = ssl.CERT_OPTIONAL
+    callers = set()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            callers.add((self.connection.getpeercert() or {}).get("subject"))
+            self.send_response(200)
+            body = json.dumps({"gitVersion": "v1.34.1+k3s1", "metadata": {"uid": "1"}}).encode()
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    def encoded(text):
+        return base64.b64encode(text.encode()).decode()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        cluster = {"server": f"https://127.0.0.1:{server.server_port}"}
+        cluster["certificate-authority-data"] = encoded(authority.certificate_pem)
+        user = {"client-certificate-data": encoded(client.certificate_pem), "client-key-data": encoded(client.key_pem)}
+        store(served.api, "small", edited(lab, cluster, user | {"token": None}))
+        served.api.provision(external("small"))
+        server.shutdown()
+    assert callers == {((("commonName", "admin"),),)}
+    assert served.api.read("/v1/clusters/small")["status"]["resolved"]["version"] == "1.34"
+    served.api.remove(external("small"))
 
 
 def test_an_external_cluster_takes_a_mesh_and_outlives_its_object(served, lab):
