@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ipnet::Ipv4Net;
 
 use super::network::Network;
-use super::{CLUSTER, Drawing, running};
+use super::{AfterPools, CLUSTER, Drawing, running};
 use crate::blueprint::Need;
 use crate::graph::Handle;
 use crate::provider::gcp::gke::{Cluster, ClusterOutputs, Endpoint, Placement};
@@ -16,14 +16,14 @@ const MOST_AUTHORIZED_NETWORKS: usize = 50;
 const PRIVATE_RANGES: [&str; 3] = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"];
 
 impl Drawing<'_> {
-    pub(super) fn control_plane(&mut self, network: &Network, has_workload_pool: bool) -> Handle<ClusterOutputs> {
+    pub(super) fn control_plane(&mut self, network: &Network, after_pools: AfterPools) -> Handle<ClusterOutputs> {
         let gke = self.gke;
         let cluster = Cluster {
             scope: self.scope.clone(),
             name: self.name.to_owned(),
             description: gke.description.clone(),
             version: self.version,
-            release_channel: gke.release_channel,
+            release_channel: after_pools.release_channel,
             placement: Placement {
                 network: network.path.clone(),
                 subnet: network.subnet.clone(),
@@ -37,7 +37,7 @@ impl Drawing<'_> {
             endpoint: self.endpoint(),
             shielded_nodes: gke.shielded_nodes,
             legacy_abac: gke.legacy_abac,
-            workload_identity: has_workload_pool,
+            workload_identity: after_pools.workload_identity,
             calico: gke.network_policy == NetworkPolicy::Calico,
             addons: gke.addons,
             logging: gke.logging.components.iter().copied().collect(),

@@ -19,6 +19,7 @@ use crate::provider::gcp::Scope;
 use crate::provider::gcp::gke::Cluster;
 use crate::provider::membership::Exports;
 use crate::settings::Settings;
+use crate::spec::gke::ReleaseChannel;
 use crate::spec::{ClusterSpec, Fault, GkeSpec, KubernetesVersion, gke};
 
 const CLUSTER: &str = "cluster";
@@ -38,12 +39,30 @@ struct Drawing<'a> {
     faults: Vec<Fault>,
 }
 
+/// The cluster's settings that may have to wait for its pools: GKE drops Workload Identity only once no pool uses
+/// it, and enrols a cluster in a channel only once every pool upgrades by itself.
+#[derive(Clone, Copy, PartialEq)]
+struct AfterPools {
+    workload_identity: bool,
+    release_channel: ReleaseChannel,
+}
+
+impl AfterPools {
+    fn held_back(self, running: &Cluster) -> Self {
+        let is_enrolled = running.release_channel != ReleaseChannel::None;
+        Self {
+            workload_identity: self.workload_identity || running.workload_identity,
+            release_channel: if is_enrolled { self.release_channel } else { ReleaseChannel::None },
+        }
+    }
+}
+
 pub fn draw(spec: &ClusterSpec, gke: &GkeSpec, inputs: &Inputs, settings: &Settings) -> Result<Blueprint, Vec<Fault>> {
     let drawing = || Drawing::new(spec, gke, inputs, settings);
-    let (graph, mut blueprint) = drawing()?.stage(gke.workload_identity)?;
-    // The pools must give up Workload Identity before the cluster can.
-    if !gke.workload_identity && running(inputs).is_some_and(|cluster| cluster.workload_identity) {
-        blueprint.add_stage("node pools first", drawing()?.stage(true)?.0);
+    let wanted = AfterPools { workload_identity: gke.workload_identity, release_channel: gke.release_channel };
+    let (graph, mut blueprint) = drawing()?.stage(wanted)?;
+    if let Some(held) = running(inputs).map(|cluster| wanted.held_back(&cluster)).filter(|held| *held != wanted) {
+        blueprint.add_stage("node pools first", drawing()?.stage(held)?.0);
     }
     blueprint.add_stage("", graph);
     Ok(blueprint)
@@ -80,7 +99,7 @@ impl<'a> Drawing<'a> {
         })
     }
 
-    fn stage(mut self, has_workload_pool: bool) -> Result<(Graph, Blueprint), Vec<Fault>> {
+    fn stage(mut self, after_pools: AfterPools) -> Result<(Graph, Blueprint), Vec<Fault>> {
         if self.spec.account != Scope::DEFAULT_ACCOUNT {
             let message = format!("is not an account of this service; allowed: {}", Scope::DEFAULT_ACCOUNT);
             self.faults.push(Fault::new("spec.account", message));
@@ -91,7 +110,7 @@ impl<'a> Drawing<'a> {
         }
 
         let network = self.network();
-        let cluster = self.control_plane(&network, has_workload_pool);
+        let cluster = self.control_plane(&network, after_pools);
         self.node_pools(&cluster, &network);
         self.webhook_rules(&network);
 
