@@ -1,0 +1,94 @@
+"""GKE clusters that meet crashes, failures and changes of mind."""
+
+from collections import Counter
+
+from harness import specs
+from harness.api import expect
+
+COMPUTE = "/compute/v1/projects/example-project"
+CLUSTER = "/v1/projects/example-project/locations/europe-west1-b/clusters/small"
+CREATE = "container.projects.locations.clusters.create"
+POOL = {"machineType": "e2-standard-2", "sizePerZone": {"min": 1, "max": 1}}
+
+
+def small(version="1.35", **gke):
+    place = {"project": "example-project", "location": "europe-west1-b", "nodePools": {"main": POOL}}
+    document = {"apiVersion": "meshwright/v1", "kind": "Cluster", "metadata": {"name": "small"}}
+    return document | {"spec": {"version": version, "gke": place | gke}}
+
+
+def pools(cloud):
+    return {pool["name"]: pool for pool in cloud.google.get(CLUSTER)["nodePools"]}
+
+
+def test_a_crash_before_an_operations_name_is_stored_loses_nothing(light_stack):
+    cloud, service = light_stack.cloud, light_stack.serve()
+
+    def crash_in(operation, start):
+        hold = cloud.fault("hold", operation, count=1)
+        job = start()
+        cloud.wait_until_held(operation)
+        service.kill()
+        cloud.clear(hold)
+        service.start().api.wait(job)
+
+    crash_in(CREATE, lambda: service.api.submit(small("1.34")))
+    crash_in("container.projects.locations.clusters.update", lambda: service.api.submit(small("1.35")))
+    assert pools(cloud)["main"]["version"] == cloud.google.get(CLUSTER)["currentMasterVersion"]
+    assert pools(cloud)["main"]["version"].startswith("1.35.")
+    crash_in("compute.subnetworks.delete", lambda: service.api.start_deleting(small()))
+
+    accepted = Counter(call["operation"] for call in cloud.calls(mutating=True) if call["error"] is None)
+    assert set(accepted.values()) == {1}, accepted
+    assert cloud.inventory() == []
+
+
+def test_a_failed_create_is_made_afresh_and_pools_edited_meanwhile_follow_the_last_spec(light_stack):
+    cloud, api = light_stack.cloud, light_stack.serve().api
+    cloud.fault("fail-operation", CREATE, code="RESOURCE_EXHAUSTED", message="the zone is full", count=1)
+    job = api.submit(small())
+    error = api.wait(job, "failed")["error"]
+    assert (error["code"], error["step"]) == ("RESOURCE_EXHAUSTED", "cluster")
+    assert "the zone is full" in error["message"]
+
+    hold = cloud.fault("hold", CREATE, count=1)
+    api.submit(small(nodePools={"main": POOL, "dropped": POOL}))
+    cloud.wait_until_held(CREATE)
+    job = api.submit(small(nodePools={"main": POOL | {"capacity": "spot"}, "old": POOL | {"version": "1.34"}}))
+    cloud.clear(hold)
+    api.wait(job)
+    found = pools(cloud)
+    assert set(found) == {"main", "old"}
+    assert found["main"]["config"]["spot"]
+    assert found["old"]["version"].startswith("1.34.")
+    api.remove(small())
+    assert cloud.inventory() == []
+
+
+def test_private_nodes_on_a_network_without_nat_get_a_warning(light_stack):
+    cloud, api = light_stack.cloud, light_stack.serve().api
+    existing = {"existing": {"network": "default", "subnetwork": "default"}}
+    cluster = small(network=existing, networkPolicy="dataplaneV2", privateEndpoint=True)
+    api.provision(cluster)
+    made = cloud.google.get(CLUSTER)
+    assert (made["network"], made["networkConfig"]["datapathProvider"]) == ("default", "ADVANCED_DATAPATH")
+    assert not made["controlPlaneEndpointsConfig"]["ipEndpointsConfig"].get("enablePublicEndpoint")
+
+    def warnings():
+        return [text for text in api.read("/v1/clusters/small")["status"]["warnings"] if "NAT" in text]
+
+    (warning,) = warnings()
+    assert "has no Cloud NAT" in warning
+    assert "cannot pull images" in warning
+
+    nat = {"name": "nat", "natIpAllocateOption": "AUTO_ONLY"}
+    nat["sourceSubnetworkIpRangesToNat"] = "ALL_SUBNETWORKS_ALL_IP_RANGES"
+    router = {"name": "theirs", "network": "projects/example-project/global/networks/default", "nats": [nat]}
+    cloud.google.wait(cloud.google.post(f"{COMPUTE}/regions/europe-west1/routers", router))
+    api.wait(expect(api.post("/v1/clusters/small/refresh"), 202)["job"]["id"])
+    assert warnings() == []
+
+    api.provision(specs.merged(cluster, {"spec": {"gke": {"privateEndpoint": None}}}))
+    assert cloud.google.get(CLUSTER)["controlPlaneEndpointsConfig"]["ipEndpointsConfig"]["enablePublicEndpoint"]
+    api.remove(cluster)
+    assert [item["type"] for item in cloud.inventory()] == ["compute:router"]
