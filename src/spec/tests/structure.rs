@@ -8,7 +8,7 @@ fn defaults_reach_the_spec_but_not_what_is_stored() {
     assert_eq!(document.raw_spec["eks"].as_object().map(Values::len), Some(2));
     let Spec::Cluster(spec) = &document.spec else { panic!("not a cluster") };
     let expected = json!({
-        "version": "1.35", "account": "default", "tags": {},
+        "version": "1.35", "account": "default", "tags": {}, "deletionProtection": false, "driftPolicy": "report",
         "eks": {
             "region": "us-west-2",
             "network": {"create": {"cidr": "10.0.0.0/16", "zones": 3, "natGateways": "single"}},
