@@ -12,6 +12,7 @@ mod operations;
 mod page;
 mod problem;
 mod secrets;
+mod ssh_key;
 mod view;
 mod writes;
 
@@ -70,6 +71,7 @@ fn routes() -> OpenApiRouter<App> {
         .routes(routes!(access::issue_credentials))
         .routes(routes!(secrets::list_secrets))
         .routes(routes!(secrets::get_secret, secrets::put_secret, secrets::delete_secret))
+        .routes(routes!(ssh_key::get_ssh_key))
         .routes(routes!(jobs::list_jobs))
         .routes(routes!(jobs::get_job))
         .routes(routes!(jobs::list_steps))

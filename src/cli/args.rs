@@ -55,6 +55,8 @@ pub enum Remote {
     Secret(Connected<super::secret::Secret>),
     /// Print a kubeconfig for a cluster
     Kubeconfig(Connected<Kubeconfig>),
+    /// Print the private SSH key that was generated for a cluster's nodes
+    SshKey(Connected<SshKey>),
 }
 
 #[derive(Args)]
@@ -220,6 +222,12 @@ pub struct Action {
     pub target: Target,
     #[command(flatten)]
     pub waiting: Waiting,
+}
+
+#[derive(Args)]
+pub struct SshKey {
+    /// The cluster
+    pub name: String,
 }
 
 #[derive(Args)]

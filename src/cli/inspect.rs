@@ -75,3 +75,8 @@ pub async fn kubeconfig(client: &Client, args: Kubeconfig) -> Result<()> {
     };
     output::lines(text.lines().map(render::clean))
 }
+
+pub async fn ssh_key(client: &Client, cluster: &str) -> Result<()> {
+    let text = client.text(client.request(Method::GET, &["clusters", cluster, "ssh-key"])?).await?;
+    output::lines(text.lines().map(render::clean))
+}

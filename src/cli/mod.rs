@@ -67,6 +67,7 @@ async fn remote(command: Remote) -> Result<()> {
         Remote::Job(call) => change::job(&call.client()?, call.args).await,
         Remote::Secret(call) => secret::run(&call.client()?, call.args).await,
         Remote::Get(call) => inspect::get(&call.client()?, call.args).await,
+        Remote::SshKey(call) => inspect::ssh_key(&call.client()?, &call.args.name).await,
         Remote::Kubeconfig(call) => inspect::kubeconfig(&call.client()?, call.args).await,
     }
 }

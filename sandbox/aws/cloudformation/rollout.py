@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import time
 from typing import TYPE_CHECKING
 
 from sandbox.aws.autoscaling.group import Group
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 # The properties whose change replaces instances.
 TRIGGERS = ("LaunchTemplate", "MixedInstancesPolicy", "VPCZoneIdentifier")
 LAUNCH_SECONDS = 30
+# A client that signals for a ready node is not sped up with the cloud, so it gets some wall time to notice.
+REACTION_WALL_SECONDS = 30
 
 
 def _failure(message: str) -> AwsError:
@@ -56,9 +59,16 @@ async def _await_signals(
     def received(status: str) -> int:
         return sum(stack.signals.get(instance.id) == status for instance in group.instances if instance not in old)
 
+    def is_about_to_be_signalled() -> bool:
+        ready = (i for i in group.instances if i not in old and i.problem is None)
+        return time.monotonic() < latest and any(instance.id not in stack.signals for instance in ready)
+
     needed = math.ceil(count * percent / 100)
+    latest = time.monotonic() + min(timeout, REACTION_WALL_SECONDS)
     await stack.region.clock.wait_for(
-        lambda: received("SUCCESS") >= needed or received("FAILURE") > count - needed, timeout, group.is_booting
+        lambda: received("SUCCESS") >= needed or received("FAILURE") > count - needed,
+        timeout,
+        lambda: group.is_booting() or is_about_to_be_signalled(),
     )
     if received("SUCCESS") < needed:
         raise _failure(

@@ -69,6 +69,9 @@ class Stack:
             resource.status, resource.changed_at = status, now()
         else:
             self.status, self.reason = status, reason
+        if "CLEANUP" in status:
+            # The service model allows no event with such a status.
+            return
         event = {
             "StackId": self.id,
             "StackName": self.name,

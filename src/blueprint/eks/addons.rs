@@ -6,10 +6,11 @@ use crate::provider::aws::eks::{Addon, AddonVersion, ClusterOutputs};
 use crate::spec::eks;
 
 const NODE_NETWORKING: &str = "vpc-cni";
+const POD_IDENTITY_AGENT: &str = "eks-pod-identity-agent";
 const DNS: &str = "coredns";
 
 /// Daemon sets, which are healthy with no node to run on.
-const NEED_NO_NODES: [&str; 3] = [NODE_NETWORKING, "kube-proxy", "eks-pod-identity-agent"];
+const NEED_NO_NODES: [&str; 3] = [NODE_NETWORKING, "kube-proxy", POD_IDENTITY_AGENT];
 
 impl Drawing<'_> {
     /// Gives the add-on that must be configured before a node starts, if the spec has it.
@@ -20,6 +21,9 @@ impl Drawing<'_> {
             if name == NODE_NETWORKING {
                 node_networking = Some(key);
             }
+        }
+        if self.uses_pod_identity() && !self.eks.addons.contains_key(POD_IDENTITY_AGENT) {
+            self.addon(cluster, POD_IDENTITY_AGENT, &eks::Addon::default(), &[]);
         }
         node_networking
     }

@@ -1,39 +1,36 @@
 //! The cluster itself, with its role, key and logs, and the cleaning up that follows its deletion.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Value, json};
 
 use super::Drawing;
 use super::firewall::Firewall;
-use super::network::{Network, ZONES_FIELD};
-use crate::blueprint::Need;
+use super::network::Network;
 use crate::graph::{Handle, Input, Key};
 use crate::provider::aws::ec2::ClusterLeftovers;
-use crate::provider::aws::eks::{AuthenticationMode, Cluster, ClusterOutputs, Endpoint};
+use crate::provider::aws::eks::{Cluster, ClusterOutputs};
 use crate::provider::aws::iam::{OidcProvider, Trust};
 use crate::provider::aws::kms::{KeyAlias, KmsKey};
 use crate::provider::aws::logs::{LogGroup, RevivedLogGroup};
+use crate::spec::Fault;
 use crate::spec::eks::Encryption;
-use crate::spec::{Cidr, Fault};
 
 const CLUSTER: &str = "cluster";
 const OWN_KEY: &str = "encryption/key";
-const MOST_PUBLIC_CIDRS: usize = 40;
 
 impl Drawing<'_> {
     pub(super) fn control_plane(&mut self, network: &Network, firewall: &Firewall) -> Handle<ClusterOutputs> {
         let key = self.key();
+        let attached = self.eks.firewall.control_plane.security_groups.iter().map(|id| id.as_str().into());
         let cluster = Cluster {
             scope: self.scope(),
             name: self.name.to_owned(),
             version: self.version,
             role: self.cluster_role(key.as_ref()),
-            subnets: Input::list(network.private_subnets.clone()),
-            security_groups: Input::list([firewall.control_plane.id.clone()]),
+            subnets: network.control_plane_subnets.clone(),
+            security_groups: Input::list([firewall.control_plane.id.clone()].into_iter().chain(attached)),
             endpoint: self.endpoint(network),
             log_types: self.eks.logging.types.iter().copied().collect(),
-            authentication_mode: self.blueprint.pin(self.inputs, "authenticationMode", AuthenticationMode::default()),
+            authentication_mode: self.authentication_mode(),
             key,
             tags: self.tags(),
         };
@@ -43,16 +40,23 @@ impl Drawing<'_> {
             .spec_field("scope.account", "spec.account")
             .spec_field("scope.region", "spec.eks.region")
             .spec_field("name", "spec.cloudName")
-            .spec_field("subnets", ZONES_FIELD)
+            .spec_field("subnets", network.subnets_field)
             .handle();
 
         self.blueprint.resolve("version", cluster.version());
+        self.blueprint.output("name", cluster.name());
+        self.blueprint.output("serviceCidr", cluster.service_cidr());
         self.blueprint.output("endpoint", cluster.endpoint());
         self.blueprint.output("certificateAuthority", cluster.certificate_authority());
         self.blueprint.output("arn", cluster.arn());
         self.blueprint.output("oidcIssuer", cluster.oidc_issuer());
         self.blueprint.output("clusterSecurityGroup", cluster.security_group());
         cluster
+    }
+
+    /// The control plane's settings, if it has ever been ready.
+    pub(super) fn reached(&self) -> Option<Cluster> {
+        self.inputs.inventory.reached(CLUSTER)
     }
 
     /// Gives the provider's ARN.
@@ -101,7 +105,7 @@ impl Drawing<'_> {
     /// is a change too: the key would be deleted from under the cluster.
     fn refuse_another_key(&mut self) {
         let inventory = &self.inputs.inventory;
-        let Some(Input::Known(in_use)) = inventory.reached::<Cluster>(CLUSTER).and_then(|cluster| cluster.key) else {
+        let Some(Input::Known(in_use)) = self.reached().and_then(|cluster| cluster.key) else {
             return;
         };
         let is_own = inventory.output(&OWN_KEY.into(), "/arn").is_some_and(|own| own == in_use);
@@ -134,51 +138,11 @@ impl Drawing<'_> {
             scope: self.scope(),
             cluster: self.name.to_owned(),
             vpc: network.vpc.clone(),
-            security_groups: Input::list([firewall.control_plane.id.clone(), firewall.nodes.id.clone()]),
+            security_groups: Input::list(firewall.made.clone()),
+            lent_groups: self.lent_groups(),
         };
         Key::from(
             &self.graph.add("cleanup/network", leftovers).after_all(network.under_load_balancers.clone()).handle(),
         )
-    }
-
-    fn endpoint(&mut self, network: &Network) -> Endpoint {
-        let wanted = &self.eks.endpoint;
-        if !wanted.public {
-            self.warn("the API has no public address: this service and a mesh's other members need a route to the VPC");
-        }
-        let is_restricted = wanted.public && !wanted.public_cidrs.contains(&Cidr::ANYWHERE);
-        let public_cidrs = if is_restricted {
-            self.allow_list(network)
-        } else {
-            wanted.public_cidrs.iter().map(|cidr| cidr.to_string().into()).collect()
-        };
-        Endpoint { public: wanted.public, private: wanted.private, public_cidrs: Input::list(public_cidrs) }
-    }
-
-    /// The spec's ranges, and those of all who would otherwise be locked out.
-    fn allow_list(&mut self, network: &Network) -> Vec<Input<String>> {
-        let wanted = &self.eks.endpoint;
-        if self.settings.egress_cidrs.is_empty() {
-            self.warn("spec.eks.endpoint.publicCidrs must cover this service, as MESHWRIGHT_EGRESS_CIDRS is not set");
-        }
-        let mut ranges: BTreeSet<_> = wanted.public_cidrs.iter().map(Cidr::to_string).collect();
-        ranges.extend(self.settings.egress_cidrs.iter().map(|range| range.trunc().to_string()));
-        for need in &self.inputs.needs {
-            if let Need::ApiAccess(peers) = need {
-                ranges.extend(peers.iter().cloned());
-            }
-        }
-        // Without a private address, nodes reach the API through the NAT gateways.
-        let nodes = network.egress.iter().filter(|_| !wanted.private).cloned();
-        let ranges: Vec<_> = ranges.into_iter().map(Input::from).chain(nodes).collect();
-        if ranges.len() > MOST_PUBLIC_CIDRS {
-            let count = ranges.len();
-            let message = format!(
-                "has {count} ranges with those of the service, the nodes and the mesh; EKS allows {MOST_PUBLIC_CIDRS}"
-            );
-            self.faults.push(Fault::new("spec.eks.endpoint.publicCidrs", message));
-        }
-        self.blueprint.resolve("publicCidrs", &ranges);
-        ranges
     }
 }

@@ -1,11 +1,14 @@
 //! The security groups of the control plane and the nodes, and what may pass between them.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::Drawing;
+use super::machines;
 use super::network::Network;
 use crate::blueprint::Need;
 use crate::graph::{Input, Key};
 use crate::provider::aws::Tags;
-use crate::provider::aws::ec2::{Peer, SecurityGroup, SecurityGroupRule, Traffic};
+use crate::provider::aws::ec2::{LentTag, Peer, SecurityGroup, SecurityGroupRule, Traffic};
 use crate::spec::Cidr;
 use crate::spec::eks::{Direction, FirewallRule, Protocol};
 
@@ -14,12 +17,18 @@ pub struct Firewall {
     pub nodes: Group,
     /// The rules without which nodes do not work.
     pub essential_rules: Vec<Key>,
+    /// By a node group's key: the security group that opens its SSH port.
+    pub ssh_groups: BTreeMap<String, Input<String>>,
+    /// All the groups that are ours.
+    pub made: Vec<Input<String>>,
 }
 
 #[derive(Clone)]
 pub struct Group {
-    name: &'static str,
+    name: String,
     pub id: Input<String>,
+    /// Whether it is the user's.
+    is_lent: bool,
 }
 
 /// The other end of a rule, with its name in the rule's key.
@@ -27,7 +36,7 @@ struct End(String, Peer);
 
 impl Group {
     fn end(&self) -> End {
-        End(self.name.to_owned(), Peer::Group(self.id.clone()))
+        End(self.name.clone(), Peer::Group(self.id.clone()))
     }
 }
 
@@ -37,15 +46,19 @@ fn tcp_in(port: u16) -> Traffic {
     Traffic { protocol: Protocol::Tcp, ports: Some((port, port)), ..EVERYTHING_IN }
 }
 
+fn ends(cidrs: &[Cidr], groups: &[String]) -> Vec<End> {
+    let groups = groups.iter().map(|id| End(id.clone(), Peer::Group(id.clone().into())));
+    cidrs.iter().map(|cidr| End(cidr.to_string(), Peer::Cidr(*cidr))).chain(groups).collect()
+}
+
 impl Drawing<'_> {
     pub(super) fn firewall(&mut self, network: &Network) -> Firewall {
         let control_plane = self.security_group("control-plane", network, self.named_tags("control-plane"));
-        // Nodes get this group instead of the one that EKS makes, as the load balancer controller wants exactly
-        // one group with the cluster's tag on each interface.
-        let mut tags = self.named_tags("nodes");
-        tags.insert(self.cluster_tag(), "owned".to_owned());
-        let nodes = self.security_group("nodes", network, tags);
-        self.blueprint.output("nodeSecurityGroup", &nodes.id);
+        let nodes = self.nodes_group(network);
+        let mut made: Vec<_> =
+            [&control_plane, &nodes].iter().filter(|it| !it.is_lent).map(|it| it.id.clone()).collect();
+        let ssh_groups = self.ssh_groups(network);
+        made.extend(ssh_groups.values().cloned());
 
         let essential_rules = vec![
             self.allow(&control_plane, tcp_in(443), nodes.end(), "Nodes and pods to the API server"),
@@ -53,7 +66,17 @@ impl Drawing<'_> {
             self.allow(&nodes, tcp_in(10250), control_plane.end(), "API server to kubelets"),
             self.allow(&nodes, EVERYTHING_IN, nodes.end(), "Nodes and pods to each other"),
         ];
-        let firewall = Firewall { control_plane, nodes, essential_rules };
+        let firewall = Firewall { control_plane, nodes, essential_rules, ssh_groups, made };
+        let (to_api, to_nodes) = (&self.eks.firewall.control_plane, &self.eks.firewall.nodes);
+        for end in ends(&to_api.allow_cidrs, &to_api.allow_security_groups) {
+            self.allow(&firewall.control_plane, tcp_in(443), end, "Allowed to the API server");
+        }
+        for end in ends(&self.own_ranges(true), &[]) {
+            self.allow(&firewall.control_plane, tcp_in(443), end, "Meshwright to the API server");
+        }
+        for end in ends(&to_nodes.allow_cidrs, &to_nodes.allow_security_groups) {
+            self.allow(&firewall.nodes, EVERYTHING_IN, end, "Allowed to the nodes");
+        }
         for (name, rule) in &self.eks.firewall.nodes.rules {
             self.users_rule(&firewall, name, rule);
         }
@@ -69,10 +92,75 @@ impl Drawing<'_> {
         self.allow(&firewall.nodes, tcp_in(port), firewall.control_plane.end(), "API server to webhooks")
     }
 
-    fn security_group(&mut self, name: &'static str, network: &Network, tags: Tags) -> Group {
+    /// Fargate pods get the group that EKS made for the cluster, and have to reach DNS and all else on the nodes.
+    pub(super) fn link_fargate_and_nodes(&mut self, firewall: &Firewall, cluster_group: Input<String>) -> Vec<Key> {
+        if self.runs_on_fargate() {
+            return Vec::new();
+        }
+        let fargate = Group { name: "fargate".to_owned(), id: cluster_group, is_lent: true };
+        vec![
+            self.allow(&firewall.nodes, EVERYTHING_IN, fargate.end(), "Fargate pods to nodes and their pods"),
+            self.allow(&fargate, EVERYTHING_IN, firewall.nodes.end(), "Nodes and their pods to Fargate pods"),
+        ]
+    }
+
+    /// The user's security groups that the cluster's machines are in.
+    pub(super) fn lent_groups(&self) -> Vec<String> {
+        let (control_plane, nodes) = (&self.eks.firewall.control_plane, &self.eks.firewall.nodes);
+        let of_groups = self.eks.node_groups().flat_map(|group| group.security_groups);
+        let all = of_groups.chain(&control_plane.security_groups).chain(&nodes.security_groups);
+        Vec::from_iter(all.chain(&nodes.existing_security_group).cloned().collect::<BTreeSet<_>>())
+    }
+
+    /// Nodes get this group instead of the one that EKS makes, as the load balancer controller wants exactly
+    /// one group with the cluster's tag on each interface.
+    fn nodes_group(&mut self, network: &Network) -> Group {
+        let Some(id) = self.eks.firewall.nodes.existing_security_group.clone() else {
+            let mut tags = self.named_tags("nodes");
+            tags.insert(self.cluster_tag(), "owned".to_owned());
+            return self.security_group("nodes", network, tags);
+        };
+        let (resources, key) = (vec![id.clone()].into(), self.cluster_tag());
+        let tag = LentTag { scope: self.scope(), resources, key, value: "shared".to_owned() };
+        self.graph.add("firewall/nodes/tag", tag).after_all(network.checked_by.clone());
+        self.blueprint.output("nodeSecurityGroup", &id);
+        Group { name: "nodes".to_owned(), id: id.into(), is_lent: true }
+    }
+
+    fn ssh_groups(&mut self, network: &Network) -> BTreeMap<String, Input<String>> {
+        let managed =
+            self.eks.managed_node_groups.iter().map(|(name, it)| machines::Group::managed(name, it.machines()));
+        let self_managed = self.eks.self_managed_node_groups.iter();
+        let mut made = BTreeMap::new();
+        for nodes in managed.chain(self_managed.map(|(name, it)| machines::Group::self_managed(name, it.machines()))) {
+            let sources = nodes.machines.ssh.map(|ssh| ends(&ssh.allow_cidrs, &ssh.allow_security_groups));
+            let Some(sources) = sources.filter(|sources| !sources.is_empty()) else { continue };
+            let name = format!("ssh/{}", nodes.key);
+            let group = self.security_group(&name, network, self.named_tags(&format!("{}-ssh", nodes.name)));
+            for source in sources {
+                self.allow(&group, tcp_in(22), source, "SSH");
+            }
+            made.insert(nodes.key, group.id);
+        }
+        made
+    }
+
+    fn security_group(&mut self, name: &str, network: &Network, tags: Tags) -> Group {
         let description = format!("EKS cluster {}: {name}", self.name);
         let group = SecurityGroup { scope: self.scope(), vpc: network.vpc.clone(), description, tags };
-        Group { name, id: self.graph.add(format!("firewall/{name}"), group).handle().id() }
+        let group = self.graph.add(format!("firewall/{name}"), group).after_all(network.checked_by.clone());
+        let group = group.spec_field("vpc", "spec.eks.network").handle();
+        let output = match name {
+            "control-plane" => Some("controlPlaneSecurityGroup"),
+            "nodes" => Some("nodeSecurityGroup"),
+            _ => None,
+        };
+        if let Some(output) = output {
+            self.blueprint.output(output, group.id());
+            self.blueprint.output(&format!("{output}Name"), group.name());
+            self.blueprint.output(&format!("{output}Arn"), group.arn());
+        }
+        Group { name: name.to_owned(), id: group.id(), is_lent: false }
     }
 
     fn users_rule(&mut self, firewall: &Firewall, name: &str, rule: &FirewallRule) {
@@ -106,9 +194,12 @@ impl Drawing<'_> {
         let way = if traffic.direction == Direction::Ingress { "from" } else { "to" };
         let key = Key::from(format!("firewall/{}/{protocol}{ports}-{way}-{other}", group.name));
         if self.graph.get(&key).is_none() {
+            let may_exist = group.is_lent;
             let (scope, group, description) = (self.scope(), group.id.clone(), description.to_owned());
-            self.graph
-                .add(key.clone(), SecurityGroupRule { scope, group, traffic, peer, description, tags: self.tags() });
+            self.graph.add(
+                key.clone(),
+                SecurityGroupRule { scope, group, traffic, peer, description, may_exist, tags: self.tags() },
+            );
         }
         key
     }

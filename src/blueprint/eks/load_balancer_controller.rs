@@ -20,6 +20,10 @@ const DEFAULT_VERSION: &str = "3.5.0";
 const WEBHOOK_PORT: u16 = 9443;
 
 impl Drawing<'_> {
+    pub(super) fn wants_load_balancer_controller(&self) -> bool {
+        self.eks.load_balancer_controller.is_wanted(self.inputs.needs.contains(&Need::LoadBalancers))
+    }
+
     /// Until it is ready, its webhook refuses every new Service, so `runs_after` holds what creates any.
     pub(super) fn load_balancer_controller(
         &mut self,
@@ -30,7 +34,7 @@ impl Drawing<'_> {
         runs_after: Vec<Key>,
     ) {
         let wanted = &self.eks.load_balancer_controller;
-        if !wanted.is_wanted(self.inputs.needs.contains(&Need::LoadBalancers)) {
+        if !self.wants_load_balancer_controller() {
             return;
         }
         let Some(provider) = oidc_provider else {

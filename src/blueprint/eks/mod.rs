@@ -3,13 +3,22 @@
 //! Every edge here is one that AWS or a safe deletion demands. The control plane, which takes longest, waits
 //! for no NAT gateway or route; only nodes do.
 
+mod access;
 mod addons;
+mod autoscaler;
+#[cfg(test)]
+mod capacity_tests;
 mod control_plane;
+mod endpoint;
+mod fargate;
 mod firewall;
+mod given_network;
 mod load_balancer_controller;
 mod load_balancer_policy;
+mod machines;
 mod network;
 mod nodes;
+mod self_managed;
 #[cfg(test)]
 mod tests;
 
@@ -62,13 +71,18 @@ pub fn draw(spec: &ClusterSpec, inputs: &Inputs, settings: &Settings) -> Result<
     let cluster = drawing.control_plane(&network, &firewall);
     let oidc_provider = drawing.oidc_provider(&cluster);
     let node_networking = drawing.addons_before_nodes(&cluster);
-    let nodes = drawing.node_groups(&cluster, &network, &firewall, node_networking);
+    let prerequisites = [&network.routes, &firewall.essential_rules, node_networking.as_slice()].concat();
+    let ground = nodes::Ground { cluster: &cluster, network: &network, firewall: &firewall, prerequisites };
+    let mut nodes = [drawing.managed_groups(&ground), drawing.self_managed_groups(&ground)].concat();
+    nodes.extend(drawing.fargate(&ground));
+    drawing.access(&cluster, oidc_provider.as_ref());
+    let autoscaler = drawing.cluster_autoscaler(&cluster, oidc_provider.as_ref(), &nodes);
     let addons_with_services = drawing.addons_on_nodes(&cluster, &nodes);
-    let runs_after = [nodes, addons_with_services].concat();
+    let runs_after = [&nodes, &addons_with_services, autoscaler.as_slice()].concat();
     drawing.load_balancer_controller(&cluster, oidc_provider, &network, &firewall, runs_after);
 
     let Drawing { graph, mut blueprint, faults, .. } = drawing;
-    blueprint.exports = Some(Exports { access: cluster.access(), egress_cidrs: network.egress_cidrs() });
+    blueprint.exports = Some(Exports { access: cluster.access(), egress_cidrs: network.egress });
     blueprint.add_stage("", graph);
     if faults.is_empty() { Ok(blueprint) } else { Err(faults) }
 }
@@ -101,8 +115,13 @@ impl Drawing<'_> {
             trust,
             attached_policies: managed_policies.iter().map(|name| partition.managed_policy(name)).collect(),
             inline_policies: BTreeMap::new(),
+            permissions_boundary: self.eks.permissions_boundary.clone(),
             tags: self.tags(),
         }
+    }
+
+    fn fault(&mut self, field: &str, message: impl Into<String>) {
+        self.faults.push(Fault::new(field, message));
     }
 
     fn warn(&mut self, warning: &str) {

@@ -6,26 +6,30 @@ use super::Drawing;
 use crate::graph::{Input, Key};
 use crate::provider::aws::ec2::{Address, Gateway, InternetGateway, NatGateway, RouteTable, Subnet, Vpc, Zones};
 use crate::spec::Cidr;
-use crate::spec::eks::{self, NatGateways};
+use crate::spec::eks::{self, NatGateways, NewVpc};
 
-pub const ZONES_FIELD: &str = "spec.eks.network.create.zones";
+pub const PUBLIC_ROLE_TAG: &str = "kubernetes.io/role/elb";
+pub const INTERNAL_ROLE_TAG: &str = "kubernetes.io/role/internal-elb";
+
+const ZONES_FIELD: &str = "spec.eks.network.create.zones";
 const CIDR_FIELD: &str = "spec.eks.network.create.cidr";
 
 pub struct Network {
     pub vpc: Input<String>,
-    pub private_subnets: Vec<Input<String>>,
+    pub control_plane_subnets: Input<Vec<String>>,
+    /// The spec field that those come from.
+    pub subnets_field: &'static str,
+    pub node_subnets: Input<Vec<String>>,
+    /// For nodes with public addresses, where those need other subnets.
+    pub public_node_subnets: Option<Input<Vec<String>>>,
+    /// What finds out that a VPC of the user's is fit, before anything is put in it.
+    pub checked_by: Option<Key>,
     /// What cannot be deleted while a load balancer is left.
     pub under_load_balancers: Vec<Key>,
     /// What nodes need to reach the internet.
     pub routes: Vec<Key>,
     /// The NAT gateways' addresses, as ranges.
-    pub egress: Vec<Input<String>>,
-}
-
-impl Network {
-    pub fn egress_cidrs(&self) -> Input<Vec<String>> {
-        Input::list(self.egress.clone())
-    }
+    pub egress: Input<Vec<String>>,
 }
 
 #[derive(Clone, Copy)]
@@ -45,8 +49,8 @@ impl Tier {
     /// The tag by which the load balancer controller finds the tier's subnets.
     fn role_tag(self) -> &'static str {
         match self {
-            Self::Public => "kubernetes.io/role/elb",
-            Self::Private => "kubernetes.io/role/internal-elb",
+            Self::Public => PUBLIC_ROLE_TAG,
+            Self::Private => INTERNAL_ROLE_TAG,
         }
     }
 
@@ -63,7 +67,14 @@ impl Tier {
 
 impl Drawing<'_> {
     pub(super) fn network(&mut self) -> Network {
-        let eks::Network::Create(wanted) = &self.eks.network;
+        match &self.eks.network {
+            eks::Network::Create(wanted) => self.new_vpc(wanted),
+            eks::Network::Existing(given) => self.existing_vpc(given),
+            eks::Network::DefaultVpc(wanted) => self.default_vpc(wanted.zones),
+        }
+    }
+
+    fn new_vpc(&mut self, wanted: &NewVpc) -> Network {
         let count = usize::from(wanted.zones);
         let zones = self.graph.add("network/zones", Zones { scope: self.scope(), count }).handle().names();
         let vpc = Vpc { scope: self.scope(), cidr: wanted.cidr, tags: self.named_tags("vpc") };
@@ -101,7 +112,17 @@ impl Drawing<'_> {
         self.blueprint.output("vpcId", &vpc);
         self.blueprint.output("publicSubnets", &public);
         self.blueprint.output("privateSubnets", &private);
-        Network { vpc, private_subnets: private, under_load_balancers, routes, egress }
+        Network {
+            vpc,
+            control_plane_subnets: Input::list(private.clone()),
+            subnets_field: ZONES_FIELD,
+            node_subnets: Input::list(private),
+            public_node_subnets: Some(Input::list(public)),
+            checked_by: None,
+            under_load_balancers,
+            routes,
+            egress: Input::list(egress),
+        }
     }
 
     /// Gives the gateway's id, and its address as a range.

@@ -2,83 +2,82 @@
 
 use super::Drawing;
 use super::firewall::Firewall;
+use super::machines::Group;
 use super::network::Network;
 use crate::graph::{Handle, Input, Key};
-use crate::provider::aws::ec2::{LaunchTemplate, Machine, Volume};
+use crate::provider::aws::ec2::UserData;
 use crate::provider::aws::eks::{ClusterOutputs, NodeGroup, NodeImage, NodeSoftware};
-use crate::provider::aws::iam::Trust;
-use crate::spec::eks::{DiskType, ManagedNodeGroup};
+use crate::spec::eks::ManagedNodeGroup;
 
-const NODE_POLICIES: [&str; 3] =
-    ["AmazonEKSWorkerNodePolicy", "AmazonEKS_CNI_Policy", "AmazonEC2ContainerRegistryPullOnly"];
+/// EKS upgrades no control plane while a managed group is behind it.
+const MOST_MINORS_BEHIND: u32 = 1;
+
+/// What every node stands on.
+pub struct Ground<'a> {
+    pub cluster: &'a Handle<ClusterOutputs>,
+    pub network: &'a Network,
+    pub firewall: &'a Firewall,
+    /// Routes, rules and the network plugin, without which no node becomes ready.
+    pub prerequisites: Vec<Key>,
+}
 
 impl Drawing<'_> {
+    /// Whether pods such as CoreDNS have anywhere to run in a new cluster.
     pub(super) fn starts_with_nodes(&self) -> bool {
-        self.eks.managed_node_groups.values().any(|group| group.size.initial() > 0)
+        self.eks.node_groups().any(|group| group.size.initial() > 0) || self.runs_on_fargate()
     }
 
-    pub(super) fn node_groups(
-        &mut self,
-        cluster: &Handle<ClusterOutputs>,
-        network: &Network,
-        firewall: &Firewall,
-        node_networking: Option<Key>,
-    ) -> Vec<Key> {
+    pub(super) fn managed_groups(&mut self, ground: &Ground) -> Vec<Key> {
         if self.eks.managed_node_groups.is_empty() {
             return Vec::new();
         }
-        let role = self.role(Trust::Service("ec2.amazonaws.com".to_owned()), &NODE_POLICIES);
+        let role = self.node_role(None);
         let role = self.graph.add("iam/node-role", role).handle().arn();
-        let prerequisites = [&network.routes, &firewall.essential_rules, node_networking.as_slice()].concat();
-
-        let mut groups = Vec::new();
-        for (name, wanted) in &self.eks.managed_node_groups {
-            let ami_type = wanted.ami_type();
-            let image = NodeImage { scope: self.scope(), ami_type, kubernetes: cluster.version() };
-            let release = self.graph.add(format!("node-group/{name}/image"), image).handle().release();
-            self.blueprint.resolve(&format!("managedNodeGroups.{name}.amiType"), ami_type);
-            self.blueprint.resolve(&format!("managedNodeGroups.{name}.release"), &release);
-
-            let machine = self.machine(name, wanted, firewall);
-            let template = LaunchTemplate { scope: self.scope(), machine, tags: self.tags() };
-            let template = self.graph.add(format!("node-group/{name}/launch-template"), template).handle();
-            let group = NodeGroup {
-                scope: self.scope(),
-                cluster: cluster.name(),
-                name: name.clone(),
-                role: role.clone(),
-                subnets: Input::list(network.private_subnets.clone()),
-                instance_types: wanted.instance_types.clone(),
-                capacity: wanted.capacity,
-                ami_type,
-                launch_template: template.id(),
-                software: NodeSoftware { kubernetes: cluster.version(), release, template_version: template.version() },
-                size: wanted.size,
-                labels: wanted.labels.clone(),
-                taints: wanted.taints.clone(),
-                tags: self.tags(),
-            };
-            let group = self.graph.add(format!("node-group/{name}"), group).after_all(prerequisites.clone());
-            groups.push(Key::from(&group.handle()));
-        }
-        groups
+        self.blueprint.output("nodeRoleArn", &role);
+        let groups = self.eks.managed_node_groups.iter();
+        groups.map(|(name, wanted)| self.managed_group(name, wanted, &role, ground)).collect()
     }
 
-    fn machine(&self, name: &str, group: &ManagedNodeGroup, firewall: &Firewall) -> Machine {
-        let volume_type = match group.disk.volume_type {
-            DiskType::Gp3 => "gp3",
-            DiskType::Gp2 => "gp2",
+    fn managed_group(&mut self, name: &str, wanted: &ManagedNodeGroup, role: &Input<String>, ground: &Ground) -> Key {
+        let group = Group::managed(name, wanted.machines());
+        let (key, path, ami_type) = (&group.key, &group.path, group.machines.ami_type());
+        let kubernetes = self.node_version(&group, wanted.version, MOST_MINORS_BEHIND, ground.cluster);
+        let is_new = self.inputs.inventory.current(&key.as_str().into()).is_none();
+        if is_new && wanted.version.is_some_and(|held| held < self.version) {
+            let message = format!("must be {}: EKS makes new groups only at the cluster's version", self.version);
+            self.fault(&format!("spec.eks.{path}.version"), message);
+        }
+        let release = wanted.release.clone().map(Input::from).unwrap_or_else(|| {
+            let image = NodeImage { scope: self.scope(), ami_type, kubernetes: kubernetes.clone() };
+            self.graph.add(format!("{key}/image"), image).handle().release()
+        });
+        self.blueprint.resolve(&format!("{path}.release"), &release);
+
+        let mut machine = self.machine(&group, ground.firewall);
+        machine.user_data =
+            wanted.pre_bootstrap.clone().map(|script| UserData::Nodeadm { node: None, script: Some(script) });
+        let template = self.launch_template(&group, machine);
+        let settings = NodeGroup {
+            scope: self.scope(),
+            cluster: ground.cluster.name(),
+            access: ground.cluster.access(),
+            name: name.to_owned(),
+            role: role.clone(),
+            subnets: group.subnets(&ground.network.node_subnets),
+            instance_types: wanted.instance_types.clone(),
+            capacity: wanted.capacity,
+            ami_type,
+            launch_template: template.id(),
+            software: NodeSoftware { kubernetes, release, template_version: template.version() },
+            size: wanted.size,
+            labels: wanted.labels.clone(),
+            taints: wanted.taints.clone(),
+            tags: self.tags(),
         };
-        let volume =
-            |device: &str, size_gb| Volume { device: device.to_owned(), size_gb, volume_type: volume_type.to_owned() };
-        let size_gb = i32::try_from(group.disk.size_gb).ok();
-        // Bottlerocket keeps images and pods on a second volume. Its first is named only to have it encrypted.
-        let volumes = if group.ami_type().is_bottlerocket() {
-            vec![volume("/dev/xvda", None), volume("/dev/xvdb", size_gb)]
-        } else {
-            vec![volume("/dev/xvda", size_gb)]
-        };
-        let security_groups = Input::list([firewall.nodes.id.clone()]);
-        Machine { security_groups, volumes, metadata_hop_limit: 1, tags: self.named_tags(name) }
+        let made = self.graph.add(key.as_str(), settings).after_all(ground.prerequisites.clone()).handle();
+        self.blueprint.output(&format!("{path}.name"), made.name());
+        self.blueprint.output(&format!("{path}.arn"), made.arn());
+        self.blueprint.output(&format!("{path}.autoScalingGroups"), made.auto_scaling_groups());
+        Key::from(&made)
     }
 }

@@ -10,29 +10,33 @@ use crate::settings::Settings;
 use crate::spec::{self, ClusterSpec, Expect, Spec};
 
 fn example() -> ClusterSpec {
-    let documents = spec::parse(include_bytes!("../../../examples/eks-istio.yaml"), Expect::default()).unwrap();
+    parsed(include_bytes!("../../../examples/eks-istio.yaml"))
+}
+
+pub fn parsed(example: &[u8]) -> ClusterSpec {
+    let documents = spec::parse(example, Expect::default()).unwrap();
     let Spec::Cluster(cluster) = &documents[0].spec else { panic!("the example starts with its cluster") };
     (**cluster).clone()
 }
 
-fn cluster(mut eks: Value) -> ClusterSpec {
+pub fn cluster(mut eks: Value) -> ClusterSpec {
     eks["region"] = eks.get("region").cloned().unwrap_or(json!("us-west-2"));
     serde_json::from_value(json!({ "version": "1.35", "eks": eks })).unwrap()
 }
 
-fn inputs<const N: usize>(needs: [Need; N]) -> Inputs {
+pub fn inputs<const N: usize>(needs: [Need; N]) -> Inputs {
     Inputs { name: "shop".to_owned(), needs: needs.into(), ..Inputs::default() }
 }
 
-fn drawn(spec: &ClusterSpec, inputs: &Inputs) -> Blueprint {
+pub fn drawn(spec: &ClusterSpec, inputs: &Inputs) -> Blueprint {
     draw(spec, inputs, &Settings::for_tests()).unwrap()
 }
 
-fn graph(blueprint: &Blueprint) -> &Graph {
+pub fn graph(blueprint: &Blueprint) -> &Graph {
     &blueprint.stages[0].graph
 }
 
-fn settings_of<'b>(blueprint: &'b Blueprint, key: &str) -> &'b Value {
+pub fn settings_of<'b>(blueprint: &'b Blueprint, key: &str) -> &'b Value {
     &graph(blueprint).get(&key.into()).unwrap().config
 }
 
@@ -68,12 +72,13 @@ fn needs_extend_a_restricted_allow_list_and_never_narrow_an_open_one() {
     let allowed = |endpoint: Value| {
         let inputs = inputs([Need::ApiAccess(vec!["198.51.100.7/32".to_owned()])]);
         let blueprint = draw(&cluster(json!({ "endpoint": endpoint })), &inputs, &settings).unwrap();
-        graph::resolve(&settings_of(&blueprint, "cluster")["endpoint"]["publicCidrs"], &|_, _| Some(json!("nat")))
+        let endpoint = graph::resolve(&settings_of(&blueprint, "cluster")["endpoint"], &|_, _| Some(json!("nat")));
+        json!([endpoint["publicCidrs"], endpoint["nodeCidrs"]])
     };
-    assert_eq!(allowed(json!({})), json!(["0.0.0.0/0"]));
+    assert_eq!(allowed(json!({})), json!([["0.0.0.0/0"], null]));
     assert_eq!(
         allowed(json!({ "publicCidrs": ["203.0.113.0/24"], "private": false })),
-        json!(["192.0.2.1/32", "198.51.100.7/32", "203.0.113.0/24", "nat/32"])
+        json!([["192.0.2.1/32", "198.51.100.7/32", "203.0.113.0/24"], ["nat/32"]])
     );
 }
 

@@ -92,6 +92,8 @@ macro_rules! services {
 }
 
 services! {
+    autoscaling: aws_sdk_autoscaling,
+    cloudformation: aws_sdk_cloudformation,
     ec2: aws_sdk_ec2,
     eks: aws_sdk_eks,
     elb: aws_sdk_elasticloadbalancingv2,

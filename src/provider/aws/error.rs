@@ -30,8 +30,10 @@ const BUSY: &[&str] = &[
     "InvalidIPAddress.InUse",
     "InvalidNetworkInterface.InUse",
     "OperationAbortedException",
+    "ResourceContention",
     "ResourceInUse",
     "ResourceInUseException",
+    "ScalingActivityInProgress",
 ];
 
 /// It exists already. The next look tells whether it is ours.
@@ -39,6 +41,7 @@ const COLLISION: &[&str] = &[
     "AlreadyExistsException",
     "EntityAlreadyExists",
     "InvalidGroup.Duplicate",
+    "InvalidKeyPair.Duplicate",
     "InvalidLaunchTemplateName.AlreadyExistsException",
     "InvalidPermission.Duplicate",
     "InvalidSubnet.Conflict",

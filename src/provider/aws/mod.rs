@@ -1,6 +1,7 @@
 //! Amazon Web Services: one folder per service, one file per kind of resource.
 
 mod clients;
+pub mod cloudformation;
 pub mod ec2;
 pub mod eks;
 mod error;
@@ -8,6 +9,7 @@ pub mod iam;
 mod interceptor;
 pub mod kms;
 pub mod logs;
+mod nodes;
 mod policy;
 mod scope;
 mod tags;
@@ -21,6 +23,7 @@ pub use tags::Tags;
 use super::{Catalog, Difference, Failure, Result};
 
 pub fn register(catalog: &mut Catalog) {
+    cloudformation::register(catalog);
     ec2::register(catalog);
     eks::register(catalog);
     iam::register(catalog);

@@ -1,10 +1,12 @@
 //! What lives inside a Kubernetes cluster, whichever cloud runs it.
 
 mod access;
+mod aws_auth;
 mod certificates;
 mod compare;
 mod connection;
 pub mod credentials;
+pub mod drain;
 mod external;
 mod generated_secret;
 mod helm;
@@ -15,9 +17,11 @@ mod load_balancer;
 mod manifest;
 mod mark;
 mod namespace;
+mod nodes;
 mod object;
 mod proxies;
 mod remote_secret;
+mod restart;
 mod rollout;
 mod root_ca;
 mod traffic;
@@ -25,6 +29,7 @@ mod trust;
 
 pub use access::{ClusterAccess, Identity};
 pub use certificates::Authority;
+pub use aws_auth::{AwsAuth, KubernetesUser};
 pub use external::ExternalCluster;
 pub use generated_secret::GeneratedSecret;
 pub use helm::{Chart, HelmRelease};
@@ -35,9 +40,11 @@ pub use load_balancer::LoadBalancerAddress;
 pub use manifest::Manifest;
 pub use mark::{Mark, Section};
 pub use namespace::Namespace;
+pub use nodes::Nodes;
 pub use object::ObjectRef;
 pub use proxies::ProxyCheck;
 pub use remote_secret::{RemoteSecret, RemoteSecretCheck};
+pub use restart::Restart;
 pub use root_ca::{RootCa, RootCaOutputs};
 pub use traffic::{TrafficProbe, shell_pod};
 pub use trust::{PublishedRoots, TrustCheck};
@@ -49,6 +56,7 @@ pub fn register(catalog: &mut Catalog) {
     catalog
         .register::<GeneratedSecret>()
         .register::<ExternalCluster>()
+        .register::<AwsAuth>()
         .register::<HelmRelease>()
         .register::<InjectionCheck>()
         .register::<IntermediateCa>()
@@ -62,7 +70,8 @@ pub fn register(catalog: &mut Catalog) {
         .register::<RemoteSecretCheck>()
         .register::<RootCa>()
         .register::<TrafficProbe>()
-        .register::<TrustCheck>();
+        .register::<TrustCheck>()
+        .register::<Restart>();
 }
 
 /// What the steps of one process share. Connections are not among it, as each has a token of its own.

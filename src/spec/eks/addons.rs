@@ -62,3 +62,28 @@ impl LoadBalancerController {
         check.at("repository").text(self.repository.as_deref(), &syntax::CHART_REPOSITORY);
     }
 }
+
+/// The Cluster Autoscaler, with an IAM role of its own. It sizes node groups between their bounds to fit the pods.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct ClusterAutoscaler {
+    /// Whether to install it. Default: false.
+    pub enabled: bool,
+    /// The version of its chart. Default: the service's choice, shown in `status.resolved`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// An `https://`, `http://` or `oci://` repository. Default: the service's chart mirror, or else the project's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repository: Option<String>,
+    /// Helm values, laid over those that the service sets. Default: none.
+    #[schema(value_type = Object)]
+    pub values: Values,
+}
+
+impl ClusterAutoscaler {
+    pub(super) fn check(&self, has_oidc_provider: bool, check: &Check<'_>) {
+        check.at("version").text(self.version.as_deref(), &syntax::CHART_VERSION);
+        check.at("repository").text(self.repository.as_deref(), &syntax::CHART_REPOSITORY);
+        check.at("enabled").require(has_oidc_provider || !self.enabled, "needs oidcProvider: true, for its IAM role");
+    }
+}

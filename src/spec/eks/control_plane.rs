@@ -3,18 +3,17 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::ids;
 use crate::spec::check::Check;
-use crate::spec::syntax::Syntax;
 use crate::spec::{Cidr, Values};
 
 const PRIVATE_RANGES: [Cidr; 3] =
     [Cidr::new([10, 0, 0, 0], 8), Cidr::new([172, 16, 0, 0], 12), Cidr::new([192, 168, 0, 0], 16)];
 
-static KEY_ARN: Syntax = Syntax::new(
-    r"arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[A-Za-z0-9-]+",
-    200,
-    "the ARN of a KMS key, of the form arn:aws:kms:REGION:ACCOUNT:key/ID",
-);
+/// Whether a range is one that the internet does not route.
+pub fn is_private(range: Cidr) -> bool {
+    PRIVATE_RANGES.iter().any(|private| private.contains(range))
+}
 
 /// The periods that CloudWatch Logs offers.
 const RETENTION_DAYS: [u16; 22] =
@@ -44,8 +43,10 @@ impl Endpoint {
     pub(super) fn check(&self, check: &Check<'_>) {
         check.require(self.public || self.private, "public and private must not both be false");
         for (check, range) in check.at("publicCidrs").items(&self.public_cidrs) {
-            let is_private = PRIVATE_RANGES.iter().any(|private| private.contains(*range));
-            check.require(!is_private, "must be public addresses: callers reach the public endpoint from the internet");
+            check.require(
+                !is_private(*range),
+                "must be public addresses: callers reach the public endpoint from the internet",
+            );
         }
         check.at("publicCidrs").distinct(&self.public_cidrs);
     }
@@ -71,7 +72,7 @@ impl Encryption {
             }
             Self::KeyArn(arn) => {
                 let check = check.at("keyArn");
-                if check.text(arn.as_str(), &KEY_ARN)
+                if check.text(arn.as_str(), &ids::KEY)
                     && let Some(region) = region
                 {
                     let is_local = arn.split(':').nth(3) == Some(region);

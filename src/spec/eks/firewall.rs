@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::PART_NAME;
+use super::{PART_NAME, ids};
 use crate::spec::Cidr;
 use crate::spec::check::Check;
 use crate::spec::syntax::Syntax;
@@ -19,6 +19,9 @@ static DESCRIPTION: Syntax =
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schema(as = EksFirewall)]
 pub struct Firewall {
+    /// Traffic to the API's private address. Default: only from the cluster's nodes and pods.
+    #[serde(default)]
+    pub control_plane: ControlPlaneFirewall,
     /// Traffic to and from the nodes. Default: none.
     #[serde(default)]
     pub nodes: NodeFirewall,
@@ -26,6 +29,8 @@ pub struct Firewall {
 
 impl Firewall {
     pub(super) fn check(&self, check: &Check<'_>) {
+        self.control_plane.check(&check.at("controlPlane"));
+        self.nodes.check(&check.at("nodes"));
         // AWS holds one rule for each kind of traffic and peer, so two of ours would own the same one.
         let mut owners = BTreeMap::new();
         for (check, name, rule) in check.at("nodes").at("rules").entries(&self.nodes.rules, 40, &PART_NAME) {
@@ -45,6 +50,33 @@ impl Firewall {
     }
 }
 
+/// Additions to the control plane's security group.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct ControlPlaneFirewall {
+    /// Addresses that may reach port 443. Default: none.
+    #[schema(max_items = 20)]
+    pub allow_cidrs: Vec<Cidr>,
+    /// Security groups whose members may reach port 443. Default: none.
+    #[schema(max_items = 20)]
+    pub allow_security_groups: Vec<String>,
+    /// Security groups of yours to attach as well. Default: none.
+    #[schema(max_items = 3)]
+    pub security_groups: Vec<String>,
+}
+
+impl ControlPlaneFirewall {
+    fn check(&self, check: &Check<'_>) {
+        check_peers(&self.allow_cidrs, &self.allow_security_groups, &self.security_groups, check);
+    }
+}
+
+fn check_peers(cidrs: &[Cidr], allowed: &[String], attached: &[String], check: &Check<'_>) {
+    check.at("allowCidrs").distinct(cidrs);
+    ids::check_list(allowed, &ids::SECURITY_GROUP, &check.at("allowSecurityGroups"));
+    ids::check_list(attached, &ids::SECURITY_GROUP, &check.at("securityGroups"));
+}
+
 /// Additions to the nodes' security group.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -52,6 +84,29 @@ pub struct NodeFirewall {
     /// Rules, by a name of your choice: 40 at most. Default: none.
     #[serde(default)]
     pub rules: BTreeMap<String, FirewallRule>,
+    /// Addresses that may reach every port. Default: none.
+    #[serde(default)]
+    #[schema(max_items = 20)]
+    pub allow_cidrs: Vec<Cidr>,
+    /// Security groups whose members may reach every port. Default: none.
+    #[serde(default)]
+    #[schema(max_items = 20)]
+    pub allow_security_groups: Vec<String>,
+    /// Security groups of yours to attach to every node as well. Default: none.
+    #[serde(default)]
+    #[schema(max_items = 4)]
+    pub security_groups: Vec<String>,
+    /// A group of yours to use as the nodes' own. It gets the rules that it lacks, until the cluster is deleted.
+    /// Default: a new group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub existing_security_group: Option<String>,
+}
+
+impl NodeFirewall {
+    fn check(&self, check: &Check<'_>) {
+        check_peers(&self.allow_cidrs, &self.allow_security_groups, &self.security_groups, check);
+        check.at("existingSecurityGroup").text(self.existing_security_group.as_deref(), &ids::SECURITY_GROUP);
+    }
 }
 
 /// Allows traffic between the nodes and at least one of `cidrs`, `controlPlane` and `nodes`.

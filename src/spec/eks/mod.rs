@@ -1,10 +1,17 @@
 //! The `eks` part of a cluster's spec.
 
+mod access;
 mod addons;
 mod control_plane;
+mod fargate;
 mod firewall;
+mod ids;
+mod machines;
 mod network;
 mod node_groups;
+mod scaling;
+mod self_managed;
+mod ssh;
 mod tags;
 
 use std::collections::BTreeMap;
@@ -12,11 +19,17 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use addons::{Addon, LoadBalancerController};
-pub use control_plane::{Encryption, Endpoint, LogType, Logging, NewKey};
+pub use access::{Access, MASTERS, NodeRole, Principal, RoleDelivery, ServiceAccountRole};
+pub use addons::{Addon, ClusterAutoscaler, LoadBalancerController};
+pub use control_plane::{Encryption, Endpoint, LogType, Logging, is_private};
+pub use fargate::{FargateProfile, FargateSelector, SYSTEM_PROFILE};
 pub use firewall::{Direction, Firewall, FirewallRule, Protocol};
-pub use network::{NatGateways, Network, NewVpc};
-pub use node_groups::{AmiType, Disk, DiskType, ManagedNodeGroup};
+pub use machines::{AmiType, Disk, Machines};
+pub use network::{ExistingVpc, NatGateways, Network, NewVpc};
+pub use node_groups::ManagedNodeGroup;
+pub use scaling::{CpuScaling, RollingUpdate, Schedule};
+pub use self_managed::{HealthCheck, SelfManagedNodeGroup};
+pub use ssh::Ssh;
 pub(super) use tags::check_tags;
 
 use super::check::Check;
@@ -67,6 +80,28 @@ pub struct EksSpec {
     /// Node groups that EKS manages, by name: 30 at most. Default: none.
     #[serde(default)]
     pub managed_node_groups: BTreeMap<String, ManagedNodeGroup>,
+    /// Node groups in CloudFormation stacks, by name: 30 at most. Default: none.
+    #[serde(default)]
+    pub self_managed_node_groups: BTreeMap<String, SelfManagedNodeGroup>,
+    /// Fargate profiles, by name: 10 at most. Default: none.
+    #[serde(default)]
+    pub fargate_profiles: BTreeMap<String, FargateProfile>,
+    /// The Cluster Autoscaler. Without it, no group grows because pods are waiting.
+    #[serde(default)]
+    pub cluster_autoscaler: ClusterAutoscaler,
+    /// Whether pods are deleted when their disruption budget blocks the removal of a node group, or the update of a
+    /// managed one. Default: false, which waits and names the pod.
+    #[serde(default)]
+    pub force_drain: bool,
+    /// Further rights for the nodes of every group. Default: none.
+    #[serde(default)]
+    pub node_role: NodeRole,
+    /// Who may use the cluster, and which roles its pods get.
+    #[serde(default)]
+    pub access: Access,
+    /// The ARN of an IAM policy that bounds every role made for the cluster. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub permissions_boundary: Option<String>,
     /// Traffic to allow beyond what the cluster and its mesh need. Default: none.
     #[serde(default)]
     pub firewall: Firewall,
@@ -93,9 +128,31 @@ impl EksSpec {
             self.oidc_provider || !self.load_balancer_controller.is_wanted(false),
             "must be true for the load balancer controller, which gets its IAM role through it",
         );
-        for (check, _, group) in check.at("managedNodeGroups").entries(&self.managed_node_groups, 30, &PART_NAME) {
-            group.check(&check);
-        }
+        self.check_capacity(check);
+        self.cluster_autoscaler.check(self.oidc_provider, &check.at("clusterAutoscaler"));
+        self.node_role.check(&check.at("nodeRole"));
+        self.access.check(self.oidc_provider, &check.at("access"));
+        check.at("permissionsBoundary").text(self.permissions_boundary.as_deref(), &ids::POLICY);
         self.firewall.check(&check.at("firewall"));
+    }
+
+    fn check_capacity(&self, check: &Check<'_>) {
+        let network = check.has_intact(&["network"]).then_some(&self.network);
+        for (check, _, group) in check.at("managedNodeGroups").entries(&self.managed_node_groups, 30, &PART_NAME) {
+            group.check(network, &check);
+        }
+        let groups = &self.self_managed_node_groups;
+        for (check, _, group) in check.at("selfManagedNodeGroups").entries(groups, 30, &PART_NAME) {
+            group.check(network, &check);
+        }
+        for (check, name, profile) in check.at("fargateProfiles").entries(&self.fargate_profiles, 10, &PART_NAME) {
+            profile.check(name, network, &check);
+        }
+    }
+
+    /// The node groups of both kinds.
+    pub fn node_groups(&self) -> impl Iterator<Item = Machines<'_>> {
+        let managed = self.managed_node_groups.values().map(ManagedNodeGroup::machines);
+        managed.chain(self.self_managed_node_groups.values().map(SelfManagedNodeGroup::machines))
     }
 }

@@ -1,21 +1,19 @@
-//! The machines of an EKS cluster.
+//! Node groups that EKS manages.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::machines::{Machines, default_hop_limit};
+use super::{AmiType, Disk, Network, Ssh};
 use crate::spec::check::Check;
-use crate::spec::syntax::{self, Syntax};
-use crate::spec::{Capacity, Size, Taint, nodes};
+use crate::spec::syntax::Syntax;
+use crate::spec::{Capacity, KubernetesVersion, Size, Taint};
 
-static INSTANCE_TYPE: Syntax =
-    Syntax::new(r"[a-z][a-z-]*\d[a-z0-9-]*\.[a-z0-9-]+", 40, "an EC2 instance type such as m6i.large");
+static RELEASE: Syntax = Syntax::new(r"\d+\.\d+\.\d+-\w+", 60, "an image's release, such as 1.35.7-20261105");
 
-/// EKS counts the prefix too, which Kubernetes does not.
-const LONGEST_KEY: usize = 63;
-
-/// Nodes that EKS manages, in the private subnets.
+/// Nodes that EKS manages.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ManagedNodeGroup {
@@ -40,116 +38,54 @@ pub struct ManagedNodeGroup {
     #[serde(default)]
     #[schema(max_items = 50)]
     pub taints: Vec<Taint>,
+    /// The image's release. Default: the one that AWS recommends, shown in `status.resolved`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+    /// Holds an existing group's Kubernetes version while the cluster moves one minor ahead. Default: the cluster's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<KubernetesVersion>,
+    /// Subnets of an existing or default VPC. A change replaces the group. Default: the network's node subnets.
+    #[serde(default)]
+    #[schema(max_items = 16)]
+    pub subnets: Vec<String>,
+    /// A shell script that runs as root before the kubelet starts. Not for Bottlerocket. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pre_bootstrap: Option<String>,
+    /// SSH to the nodes. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ssh: Option<Ssh>,
+    /// Security groups of yours for this group's nodes. Default: none.
+    #[serde(default)]
+    #[schema(max_items = 4)]
+    pub security_groups: Vec<String>,
+    /// With 2 or more, pods reach the instance metadata, and so the node's credentials. Default: 1.
+    #[serde(default = "default_hop_limit")]
+    #[schema(minimum = 1, maximum = 64)]
+    pub metadata_hop_limit: u8,
 }
 
 impl ManagedNodeGroup {
-    pub fn ami_type(&self) -> AmiType {
-        let arm = self.instance_types.first().is_some_and(|first| is_arm(first));
-        self.ami_type.unwrap_or(if arm { AmiType::Al2023Arm } else { AmiType::Al2023X86 })
+    pub fn machines(&self) -> Machines<'_> {
+        Machines {
+            instance_types: &self.instance_types,
+            size: self.size,
+            chosen_ami_type: self.ami_type,
+            disk: &self.disk,
+            labels: &self.labels,
+            taints: &self.taints,
+            subnets: &self.subnets,
+            pre_bootstrap: self.pre_bootstrap.as_deref(),
+            ssh: self.ssh.as_ref(),
+            security_groups: &self.security_groups,
+            metadata_hop_limit: self.metadata_hop_limit,
+        }
     }
 
-    pub(super) fn check(&self, check: &Check<'_>) {
-        self.check_instance_types(check);
-        self.size.check(&check.at("size"));
-        nodes::check_labels(&self.labels, &check.at("labels"));
-        nodes::check_taints(&self.taints, &check.at("taints"));
-
-        let check_length = |check: &Check<'_>, key: &str| {
-            let fits = key.len() <= LONGEST_KEY || !syntax::LABEL_KEY.matches(key);
-            check.require(fits, format!("EKS allows {LONGEST_KEY} characters in a key, with its prefix"));
-        };
+    pub(super) fn check(&self, network: Option<&Network>, check: &Check<'_>) {
+        self.machines().check(network, check);
+        check.at("release").text(self.release.as_deref(), &RELEASE);
         for (key, value) in &self.labels {
-            let label = check.at("labels").at(key);
-            check_length(&label, key);
-            label.require(!key.starts_with("eks.amazonaws.com/"), "labels under eks.amazonaws.com are reserved");
-            label.require(!value.is_empty(), "EKS does not allow a label without a value");
-        }
-        for (check, taint) in check.at("taints").items(&self.taints) {
-            check_length(&check.at("key"), &taint.key);
+            check.at("labels").at(key).require(!value.is_empty(), "EKS does not allow a label without a value");
         }
     }
-
-    fn check_instance_types(&self, check: &Check<'_>) {
-        let list = check.at("instanceTypes");
-        list.distinct(&self.instance_types);
-        let usable = list.items(&self.instance_types).filter(|(item, name)| item.text(name.as_str(), &INSTANCE_TYPE));
-        let (arm, x86): (Vec<_>, Vec<_>) = usable.map(|(_, name)| name).partition(|name| is_arm(name));
-        match (arm.first(), x86.first(), self.ami_type.map(AmiType::is_arm)) {
-            (Some(arm), Some(x86), _) => list.fault(format!("mixes Arm ({arm}) and x86 ({x86}); use a group for each")),
-            (Some(arm), None, Some(false)) => check.at("amiType").fault(format!("must be an Arm image for {arm}")),
-            (None, Some(x86), Some(true)) => check.at("amiType").fault(format!("must be an x86 image for {x86}")),
-            _ => {}
-        }
-    }
-}
-
-/// Graviton families have a `g` right after their generation (`m7g`, `c6gn`, `g5g`), except for the first, `a1`.
-fn is_arm(instance_type: &str) -> bool {
-    let from_generation = instance_type.trim_start_matches(|c: char| c.is_ascii_alphabetic());
-    instance_type.starts_with("a1.")
-        || from_generation.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('g')
-}
-
-/// An operating system image, by its name in the EKS API.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub enum AmiType {
-    #[serde(rename = "AL2023_x86_64_STANDARD")]
-    Al2023X86,
-    #[serde(rename = "AL2023_ARM_64_STANDARD")]
-    Al2023Arm,
-    #[serde(rename = "AL2023_x86_64_NVIDIA")]
-    Al2023X86Nvidia,
-    #[serde(rename = "AL2023_ARM_64_NVIDIA")]
-    Al2023ArmNvidia,
-    #[serde(rename = "AL2023_x86_64_NEURON")]
-    Al2023X86Neuron,
-    #[serde(rename = "BOTTLEROCKET_x86_64")]
-    BottlerocketX86,
-    #[serde(rename = "BOTTLEROCKET_ARM_64")]
-    BottlerocketArm,
-    #[serde(rename = "BOTTLEROCKET_x86_64_NVIDIA")]
-    BottlerocketX86Nvidia,
-    #[serde(rename = "BOTTLEROCKET_ARM_64_NVIDIA")]
-    BottlerocketArmNvidia,
-}
-
-impl AmiType {
-    pub fn is_arm(self) -> bool {
-        matches!(self, Self::Al2023Arm | Self::Al2023ArmNvidia | Self::BottlerocketArm | Self::BottlerocketArmNvidia)
-    }
-
-    pub fn is_bottlerocket(self) -> bool {
-        matches!(
-            self,
-            Self::BottlerocketX86 | Self::BottlerocketArm | Self::BottlerocketX86Nvidia | Self::BottlerocketArmNvidia
-        )
-    }
-}
-
-/// The EBS volume that holds a node's images and pods.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-#[schema(as = EksDisk)]
-pub struct Disk {
-    /// The size in GiB. Default: 20.
-    #[schema(minimum = 20, maximum = 16384)]
-    pub size_gb: u32,
-    /// The volume type. Default: `gp3`.
-    #[serde(rename = "type")]
-    pub volume_type: DiskType,
-}
-
-impl Default for Disk {
-    fn default() -> Self {
-        Self { size_gb: 20, volume_type: DiskType::Gp3 }
-    }
-}
-
-/// An EBS volume type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-#[schema(as = EksDiskType)]
-pub enum DiskType {
-    Gp3,
-    Gp2,
 }

@@ -24,7 +24,7 @@ fn defaults_reach_the_spec_but_not_what_is_stored() {
     });
     assert_eq!(json!(spec), expected);
     let main = &spec.eks.as_ref().expect("eks is set").managed_node_groups["main"];
-    assert_eq!((main.size.initial(), main.ami_type()), (1, eks::AmiType::Al2023Arm));
+    assert_eq!((main.size.initial(), main.machines().ami_type()), (1, eks::AmiType::Al2023Arm));
 }
 
 #[test]

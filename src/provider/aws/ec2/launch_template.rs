@@ -2,13 +2,16 @@
 
 use aws_sdk_ec2::types::{
     LaunchTemplateBlockDeviceMapping, LaunchTemplateBlockDeviceMappingRequest, LaunchTemplateEbsBlockDeviceRequest,
-    LaunchTemplateHttpTokensState, LaunchTemplateInstanceMetadataEndpointState,
-    LaunchTemplateInstanceMetadataOptionsRequest, LaunchTemplateTagSpecificationRequest, RequestLaunchTemplateData,
-    ResourceType, ResponseLaunchTemplateData,
+    LaunchTemplateHttpTokensState, LaunchTemplateIamInstanceProfileSpecificationRequest,
+    LaunchTemplateInstanceMetadataEndpointState, LaunchTemplateInstanceMetadataOptionsRequest,
+    LaunchTemplateInstanceNetworkInterfaceSpecificationRequest, LaunchTemplateTagSpecificationRequest,
+    RequestLaunchTemplateData, ResourceType, ResponseLaunchTemplateData,
 };
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::{retag, tag_differences, tag_list, tag_map, tag_specification};
+use super::{UserData, retag, tag_differences, tag_list, tag_map, tag_specification};
 use crate::graph::{Input, Role, Traits, outputs};
 use crate::provider::aws::error::Answer;
 use crate::provider::aws::{Scope, Tags, entry_difference, owned, tags};
@@ -31,8 +34,24 @@ pub struct Machine {
     pub volumes: Vec<Volume>,
     /// With 1, only the host's own network reaches the node's credentials.
     pub metadata_hop_limit: i32,
-    /// For the instance, its volumes and its interfaces.
+    /// For the instance, its volumes, its interfaces and its spot request.
     pub tags: Tags,
+    pub key_name: Option<Input<String>>,
+    pub user_data: Option<UserData>,
+    /// `None` in a managed group, where EKS sets these.
+    pub own: Option<OwnSettings>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OwnSettings {
+    pub image: Input<String>,
+    /// The instance profile's ARN.
+    pub profile: Input<String>,
+    pub public_address: bool,
+    pub termination_protection: bool,
+    /// EC2 refuses tags for a spot request when it launches on demand.
+    pub is_spot: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -42,6 +61,9 @@ pub struct Volume {
     /// `None` keeps the image's size.
     pub size_gb: Option<i32>,
     pub volume_type: String,
+    pub iops: Option<i32>,
+    /// `None` is the account's key for EBS.
+    pub key: Option<String>,
 }
 
 outputs! {
@@ -110,20 +132,50 @@ impl Machine {
             .http_endpoint(LaunchTemplateInstanceMetadataEndpointState::Enabled)
             .http_tokens(LaunchTemplateHttpTokensState::Required)
             .http_put_response_hop_limit(self.metadata_hop_limit);
-        let tagged = [ResourceType::Instance, ResourceType::Volume, ResourceType::NetworkInterface].map(|kind| {
+        let tagged = self.tagged().into_iter().map(|kind| {
             let tags = Some(tag_list(self.tags.clone()));
             LaunchTemplateTagSpecificationRequest::builder().resource_type(kind).set_tags(tags).build()
         });
-        Ok(RequestLaunchTemplateData::builder()
-            .set_security_group_ids(Some(self.security_groups.get()?.clone()))
+        let data = RequestLaunchTemplateData::builder()
             .set_block_device_mappings(Some(self.volumes.iter().map(Volume::request).collect()))
             .metadata_options(metadata.build())
-            .set_tag_specifications(Some(tagged.into()))
+            .set_tag_specifications(Some(tagged.collect()))
+            .set_key_name(self.key_name()?.cloned())
+            .set_user_data(self.user_data()?.map(|text| STANDARD.encode(text)));
+        let groups = Some(self.security_groups.get()?.clone());
+        let Some(own) = &self.own else { return Ok(data.set_security_group_ids(groups).build()) };
+
+        // Only an interface can say whether it gets a public address, and then it has to hold the groups too.
+        let interface = LaunchTemplateInstanceNetworkInterfaceSpecificationRequest::builder()
+            .device_index(0)
+            .associate_public_ip_address(own.public_address)
+            .delete_on_termination(true)
+            .set_groups(groups);
+        let profile = LaunchTemplateIamInstanceProfileSpecificationRequest::builder().arn(own.profile.get()?);
+        Ok(data
+            .image_id(own.image.get()?)
+            .iam_instance_profile(profile.build())
+            .network_interfaces(interface.build())
+            .disable_api_termination(own.termination_protection)
             .build())
     }
 
+    fn tagged(&self) -> Vec<ResourceType> {
+        let spot = self.own.as_ref().filter(|own| own.is_spot).map(|_| ResourceType::SpotInstancesRequest);
+        [ResourceType::Instance, ResourceType::Volume, ResourceType::NetworkInterface].into_iter().chain(spot).collect()
+    }
+
+    fn key_name(&self) -> Result<Option<&String>> {
+        Ok(self.key_name.as_ref().map(Input::get).transpose()?)
+    }
+
+    fn user_data(&self) -> Result<Option<String>> {
+        self.user_data.as_ref().map(UserData::render).transpose()
+    }
+
     fn differences(&self, actual: &ResponseLaunchTemplateData) -> Result<Vec<Difference>> {
-        let mut groups = [self.security_groups.get()?.clone(), actual.security_group_ids().to_vec()];
+        let attached = actual.network_interfaces().first().map_or(actual.security_group_ids(), |it| it.groups());
+        let mut groups = [self.security_groups.get()?.clone(), attached.to_vec()];
         groups.iter_mut().for_each(|ids| ids.sort());
         let mappings = actual.block_device_mappings();
         let encrypted = mappings.iter().all(|mapping| mapping.ebs().and_then(|ebs| ebs.encrypted()) == Some(true));
@@ -132,7 +184,13 @@ impl Machine {
         let hop_limit = metadata.and_then(|options| options.http_put_response_hop_limit());
         let instance =
             actual.tag_specifications().iter().find(|tags| tags.resource_type() == Some(&ResourceType::Instance));
+        let user_data = actual.user_data().filter(|text| !text.is_empty());
+        let user_data =
+            user_data.map(|text| String::from_utf8_lossy(&STANDARD.decode(text).unwrap_or_default()).into_owned());
         let differences = [
+            Difference::between("machine.keyName", self.key_name()?, actual.key_name()),
+            Difference::between("machine.userData", self.user_data()?, user_data),
+            Difference::between("machine.own", &self.own, OwnSettings::of(actual)),
             Difference::between("machine.securityGroups", &groups[0], &groups[1]),
             Difference::between("machine.volumes", &self.volumes, mappings.iter().map(Volume::of).collect::<Vec<_>>()),
             Difference::between("machine.encrypted", true, encrypted),
@@ -148,12 +206,28 @@ impl Machine {
     }
 }
 
+impl OwnSettings {
+    fn of(data: &ResponseLaunchTemplateData) -> Option<Self> {
+        let interface = data.network_interfaces().first();
+        let mut tagged = data.tag_specifications().iter().map(|tags| tags.resource_type());
+        Some(Self {
+            image: data.image_id()?.into(),
+            profile: owned(data.iam_instance_profile().and_then(|profile| profile.arn())).into(),
+            public_address: interface.and_then(|interface| interface.associate_public_ip_address()) == Some(true),
+            termination_protection: data.disable_api_termination() == Some(true),
+            is_spot: tagged.any(|kind| kind == Some(&ResourceType::SpotInstancesRequest)),
+        })
+    }
+}
+
 impl Volume {
     fn request(&self) -> LaunchTemplateBlockDeviceMappingRequest {
         let ebs = LaunchTemplateEbsBlockDeviceRequest::builder()
             .set_volume_size(self.size_gb)
             .volume_type(self.volume_type.as_str().into())
+            .set_iops(self.iops)
             .encrypted(true)
+            .set_kms_key_id(self.key.clone())
             .delete_on_termination(true);
         LaunchTemplateBlockDeviceMappingRequest::builder().device_name(&self.device).ebs(ebs.build()).build()
     }
@@ -163,6 +237,8 @@ impl Volume {
             device: owned(mapping.device_name()),
             size_gb: mapping.ebs().and_then(|ebs| ebs.volume_size()),
             volume_type: owned(mapping.ebs().and_then(|ebs| ebs.volume_type()).map(|kind| kind.as_str())),
+            iops: mapping.ebs().and_then(|ebs| ebs.iops()),
+            key: mapping.ebs().and_then(|ebs| ebs.kms_key_id.clone()),
         }
     }
 }

@@ -27,6 +27,9 @@ pub struct ClusterLeftovers {
     pub vpc: Input<String>,
     /// The groups that we made for the cluster. They stay; their idle interfaces and controllers' rules go.
     pub security_groups: Input<Vec<String>>,
+    /// The user's groups that the spec names. They stay whatever their tags; only controllers' rules go.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lent_groups: Vec<String>,
 }
 
 enum Leftover {
@@ -139,7 +142,10 @@ impl ClusterLeftovers {
         let (vpc, kept) = (self.vpc.get()?, self.security_groups.get()?);
         let groups = security_groups(ec2, filter("vpc-id", vpc)).await?;
         let left = groups.iter().filter(|group| self.made_for_cluster(&tag_map(group.tags())));
-        let left: Vec<_> = left.map(|group| owned(group.group_id())).filter(|id| !kept.contains(id)).collect();
+        let left: Vec<_> = left
+            .map(|group| owned(group.group_id()))
+            .filter(|id| !kept.contains(id) && !self.lent_groups.contains(id))
+            .collect();
         let of_cluster = [kept.as_slice(), &left].concat();
 
         let is_left = |interface: &NetworkInterface| {
@@ -153,7 +159,7 @@ impl ClusterLeftovers {
         }
 
         let Some(doomed) = left.first() else { return Ok(None) };
-        for group in of_cluster.iter().filter(|group| *group != doomed) {
+        for group in of_cluster.iter().chain(&self.lent_groups).filter(|group| *group != doomed) {
             let call = ec2.describe_security_group_rules().filters(filter("group-id", group));
             for rule in call.into_paginator().items().send().try_collect().await? {
                 if rule.referenced_group_info().and_then(|peer| peer.group_id()) == Some(doomed) {

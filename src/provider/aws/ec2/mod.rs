@@ -1,30 +1,40 @@
 //! EC2: the network, its firewalls, and what nodes are launched from.
 
 mod address;
+mod given_network;
 mod internet_gateway;
+mod key_pair;
 mod launch_template;
 mod leftovers;
+mod lent_tag;
 mod nat_gateway;
 mod route_table;
 mod security_group;
 mod security_group_rule;
 mod subnet;
+mod user_data;
 mod vpc;
+mod way_out;
 mod zones;
 
 use aws_sdk_ec2::Client;
 use aws_sdk_ec2::types::{Filter, NetworkInterface, ResourceType, Tag, TagSpecification};
 
 pub use address::Address;
+pub use given_network::{GivenNetwork, GivenNetworkOutputs, GivenVpc};
 pub use internet_gateway::InternetGateway;
-pub use launch_template::{LaunchTemplate, Machine, Volume};
+pub use key_pair::{GeneratedSshKey, KeyPair};
+pub use launch_template::{LaunchTemplate, LaunchTemplateOutputs, Machine, OwnSettings, Volume};
 pub use leftovers::ClusterLeftovers;
+pub use lent_tag::LentTag;
 pub use nat_gateway::NatGateway;
 pub use route_table::{Gateway, RouteTable};
 pub use security_group::SecurityGroup;
 pub use security_group_rule::{Peer, SecurityGroupRule, Traffic};
 pub use subnet::Subnet;
+pub use user_data::{NodeSettings, UserData};
 pub use vpc::Vpc;
+pub(super) use way_out::{WayOut, ways_out};
 pub use zones::Zones;
 
 use super::tags::{self, Retag};
@@ -36,8 +46,12 @@ pub(super) fn register(catalog: &mut Catalog) {
     catalog
         .register::<Address>()
         .register::<ClusterLeftovers>()
+        .register::<GeneratedSshKey>()
+        .register::<GivenNetwork>()
         .register::<InternetGateway>()
+        .register::<KeyPair>()
         .register::<LaunchTemplate>()
+        .register::<LentTag>()
         .register::<NatGateway>()
         .register::<RouteTable>()
         .register::<SecurityGroup>()

@@ -6,8 +6,8 @@ use aws_sdk_ec2::Client;
 use aws_sdk_ec2::types::ResourceType;
 use serde::{Deserialize, Serialize};
 
-use super::{Identified, filter, interface_names, ours, retag, security_groups, tag_differences, tag_specification};
-use crate::graph::{Input, Role, Traits};
+use super::{filter, interface_names, ours, retag, security_groups, tag_differences, tag_specification};
+use crate::graph::{Input, Role, Traits, outputs};
 use crate::provider::aws::error::name_blockers;
 use crate::provider::aws::{Scope, Tags, owned};
 use crate::provider::{Context, Difference, Observed, Resource, Result};
@@ -21,12 +21,20 @@ pub struct SecurityGroup {
     pub tags: Tags,
 }
 
+outputs! {
+    pub struct SecurityGroupOutputs {
+        id: String,
+        name: String,
+        arn: String,
+    }
+}
+
 impl Resource for SecurityGroup {
     const TRAITS: Traits =
         Traits::new("aws/security-group", Role::Owned).immutable(&["scope", "vpc"]).patience(Duration::from_mins(20));
-    type Outputs = Identified;
+    type Outputs = SecurityGroupOutputs;
 
-    async fn observe(&self, cx: &Context) -> Result<Observed<Identified>> {
+    async fn observe(&self, cx: &Context) -> Result<Observed<SecurityGroupOutputs>> {
         let call = self.scope.ec2(cx).await?.describe_security_groups().set_filters(ours(cx));
         let found = call.into_paginator().items().send().try_collect().await?;
         let Some((group, twins)) = cx.choose(found, |group| owned(group.group_id())) else {
@@ -34,7 +42,10 @@ impl Resource for SecurityGroup {
         };
         let id = owned(group.group_id());
         let differences = tag_differences(cx, &self.tags, group.tags());
-        Ok(Observed::ready(id.clone(), Identified { id }).with_differences(differences).with_twins(twins))
+        let (partition, account) = (self.scope.partition().id, owned(group.owner_id()));
+        let arn = format!("arn:{partition}:ec2:{}:{account}:security-group/{id}", self.scope.region);
+        let outputs = SecurityGroupOutputs { id: id.clone(), name: owned(group.group_name()), arn };
+        Ok(Observed::ready(id, outputs).with_differences(differences).with_twins(twins))
     }
 
     async fn create(&self, cx: &Context) -> Result<Option<String>> {

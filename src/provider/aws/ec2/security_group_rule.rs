@@ -7,17 +7,21 @@ use super::{filter, retag, tag_differences, tag_map, tag_specification};
 use crate::graph::{Input, Role, Traits};
 use crate::provider::aws::error::Answer;
 use crate::provider::aws::{Scope, Tags, differs, owned, tags};
-use crate::provider::{Context, Difference, Observed, Resource, Result};
+use crate::provider::{Context, Difference, Observed, Purpose, Resource, Result};
 use crate::spec::Cidr;
 use crate::spec::eks::{Direction, Protocol};
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct SecurityGroupRule {
     pub scope: Scope,
     pub group: Input<String>,
     pub traffic: Traffic,
     pub peer: Peer,
     pub description: String,
+    /// Whether the group is the user's, so that an equal rule of theirs serves in place of ours.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_exist: bool,
     pub tags: Tags,
 }
 
@@ -100,7 +104,12 @@ impl Resource for SecurityGroupRule {
         let (ours, others): (Vec<_>, Vec<_>) = rules.iter().partition(|rule| tags::are_ours(cx, &tag_map(rule.tags())));
         let Some((rule, twins)) = cx.choose(ours, |rule| owned(rule.security_group_rule_id())) else {
             return Ok(others.into_iter().find(|rule| Allowed::by(rule) == allowed).map_or(Observed::Absent, |same| {
-                Observed::Foreign(format!("rule {} of security group {group}", owned(same.security_group_rule_id())))
+                let id = owned(same.security_group_rule_id());
+                if self.may_exist && cx.purpose != Purpose::Remove {
+                    Observed::ready(id, ())
+                } else {
+                    Observed::Foreign(format!("rule {id} of security group {group}"))
+                }
             }));
         };
         Ok(Observed::ready(owned(rule.security_group_rule_id()), ())

@@ -71,7 +71,7 @@ impl Resource for Vpc {
     }
 }
 
-async fn dns_differences(ec2: &Client, id: &str) -> Result<Vec<Difference>> {
+pub(super) async fn dns_differences(ec2: &Client, id: &str) -> Result<Vec<Difference>> {
     let read = |attribute| ec2.describe_vpc_attribute().vpc_id(id).attribute(attribute).send();
     let support = read(VpcAttributeName::EnableDnsSupport).await?.enable_dns_support;
     let hostnames = read(VpcAttributeName::EnableDnsHostnames).await?.enable_dns_hostnames;

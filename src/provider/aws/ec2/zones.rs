@@ -8,7 +8,7 @@ use crate::provider::aws::{Scope, owned};
 use crate::provider::{Context, Failure, Observed, Resource, Result};
 
 /// EKS places no control plane here. Ids, unlike names, mean the same zone in every account.
-const REFUSED_BY_EKS: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];
+pub(super) const REFUSED_BY_EKS: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Zones {

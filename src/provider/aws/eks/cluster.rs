@@ -16,8 +16,8 @@ use crate::provider::aws::error::{Answer, name_blockers};
 use crate::provider::aws::{Scope, Tags, difference, differs, entry_difference, owned, required, tags};
 use crate::provider::kube::{ClusterAccess, Identity};
 use crate::provider::{Context, Difference, Failure, Health, Observed, Resource, Result};
-use crate::spec::KubernetesVersion;
 use crate::spec::eks::LogType;
+use crate::spec::{Cidr, KubernetesVersion};
 
 /// How EKS refuses a role, or another prerequisite, that is too new for it to see.
 const NOT_VISIBLE_YET: [&str; 5] = [
@@ -55,15 +55,16 @@ pub struct Endpoint {
     pub public: bool,
     pub private: bool,
     pub public_cidrs: Input<Vec<String>>,
+    /// Further ranges for the public address: those that nodes in a VPC of the user's come from.
+    pub node_cidrs: Option<Input<Vec<String>>>,
 }
 
 /// Where EKS looks up who may use the cluster. A cluster moves only down this list, one step at a time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum AuthenticationMode {
     ConfigMap,
     ApiAndConfigMap,
-    #[default]
     Api,
 }
 
@@ -78,6 +79,7 @@ outputs! {
         oidc_issuer: String,
         /// The group that EKS made for it.
         security_group: String,
+        service_cidr: Cidr,
         access: ClusterAccess,
     }
 }
@@ -191,7 +193,10 @@ impl Cluster {
             required(cluster.certificate_authority().and_then(|authority| authority.data()), "cluster's CA")?;
         let issuer = cluster.identity().and_then(|identity| identity.oidc()?.issuer());
         let group = cluster.resources_vpc_config().and_then(|network| network.cluster_security_group_id());
+        let services = cluster.kubernetes_network_config().and_then(|network| network.service_ipv4_cidr());
+        let service_cidr = required(services, "cluster's service range")?.parse();
         Ok(ClusterOutputs {
+            service_cidr: service_cidr.map_err(|error| Failure::internal(format!("the service range {error}")))?,
             name: self.name.clone(),
             arn: owned(cluster.arn()),
             version: parse_version(cluster.version())?,
@@ -217,7 +222,7 @@ impl Cluster {
         let mode = cluster.access_config().and_then(|access| access.authentication_mode());
         let mode = mode.unwrap_or(&types::AuthenticationMode::ConfigMap).as_str();
         let key = cluster.encryption_config().first().and_then(|config| config.provider()?.key_arn());
-        let cidrs = set(self.endpoint.public_cidrs.get()?);
+        let cidrs = self.endpoint.cidrs()?;
         let differences = [
             Difference::between("version", self.version.max(version), version),
             Difference::between("endpoint.public", self.endpoint.public, network.endpoint_public_access),
@@ -271,8 +276,13 @@ impl Cluster {
 }
 
 impl Endpoint {
+    fn cidrs(&self) -> Result<BTreeSet<&String>> {
+        let nodes = self.node_cidrs.as_ref().map(Input::get).transpose()?;
+        Ok(self.public_cidrs.get()?.iter().chain(nodes.into_iter().flatten()).collect())
+    }
+
     fn request(&self) -> Result<types::builders::VpcConfigRequestBuilder> {
-        let cidrs = set(self.public_cidrs.get()?).into_iter().cloned().collect();
+        let cidrs = self.cidrs()?.into_iter().cloned().collect();
         let request =
             VpcConfigRequest::builder().endpoint_public_access(self.public).endpoint_private_access(self.private);
         Ok(request.set_public_access_cidrs(self.public.then_some(cidrs)))

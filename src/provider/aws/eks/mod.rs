@@ -1,21 +1,27 @@
 //! EKS: the cluster, and what EKS runs in it.
 
+mod access_entry;
 mod addon;
 mod addon_step;
 mod addon_version;
 mod cluster;
+mod fargate_profile;
 mod node_group;
 mod node_image;
+mod pod_identity;
 mod update;
 
 use aws_sdk_eks::Client;
 use aws_sdk_eks::types;
 
+pub use access_entry::{AccessEntry, AccessPolicies, CLUSTER_ADMIN_POLICY, User};
 pub use addon::Addon;
 pub use addon_version::AddonVersion;
 pub use cluster::{AuthenticationMode, Cluster, ClusterOutputs, Endpoint};
+pub use fargate_profile::FargateProfile;
 pub use node_group::{NodeGroup, NodeSoftware};
 pub use node_image::NodeImage;
+pub use pod_identity::PodIdentity;
 
 use super::error::Answer;
 use super::tags::Retag;
@@ -27,11 +33,14 @@ const CLUSTER_BUSY: &str = "not in ACTIVE";
 
 pub(super) fn register(catalog: &mut Catalog) {
     catalog
+        .register::<AccessEntry>()
         .register::<Addon>()
         .register::<AddonVersion>()
         .register::<Cluster>()
+        .register::<FargateProfile>()
         .register::<NodeGroup>()
-        .register::<NodeImage>();
+        .register::<NodeImage>()
+        .register::<PodIdentity>();
 }
 
 impl Clients {
@@ -55,7 +64,7 @@ async fn retag(eks: &Client, arn: &str, differences: &[Difference]) -> Result<()
 }
 
 /// The name of a settings' enum value in the EKS API, which is how it serialises.
-fn api_name(value: impl serde::Serialize) -> String {
+pub fn api_name(value: impl serde::Serialize) -> String {
     super::owned(serde_json::json!(value).as_str())
 }
 

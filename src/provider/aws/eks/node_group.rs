@@ -14,8 +14,10 @@ use super::cluster::parse_version;
 use super::{CLUSTER_BUSY, Issues, api_name, being_created, retag, update};
 use crate::graph::{Impact, Input, Role, Traits, outputs};
 use crate::provider::aws::error::Answer;
+use crate::provider::aws::nodes::{self, Joining};
 use crate::provider::aws::{Scope, Tags, entry_difference, owned, required, tags};
-use crate::provider::{Context, Difference, Failure, Health, Observed, Resource, Result};
+use crate::provider::kube::{ClusterAccess, Nodes};
+use crate::provider::{Context, Difference, Failure, Health, Observed, Purpose, Resource, Result};
 use crate::spec::eks::AmiType;
 use crate::spec::{Capacity, KubernetesVersion, Size, Taint, TaintEffect};
 
@@ -29,6 +31,7 @@ const NOT_VISIBLE_YET: [&str; 3] = ["does not exist", "cannot be found", "could 
 pub struct NodeGroup {
     pub scope: Scope,
     pub cluster: Input<String>,
+    pub access: Input<ClusterAccess>,
     /// A group that replaces another gets a suffix, as both exist for a while.
     pub name: String,
     pub role: Input<String>,
@@ -57,6 +60,8 @@ pub struct NodeSoftware {
 outputs! {
     pub struct NodeGroupOutputs {
         name: String,
+        arn: String,
+        auto_scaling_groups: Vec<String>,
     }
 }
 
@@ -87,7 +92,8 @@ impl Resource for NodeGroup {
             return Ok(Observed::Foreign(format!("node group {name} of cluster {cluster}")));
         }
         let arn = required(group.nodegroup_arn(), "node group's ARN")?;
-        Ok(Observed::found(arn, updating.map_or_else(|| health(cx, &group, name), Health::Busy))
+        let health = updating.map_or_else(|| health(cx, &group, name), Health::Busy);
+        Ok(Observed::found(arn, self.explained(cx, &group, health).await?)
             .with_differences(self.config_differences(cx, &group))
             .with_differences(self.software_differences(&group)?)
             .with_differences(tags::differences(cx, &self.tags, &actual_tags)))
@@ -136,6 +142,9 @@ impl Resource for NodeGroup {
     }
 
     async fn delete(&self, cx: &Context, _arn: &str) -> Result<()> {
+        // EKS drains too, but gives up on a disruption budget after a few minutes.
+        let nodes = Nodes::labelled(format!("eks.amazonaws.com/nodegroup={}", self.cloud_name(cx)));
+        nodes::drain_before_removal(cx, self.access.get()?, &nodes).await?;
         let call = self.scope.eks(cx).await?.delete_nodegroup().cluster_name(self.cluster.get()?);
         call.nodegroup_name(self.cloud_name(cx)).send().await.optional().map(drop)
     }
@@ -149,6 +158,24 @@ impl NodeGroup {
     async fn describe(&self, cx: &Context, eks: &Client) -> Result<Option<types::Nodegroup>> {
         let call = eks.describe_nodegroup().cluster_name(self.cluster.get()?).nodegroup_name(self.cloud_name(cx));
         Ok(call.send().await.optional()?.and_then(|answer| answer.nodegroup))
+    }
+
+    /// Adds why nodes do not join, of which EKS says nothing for a long time, and little after that.
+    async fn explained<O>(&self, cx: &Context, group: &types::Nodegroup, mut health: Health<O>) -> Result<Health<O>> {
+        let (Health::Busy(message) | Health::Broken(Failure { message, .. })) = &mut health else { return Ok(health) };
+        if cx.purpose == Purpose::Converge && group.status() != Some(&NodegroupStatus::Deleting) {
+            let groups = auto_scaling_groups(group);
+            let joining = Joining {
+                scope: &self.scope,
+                cluster: self.cluster.get()?,
+                subnets: self.subnets.get()?,
+                public_address: None,
+                role: None,
+                auto_scaling_group: groups.first().map(String::as_str),
+            };
+            message.extend(joining.obstacles(cx).await.iter().map(|obstacle| format!("; {obstacle}")));
+        }
+        Ok(health)
     }
 
     fn template(&self) -> Result<LaunchTemplateSpecification> {
@@ -234,6 +261,7 @@ impl NodeGroup {
     }
 
     async fn roll(&self, cx: &Context, eks: &Client, group: &types::Nodegroup) -> Result<()> {
+        let force = nodes::is_drain_forced(cx).await?;
         // Left out, the release would become the newest.
         let (kubernetes, release) = self.target(group)?;
         let call = eks
@@ -243,7 +271,8 @@ impl NodeGroup {
             .version(kubernetes)
             .release_version(release)
             .launch_template(self.template()?)
-            .client_request_token(cx.client_token("roll"));
+            .force(force)
+            .client_request_token(cx.client_token(if force { "forced-roll" } else { "roll" }));
         update::started(cx, call.send().await.wait_on(&NOT_VISIBLE_YET).map(|answer| answer.update)).await
     }
 }
@@ -253,7 +282,10 @@ fn health(cx: &Context, group: &types::Nodegroup, name: String) -> Health<NodeGr
     let issues = Issues::new(issues.map(|it| (it.code().map(|code| code.as_str()), it.message(), it.resource_ids())));
     let waiting = |goal| issues.explain(&format!("waiting for the nodes of group {name} to {goal}"));
     match group.status() {
-        Some(NodegroupStatus::Active) => Health::Ready(NodeGroupOutputs { name }),
+        Some(NodegroupStatus::Active) => {
+            let (arn, auto_scaling_groups) = (owned(group.nodegroup_arn()), auto_scaling_groups(group));
+            Health::Ready(NodeGroupOutputs { name, arn, auto_scaling_groups })
+        }
         Some(status @ (NodegroupStatus::CreateFailed | NodegroupStatus::DeleteFailed | NodegroupStatus::Degraded)) => {
             Health::Broken(issues.failure(&format!("node group {name} is {status}")))
         }
@@ -261,6 +293,11 @@ fn health(cx: &Context, group: &types::Nodegroup, name: String) -> Health<NodeGr
         Some(NodegroupStatus::Updating) => Health::Busy(waiting("be updated")),
         _ => being_created(cx, waiting("join the cluster")),
     }
+}
+
+fn auto_scaling_groups(group: &types::Nodegroup) -> Vec<String> {
+    let groups = group.resources().map(|resources| resources.auto_scaling_groups()).unwrap_or_default();
+    groups.iter().filter_map(|group| group.name.clone()).collect()
 }
 
 fn count(nodes: u32) -> i32 {

@@ -1,10 +1,9 @@
-//! Looks up the release of a node image that AWS recommends.
+//! Looks up the node image that AWS recommends.
 
 use serde::{Deserialize, Serialize};
 
 use crate::graph::{Input, Role, Traits, outputs};
 use crate::provider::aws::Scope;
-use crate::provider::aws::error::Answer;
 use crate::provider::{Context, Failure, Observed, Resource, Result};
 use crate::spec::KubernetesVersion;
 use crate::spec::eks::AmiType;
@@ -20,31 +19,38 @@ pub struct NodeImage {
 outputs! {
     pub struct NodeImageOutputs {
         release: String,
+        id: String,
     }
 }
 
 impl Resource for NodeImage {
-    const TRAITS: Traits = Traits::new("aws/eks-node-image", Role::Lookup).volatile(&["release"]);
+    const TRAITS: Traits = Traits::new("aws/eks-node-image", Role::Lookup).volatile(&["release", "id"]);
     type Outputs = NodeImageOutputs;
 
     async fn observe(&self, cx: &Context) -> Result<Observed<NodeImageOutputs>> {
-        let name = release_parameter(self.ami_type, *self.kubernetes.get()?);
-        let answer = self.scope.ssm(cx).await?.get_parameter().name(&name).send().await.optional()?;
-        let release = answer.and_then(|answer| answer.parameter?.value).ok_or_else(|| {
-            Failure::fatal("NoSuchImage", format!("AWS publishes no such node image: there is no SSM parameter {name}"))
-        })?;
-        Ok(Observed::ready(release.clone(), NodeImageOutputs { release }))
+        let names = parameters(self.ami_type, *self.kubernetes.get()?);
+        let answer = self.scope.ssm(cx).await?.get_parameters().set_names(Some(names.to_vec())).send().await?;
+        let [release, id] = names.map(|name| {
+            let found = answer.parameters().iter().find(|parameter| parameter.name() == Some(&name));
+            found.and_then(|parameter| parameter.value.clone()).ok_or_else(|| {
+                Failure::fatal("NoSuchImage", format!("AWS publishes no such image: there is no SSM parameter {name}"))
+            })
+        });
+        let outputs = NodeImageOutputs { release: release?, id: id? };
+        Ok(Observed::ready(outputs.id.clone(), outputs))
     }
 }
 
-fn release_parameter(ami_type: AmiType, kubernetes: KubernetesVersion) -> String {
+/// The names of the parameters that hold the release and the id.
+fn parameters(ami_type: AmiType, kubernetes: KubernetesVersion) -> [String; 2] {
     let architecture = if ami_type.is_arm() { "arm64" } else { "x86_64" };
     let linux = |variant| {
         let family = format!("/aws/service/eks/optimized-ami/{kubernetes}/amazon-linux-2023");
-        format!("{family}/{architecture}/{variant}/recommended/release_version")
+        ["release_version", "image_id"].map(|leaf| format!("{family}/{architecture}/{variant}/recommended/{leaf}"))
     };
     let bottlerocket = |variant| {
-        format!("/aws/service/bottlerocket/aws-k8s-{kubernetes}{variant}/{architecture}/latest/image_version")
+        let family = format!("/aws/service/bottlerocket/aws-k8s-{kubernetes}{variant}");
+        ["image_version", "image_id"].map(|leaf| format!("{family}/{architecture}/latest/{leaf}"))
     };
     match ami_type {
         AmiType::Al2023X86 | AmiType::Al2023Arm => linux("standard"),

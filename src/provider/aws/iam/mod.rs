@@ -1,10 +1,12 @@
 //! IAM: roles, and the identity provider through which pods assume them.
 
+mod instance_profile;
 mod oidc_provider;
 mod role;
 
 use aws_sdk_iam::types::Tag;
 
+pub use instance_profile::InstanceProfile;
 pub use oidc_provider::OidcProvider;
 pub use role::{IamRole, Trust};
 
@@ -16,7 +18,7 @@ use crate::provider::{Catalog, Result};
 const STS_AUDIENCE: &str = "sts.amazonaws.com";
 
 pub(super) fn register(catalog: &mut Catalog) {
-    catalog.register::<IamRole>().register::<OidcProvider>();
+    catalog.register::<IamRole>().register::<InstanceProfile>().register::<OidcProvider>();
 }
 
 outputs! {

@@ -25,6 +25,8 @@ pub struct IamRole {
     pub attached_policies: BTreeSet<String>,
     /// Policy documents by name.
     pub inline_policies: BTreeMap<String, Value>,
+    /// The ARN of a policy that caps all others.
+    pub permissions_boundary: Option<String>,
     pub tags: Tags,
 }
 
@@ -34,6 +36,8 @@ pub struct IamRole {
 pub enum Trust {
     /// An AWS service, such as `eks.amazonaws.com`.
     Service(String),
+    /// The pods that a Pod Identity association names.
+    PodIdentity,
     /// The pods of one service account, known through the OIDC provider with this ARN.
     ServiceAccount { provider: Input<String>, namespace: String, name: String },
 }
@@ -44,6 +48,11 @@ impl Trust {
             Self::Service(service) => {
                 json!({ "Effect": "Allow", "Principal": { "Service": service }, "Action": "sts:AssumeRole" })
             }
+            Self::PodIdentity => json!({
+                "Effect": "Allow",
+                "Principal": { "Service": "pods.eks.amazonaws.com" },
+                "Action": ["sts:AssumeRole", "sts:TagSession"],
+            }),
             Self::ServiceAccount { provider, namespace, name } => {
                 let provider = provider.get()?;
                 let issuer = issuer_of(provider)
@@ -80,7 +89,12 @@ impl Resource for IamRole {
             return Ok(observed);
         }
         let trust = role.assume_role_policy_document().map(decoded);
+        let boundary = role.permissions_boundary().and_then(|boundary| boundary.permissions_boundary_arn());
+        // One that the account's administrators put there is theirs to keep.
+        let is_ours = cx.earlier::<Self>().iter().chain([self]).any(|role| role.permissions_boundary.is_some());
+        let boundary = Difference::between("permissionsBoundary", &self.permissions_boundary, boundary);
         Ok(observed
+            .with_differences(boundary.filter(|_| is_ours))
             .with_differences(policy::difference("trust", Some(&self.trust.document()?), trust.as_deref()))
             .with_differences(self.policy_differences(cx, &iam, &name).await?)
             .with_differences(tags::differences(cx, &self.tags, &actual_tags)))
@@ -92,13 +106,20 @@ impl Resource for IamRole {
             .create_role()
             .role_name(cx.unique_name(NAME_LIMIT))
             .assume_role_policy_document(self.trust.document()?.to_string())
+            .set_permissions_boundary(self.permissions_boundary.clone())
             .set_tags(tag_list(tags::with_ownership::<Tags>(cx, &self.tags))?);
         Ok(call.send().await?.role.map(|role| role.role_name))
     }
 
     async fn update(&self, cx: &Context, name: &str, differences: &[Difference]) -> Result<()> {
         let iam = self.scope.iam(cx).await?;
-        if differs(differences, "trust") {
+        if differs(differences, "permissionsBoundary") {
+            if let Some(boundary) = &self.permissions_boundary {
+                iam.put_role_permissions_boundary().role_name(name).permissions_boundary(boundary).send().await?;
+            } else {
+                iam.delete_role_permissions_boundary().role_name(name).send().await.optional()?;
+            }
+        } else if differs(differences, "trust") {
             let document = self.trust.document()?.to_string();
             iam.update_assume_role_policy().role_name(name).policy_document(document).send().await?;
         } else if let Some((arn, _)) = entry_difference(differences, "attachedPolicies") {

@@ -1,0 +1,80 @@
+//! The Cluster Autoscaler, with a role that can resize only this cluster's groups.
+
+use serde_json::{Value, json};
+
+use super::Drawing;
+use crate::blueprint::charts;
+use crate::graph::{Handle, Input, Key};
+use crate::provider::aws::eks::ClusterOutputs;
+use crate::provider::aws::iam::Trust;
+use crate::provider::kube::{Chart, HelmRelease};
+
+/// Of the chart, the release and the service account.
+const NAME: &str = "cluster-autoscaler";
+const NAMESPACE: &str = "kube-system";
+const REPOSITORY: &str = "https://kubernetes.github.io/autoscaler";
+const DEFAULT_VERSION: &str = "9.60.0";
+
+impl Drawing<'_> {
+    /// Gives its release, which creates a Service.
+    pub(super) fn cluster_autoscaler(
+        &mut self,
+        cluster: &Handle<ClusterOutputs>,
+        oidc_provider: Option<&Input<String>>,
+        nodes: &[Key],
+    ) -> Option<Key> {
+        let wanted = &self.eks.cluster_autoscaler;
+        let provider = oidc_provider.filter(|_| wanted.enabled)?.clone();
+        if !self.starts_with_nodes() {
+            self.warn("no node group starts with a node, so the Cluster Autoscaler has nowhere to run");
+        }
+        let mut role =
+            self.role(Trust::ServiceAccount { provider, namespace: NAMESPACE.into(), name: NAME.into() }, &[]);
+        role.inline_policies.insert(NAME.to_owned(), policy(self.name));
+        let role = self.graph.add("cluster-autoscaler/role", role).handle();
+
+        let version = match &wanted.version {
+            Some(version) => version.clone(),
+            None => self.blueprint.pin(self.inputs, "clusterAutoscaler.version", DEFAULT_VERSION.to_owned()),
+        };
+        let values = json!({
+            "cloudProvider": "aws",
+            "awsRegion": self.scope.region,
+            "autoDiscovery": { "clusterName": self.name },
+            // It embeds the scheduler, so its minor version has to be the cluster's.
+            "image": { "tag": format!("v{}.0", self.version) },
+            "rbac": { "serviceAccount": { "name": NAME, "annotations": { "eks.amazonaws.com/role-arn": role.arn() } } },
+            "extraArgs": { "balance-similar-node-groups": true, "expander": "least-waste" },
+        });
+        let repository = charts::repository(wanted.repository.as_deref(), REPOSITORY, self.settings);
+        let release = HelmRelease {
+            cluster: cluster.access(),
+            namespace: NAMESPACE.to_owned(),
+            name: NAME.to_owned(),
+            chart: Chart { name: NAME.to_owned(), version, repository },
+            values: charts::overlay(values, [&wanted.values]),
+        };
+        Some(Key::from(&self.graph.add("cluster-autoscaler/release", release).after_all(nodes.to_vec()).handle()))
+    }
+}
+
+fn policy(cluster: &str) -> Value {
+    let looks = [
+        "autoscaling:DescribeAutoScalingGroups",
+        "autoscaling:DescribeAutoScalingInstances",
+        "autoscaling:DescribeLaunchConfigurations",
+        "autoscaling:DescribeScalingActivities",
+        "autoscaling:DescribeTags",
+        "ec2:DescribeImages",
+        "ec2:DescribeInstanceTypes",
+        "ec2:DescribeLaunchTemplateVersions",
+        "ec2:GetInstanceTypesFromInstanceRequirements",
+        "eks:DescribeNodegroup",
+    ];
+    let changes = ["autoscaling:SetDesiredCapacity", "autoscaling:TerminateInstanceInAutoScalingGroup"];
+    let is_own = json!({ "StringEquals": { format!("aws:ResourceTag/k8s.io/cluster-autoscaler/{cluster}"): "owned" } });
+    json!({ "Version": "2012-10-17", "Statement": [
+        { "Effect": "Allow", "Action": looks, "Resource": "*" },
+        { "Effect": "Allow", "Action": changes, "Resource": "*", "Condition": is_own },
+    ] })
+}

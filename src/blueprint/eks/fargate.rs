@@ -1,0 +1,67 @@
+//! Fargate profiles with their role, and CoreDNS in a cluster that has nothing else to run on.
+
+use std::collections::BTreeMap;
+
+use super::Drawing;
+use super::given_network::in_order;
+use super::nodes::Ground;
+use crate::graph::Key;
+use crate::provider::aws::eks::FargateProfile;
+use crate::provider::aws::iam::Trust;
+use crate::provider::kube::{ObjectRef, Restart};
+use crate::spec::eks::{self, FargateSelector, SYSTEM_PROFILE};
+
+const SYSTEM_NAMESPACE: &str = "kube-system";
+
+impl Drawing<'_> {
+    pub(super) fn runs_on_fargate(&self) -> bool {
+        !self.eks.fargate_profiles.is_empty() && self.eks.node_groups().next().is_none()
+    }
+
+    /// Gives what the cluster's own software has to wait for.
+    pub(super) fn fargate(&mut self, ground: &Ground) -> Option<Key> {
+        let mut profiles = self.eks.fargate_profiles.clone();
+        let subnets = profiles.values().next()?.subnets.clone();
+        let system = FargateSelector { namespace: SYSTEM_NAMESPACE.to_owned(), labels: BTreeMap::new() };
+        if self.runs_on_fargate() && !profiles.values().any(|profile| profile.selectors.contains(&system)) {
+            profiles.insert(SYSTEM_PROFILE.to_owned(), eks::FargateProfile { selectors: vec![system], subnets });
+        }
+
+        let trust = Trust::Service("eks-fargate-pods.amazonaws.com".to_owned());
+        let role = self.role(trust, &["AmazonEKSFargatePodExecutionRolePolicy"]);
+        let role = self.graph.add("iam/fargate-role", role).handle().arn();
+        self.blueprint.output("fargateRoleArn", &role);
+        let rules = self.link_fargate_and_nodes(ground.firewall, ground.cluster.security_group());
+
+        // EKS works on one profile at a time.
+        let mut previous: Option<Key> = None;
+        for (name, mut wanted) in profiles {
+            wanted.selectors.sort();
+            let profile = FargateProfile {
+                scope: self.scope(),
+                cluster: ground.cluster.name(),
+                name: name.clone(),
+                role: role.clone(),
+                subnets: if wanted.subnets.is_empty() {
+                    ground.network.node_subnets.clone()
+                } else {
+                    in_order(&wanted.subnets)
+                },
+                selectors: wanted.selectors,
+                tags: self.tags(),
+            };
+            let profile = self.graph.add(format!("fargate-profile/{name}"), profile);
+            let profile =
+                profile.after_all(ground.network.routes.clone()).after_all(rules.clone()).after_all(previous).handle();
+            self.blueprint.output(&format!("fargateProfiles.{name}.name"), profile.name());
+            self.blueprint.output(&format!("fargateProfiles.{name}.arn"), profile.arn());
+            previous = Some(Key::from(&profile));
+        }
+        if !self.runs_on_fargate() {
+            return previous;
+        }
+        let deployment = ObjectRef::new("apps/v1", "Deployment", SYSTEM_NAMESPACE, "coredns");
+        let restart = Restart { cluster: ground.cluster.access(), deployment };
+        Some(Key::from(&self.graph.add("fargate/coredns", restart).after_all(previous).handle()))
+    }
+}

@@ -1,0 +1,133 @@
+//! A stack's Auto Scaling group as it is: its bounds, and whether its machines have become nodes.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_autoscaling::types::AutoScalingGroup;
+use serde_json::json;
+
+use super::NodeStack;
+use super::node_stack::{Memo, NodeStackOutputs, name};
+use crate::provider::aws::nodes::Joining;
+use crate::provider::aws::{difference, differs, owned};
+use crate::provider::kube::Nodes;
+use crate::provider::{Context, Difference, Failure, Health, Purpose, Result};
+use crate::spec::eks::Schedule;
+
+/// The ids of its machines, but for those on their way out.
+pub fn instances(group: &AutoScalingGroup) -> BTreeSet<String> {
+    let is_leaving = |state: &str| state.starts_with("Terminat") || state.starts_with("Detach");
+    let staying = group.instances().iter().filter(|it| !it.lifecycle_state().is_some_and(|it| is_leaving(it.as_str())));
+    staying.map(|instance| owned(instance.instance_id())).collect()
+}
+
+/// Which of some machines are ready nodes.
+pub struct Census {
+    pub ready: BTreeSet<String>,
+    troubles: Vec<String>,
+}
+
+impl NodeStack {
+    pub(super) async fn auto_scaling_group(&self, cx: &Context) -> Result<Option<AutoScalingGroup>> {
+        let call = self.scope.autoscaling(cx).await?.describe_auto_scaling_groups().auto_scaling_group_names(name(cx));
+        Ok(call.send().await?.auto_scaling_groups.and_then(|mut groups| groups.pop()))
+    }
+
+    /// What CloudFormation would not put right, as it compares templates and not the group. A bound that one of
+    /// the schedules sets is as good as the spec's.
+    pub(super) fn group_differences(&self, cx: &Context, group: &AutoScalingGroup) -> Vec<Difference> {
+        let bound = |field, wanted: u32, scheduled: fn(&Schedule) -> Option<u32>, actual: Option<i32>| {
+            let is_scheduled = self.schedules.iter().filter_map(scheduled).any(|size| json!(size) == json!(actual));
+            Difference::between(field, wanted, actual).filter(|_| !is_scheduled)
+        };
+        let (live, initial) = (count(group.desired_capacity()), self.size.initial());
+        let is_new = !cx.entry().was_ready && !Memo::of(cx).sized;
+        let differences = [
+            bound("size.min", self.size.min, |schedule| schedule.min, group.min_size()),
+            bound("size.max", self.size.max, |schedule| schedule.max, group.max_size()),
+            Difference::between("healthCheck", self.health_check, group.health_check_type()),
+            Difference::between("size.initial", initial.max(live), live).filter(|_| is_new),
+        ];
+        differences.into_iter().flatten().collect()
+    }
+
+    /// Auto Scaling itself moves the live size into new bounds.
+    pub(super) async fn adjust_group(&self, cx: &Context, differences: &[Difference]) -> Result<()> {
+        let number = |nodes: u32| i32::try_from(nodes).ok();
+        let resizes = differs(differences, "size.min") || differs(differences, "size.max");
+        let starts = differs(differences, "size.initial");
+        let health_check = difference(differences, "healthCheck").map(|it| owned(it.wanted.as_str()));
+        let call = (self.scope.autoscaling(cx).await?.update_auto_scaling_group())
+            .auto_scaling_group_name(name(cx))
+            .set_min_size(number(self.size.min).filter(|_| resizes || starts))
+            .set_max_size(number(self.size.max).filter(|_| resizes || starts))
+            .set_desired_capacity(number(self.size.initial()).filter(|_| starts))
+            .set_health_check_type(health_check);
+        call.send().await?;
+        cx.remember(Memo { sized: true, short_since: None, ..Memo::of(cx) }).await
+    }
+
+    /// The time allowed for nodes runs only once the group `is_as_wanted`.
+    pub(super) async fn capacity_health(
+        &self,
+        cx: &Context,
+        group: &AutoScalingGroup,
+        is_as_wanted: bool,
+    ) -> Result<Health<NodeStackOutputs>> {
+        let outputs = NodeStackOutputs { name: name(cx), group_arn: owned(group.auto_scaling_group_arn()) };
+        // Nodes come and go all the time in a group that scales, and that is not drift.
+        if cx.purpose != Purpose::Converge {
+            return Ok(Health::Ready(outputs));
+        }
+        // Asked before an update too, which could only fail while the cluster does not answer.
+        let census = self.census(cx, instances(group)).await?;
+        let (ready, wanted, memo) = (census.ready.len(), count(group.desired_capacity()), Memo::of(cx));
+        if ready >= wanted as usize {
+            if memo.short_since.is_some() {
+                cx.remember(Memo { short_since: None, ..memo }).await?;
+            }
+            return Ok(Health::Ready(outputs));
+        }
+        let message = format!("{ready} of {wanted} nodes are ready{}", self.explain(cx, census).await?);
+        let since = memo.short_since.unwrap_or(cx.now());
+        if is_as_wanted && memo.short_since.is_none() {
+            cx.remember(Memo { short_since: Some(since), ..memo }).await?;
+        }
+        if cx.now() < since + self.capacity_timeout.0 {
+            return Ok(Health::Starting(message));
+        }
+        Ok(Health::Broken(Failure::blocked("NodesNotReady", format!("after {}, {message}", self.capacity_timeout))))
+    }
+
+    pub(super) async fn census(&self, cx: &Context, machines: BTreeSet<String>) -> Result<Census> {
+        let mut nodes = Nodes::OnMachines(machines.clone()).troubles(cx, self.access.get()?).await?;
+        let mut census = Census { ready: BTreeSet::new(), troubles: Vec::new() };
+        for machine in machines {
+            match nodes.remove(&machine) {
+                Some(None) => drop(census.ready.insert(machine)),
+                Some(Some(trouble)) => census.troubles.push(trouble),
+                None => census.troubles.push(format!("{machine} has not registered")),
+            }
+        }
+        Ok(census)
+    }
+
+    /// Why nodes are missing, as far as can be known, each reason after a semicolon.
+    pub(super) async fn explain(&self, cx: &Context, census: Census) -> Result<String> {
+        const MACHINES_SHOWN: usize = 3;
+        let name = name(cx);
+        let joining = Joining {
+            scope: &self.scope,
+            cluster: self.cluster.get()?,
+            subnets: self.subnets.get()?,
+            public_address: Some(self.public_address),
+            role: Some(self.role.get()?),
+            auto_scaling_group: Some(&name),
+        };
+        let reasons = joining.obstacles(cx).await.into_iter().chain(census.troubles.into_iter().take(MACHINES_SHOWN));
+        Ok(reasons.map(|reason| format!("; {reason}")).collect())
+    }
+}
+
+fn count(nodes: Option<i32>) -> u32 {
+    nodes.unwrap_or_default().unsigned_abs()
+}

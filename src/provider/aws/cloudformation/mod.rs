@@ -1,0 +1,13 @@
+//! CloudFormation: the stack that holds a self-managed node group.
+
+mod capacity;
+mod node_stack;
+mod rollout;
+mod stack;
+mod template;
+
+pub use node_stack::NodeStack;
+
+pub(super) fn register(catalog: &mut crate::provider::Catalog) {
+    catalog.register::<NodeStack>();
+}

@@ -1,0 +1,225 @@
+//! A self-managed node group: a stack with an Auto Scaling group, whose nodes are ready in Kubernetes.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use aws_sdk_cloudformation::Client;
+use aws_sdk_cloudformation::types::{OnFailure, Stack, StackStatus, Tag};
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::capacity::instances;
+use super::rollout::Attempt;
+use super::stack::{self, Phase};
+use crate::graph::{Impact, Input, Role, Traits, outputs};
+use crate::provider::aws::error::Answer;
+use crate::provider::aws::{Scope, Tags, differs, entry_difference, nodes, owned, required, tags};
+use crate::provider::kube::{ClusterAccess, Nodes};
+use crate::provider::{Context, Difference, Failure, Health, Observed, Purpose, Resource, Result};
+use crate::spec::eks::{CpuScaling, HealthCheck, RollingUpdate, Schedule};
+use crate::spec::{Capacity, HumanDuration, Size};
+
+/// A stack's name starts with a letter, which an object's need not.
+const NAME_PREFIX: &str = "meshwright-";
+const NAME_LIMIT: usize = 128;
+
+/// The number of calls on one stack up to which a refused instance profile is taken to be merely too new.
+const EARLY_CALLS: u32 = 20;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeStack {
+    pub scope: Scope,
+    pub cluster: Input<String>,
+    pub access: Input<ClusterAccess>,
+    pub launch_template: Input<String>,
+    pub template_version: Input<String>,
+    /// As in the launch template. These two serve only to explain nodes that do not join.
+    pub role: Input<String>,
+    pub public_address: bool,
+    pub subnets: Input<Vec<String>>,
+    pub instance_types: Vec<String>,
+    pub capacity: Capacity,
+    pub max_spot_price: Option<String>,
+    pub size: Size,
+    pub health_check: HealthCheck,
+    pub capacity_timeout: HumanDuration,
+    pub rolling_update: RollingUpdate,
+    pub schedules: Vec<Schedule>,
+    pub cpu_scaling: Option<CpuScaling>,
+    /// For the Auto Scaling group alone.
+    pub group_tags: Tags,
+    pub tags: Tags,
+}
+
+outputs! {
+    pub struct NodeStackOutputs {
+        /// Of the stack, and of its Auto Scaling group.
+        name: String,
+        group_arn: String,
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct Memo {
+    /// Whether the group has been given its initial size.
+    pub sized: bool,
+    /// Since when nodes have been awaited.
+    pub short_since: Option<DateTime<Utc>>,
+    /// The machines that CloudFormation expects no signal for.
+    pub signalled: BTreeSet<String>,
+    pub attempt: Option<Attempt>,
+    /// Whether we asked for the stack's deletion, and have not yet reported that it failed.
+    pub is_deleting: bool,
+}
+
+impl Memo {
+    pub fn of(cx: &Context) -> Self {
+        cx.memo().unwrap_or_default()
+    }
+}
+
+pub(super) fn name(cx: &Context) -> String {
+    format!("{NAME_PREFIX}{}", cx.unique_name(NAME_LIMIT - NAME_PREFIX.len()))
+}
+
+/// What a look found, short of the stack's id.
+pub(super) type Finding = (Health<NodeStackOutputs>, Vec<Difference>);
+
+impl Resource for NodeStack {
+    // CloudFormation could roll to other machines in place, but only a replacement drains the old ones.
+    const TRAITS: Traits = Traits::new("aws/node-stack", Role::Owned)
+        .immutable(&["scope", "subnets", "instanceTypes", "capacity"])
+        .rolling(&["launchTemplate", "templateVersion", "maxSpotPrice"])
+        .impact(Impact::Rolling, Impact::Destructive)
+        .patience(Duration::from_hours(6));
+    type Outputs = NodeStackOutputs;
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<NodeStackOutputs>> {
+        let client = self.scope.cloudformation(cx).await?;
+        let Some(stack) = stack::describe(&client, &name(cx)).await? else { return Ok(Observed::Absent) };
+        if !tags::are_ours(cx, &tag_map(&stack)) {
+            return Ok(Observed::Foreign(format!("stack {}", name(cx))));
+        }
+        let (health, differences) = self.look(cx, &client, &stack).await?;
+        Ok(Observed::found(required(stack.stack_id(), "stack's id")?, health).with_differences(differences))
+    }
+
+    async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        let call = (self.scope.cloudformation(cx).await?.create_stack())
+            .stack_name(name(cx))
+            .template_body(self.template(&name(cx))?.to_string())
+            .on_failure(OnFailure::Rollback)
+            .client_request_token(token(cx, "create"))
+            .set_tags(tag_list(tags::with_ownership(cx, &self.tags)));
+        Ok(call.send().await.wait_on(&[TOKEN_USED])?.stack_id)
+    }
+
+    async fn update(&self, cx: &Context, id: &str, differences: &[Difference]) -> Result<()> {
+        let client = self.scope.cloudformation(cx).await?;
+        if let Some((instance, _)) = entry_difference(differences, "signals") {
+            self.signal(cx, &client, id, instance).await
+        } else if differs(differences, "rolledBack") {
+            self.continue_rollback(cx, &client, id).await
+        } else if differs(differences, "usable") {
+            self.delete(cx, id).await
+        } else if ["stack", "tags"].iter().any(|field| entry_difference(differences, field).is_some()) {
+            self.update_stack(cx, &client, id).await
+        } else {
+            self.adjust_group(cx, differences).await
+        }
+    }
+
+    async fn delete(&self, cx: &Context, id: &str) -> Result<()> {
+        let client = self.scope.cloudformation(cx).await?;
+        let Some(stack) = stack::describe(&client, id).await? else { return Ok(()) };
+        match Phase::of(&stack) {
+            Phase::Updating | Phase::RollingBack => self.wind_up(cx, &client, &stack).await,
+            _ => {
+                let machines = self.auto_scaling_group(cx).await?.as_ref().map(instances).unwrap_or_default();
+                nodes::drain_before_removal(cx, self.access.get()?, &Nodes::OnMachines(machines)).await?;
+                delete_stack(cx, &client, &stack).await
+            }
+        }
+    }
+}
+
+impl NodeStack {
+    async fn look(&self, cx: &Context, client: &Client, stack: &Stack) -> Result<Finding> {
+        let (phase, situation) = (Phase::of(stack), stack::situation(stack));
+        Ok(match (phase, cx.purpose) {
+            (Phase::Busy | Phase::Gone, _) => (Health::Busy(situation), Vec::new()),
+            (_, Purpose::Remove) => (Health::Starting(situation), Vec::new()),
+            (Phase::Updating | Phase::RollingBack, Purpose::Converge) => self.watch(cx, stack).await?,
+            (Phase::Creating | Phase::Updating | Phase::RollingBack, _) => (Health::Busy(situation), Vec::new()),
+            (Phase::Failed, _) => {
+                let failure = stack::failure(stack, stack::first_failure(client, stack).await?.as_ref());
+                // Nothing tells when a new instance profile has reached Auto Scaling, other than trying.
+                let is_early =
+                    failure.message.contains("Invalid IAM Instance Profile") && cx.entry().serial < EARLY_CALLS;
+                let health = if is_early { Health::Starting(failure.message) } else { Health::Broken(failure) };
+                (health, Difference::between("usable", true, false).into_iter().collect())
+            }
+            (Phase::Stuck, _) => {
+                self.report_failed_update(cx, client, stack).await?;
+                let failure = stack::failure(stack, stack::first_failure(client, stack).await?.as_ref());
+                (Health::Broken(failure), Difference::between("rolledBack", true, false).into_iter().collect())
+            }
+            (Phase::Settled | Phase::RolledBack, _) => {
+                self.report_failed_update(cx, client, stack).await?;
+                self.look_at_rest(cx, client, stack).await?
+            }
+        })
+    }
+
+    async fn look_at_rest(&self, cx: &Context, client: &Client, stack: &Stack) -> Result<Finding> {
+        let Some(group) = self.auto_scaling_group(cx).await? else {
+            if !cx.entry().was_ready && Memo::of(cx).short_since.is_none() {
+                return Err(Failure::wait("waiting for Auto Scaling to list the group"));
+            }
+            // CloudFormation never makes again what was deleted behind its back, so the stack has to go.
+            let failure = Failure::blocked("GroupGone", "the stack's Auto Scaling group was deleted");
+            return Ok((Health::Broken(failure), Difference::between("usable", true, false).into_iter().collect()));
+        };
+        let (wanted, actual) = (self.template(&name(cx))?, stack::template(client, stack).await?);
+        let (wanted, actual) = (&wanted["Resources"], &actual["Resources"]);
+        let ids: BTreeSet<_> =
+            [wanted, actual].into_iter().filter_map(|it| it.as_object()).flatten().map(|it| it.0).collect();
+        let mut differences: Vec<_> = ids
+            .into_iter()
+            .filter_map(|id| Difference::between(format!("stack.{id}"), &wanted[id], &actual[id]))
+            .collect();
+        differences.extend(tags::differences(cx, &self.tags, &tag_map(stack)));
+        differences.extend(self.group_differences(cx, &group));
+        Ok((self.capacity_health(cx, &group, differences.is_empty()).await?, differences))
+    }
+}
+
+/// Means that an earlier call, whose answer was lost, went through.
+pub(super) const TOKEN_USED: &str = "TokenAlreadyExistsException";
+
+/// The prefix shows in the stack's events who acted.
+pub(super) fn token(cx: &Context, call: &str) -> String {
+    format!("meshwright-{}", cx.client_token(call))
+}
+
+pub(super) fn tag_map(stack: &Stack) -> Tags {
+    stack.tags().iter().map(|tag| (owned(tag.key()), owned(tag.value()))).collect()
+}
+
+pub(super) fn tag_list(tags: Tags) -> Option<Vec<Tag>> {
+    Some(tags.into_iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect())
+}
+
+/// A deletion that failed is reported once, so that a retry starts another.
+async fn delete_stack(cx: &Context, client: &Client, stack: &Stack) -> Result<()> {
+    let memo = Memo::of(cx);
+    if memo.is_deleting && stack.stack_status() == Some(&StackStatus::DeleteFailed) {
+        let failure = stack::failure(stack, stack::first_failure(client, stack).await?.as_ref());
+        cx.remember(Memo { is_deleting: false, ..memo }).await?;
+        return Err(failure);
+    }
+    client.delete_stack().set_stack_name(stack.stack_id.clone()).send().await.wait_on(&["_IN_PROGRESS"])?;
+    cx.remember(Memo { is_deleting: true, ..memo }).await
+}

@@ -1,0 +1,96 @@
+//! A Fargate profile. EKS changes nothing of one but its tags, and works on one per cluster at a time.
+
+use std::time::Duration;
+
+use aws_sdk_eks::types::{self, FargateProfileSelector, FargateProfileStatus};
+use serde::{Deserialize, Serialize};
+
+use super::{CLUSTER_BUSY, Issues, retag};
+use crate::graph::{Impact, Input, Role, Traits, outputs};
+use crate::provider::aws::error::Answer;
+use crate::provider::aws::{Scope, Tags, required, tags};
+use crate::provider::{Context, Difference, Health, Observed, Resource, Result};
+use crate::spec::eks::FargateSelector;
+
+const NAME_LIMIT: usize = 63;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FargateProfile {
+    pub scope: Scope,
+    pub cluster: Input<String>,
+    /// A profile that replaces another gets a suffix, as both exist for a while.
+    pub name: String,
+    pub role: Input<String>,
+    pub subnets: Input<Vec<String>>,
+    pub selectors: Vec<FargateSelector>,
+    pub tags: Tags,
+}
+
+outputs! {
+    pub struct FargateProfileOutputs {
+        name: String,
+        arn: String,
+    }
+}
+
+impl Resource for FargateProfile {
+    const TRAITS: Traits = Traits::new("aws/eks-fargate-profile", Role::Owned)
+        .immutable(&["scope", "cluster", "name", "role", "subnets", "selectors"])
+        .impact(Impact::Rolling, Impact::Destructive)
+        .patience(Duration::from_hours(1));
+    type Outputs = FargateProfileOutputs;
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<FargateProfileOutputs>> {
+        let (cluster, name) = (self.cluster.get()?, cx.plain_name(&self.name, NAME_LIMIT));
+        let call = self.scope.eks(cx).await?.describe_fargate_profile().cluster_name(cluster);
+        let found = call.fargate_profile_name(&name).send().await.optional()?;
+        let Some(profile) = found.and_then(|answer| answer.fargate_profile) else { return Ok(Observed::Absent) };
+        let actual_tags = tags::from_map(profile.tags());
+        if !tags::are_ours(cx, &actual_tags) {
+            return Ok(Observed::Foreign(format!("Fargate profile {name} of cluster {cluster}")));
+        }
+        let arn = required(profile.fargate_profile_arn(), "Fargate profile's ARN")?;
+        Ok(Observed::found(arn.clone(), health(&profile, FargateProfileOutputs { name, arn }))
+            .with_differences(tags::differences(cx, &self.tags, &actual_tags)))
+    }
+
+    async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        let selectors = self.selectors.iter().map(|FargateSelector { namespace, labels }| {
+            let labels = (!labels.is_empty()).then(|| labels.clone().into_iter().collect());
+            FargateProfileSelector::builder().namespace(namespace).set_labels(labels).build()
+        });
+        let call = (self.scope.eks(cx).await?.create_fargate_profile())
+            .cluster_name(self.cluster.get()?)
+            .fargate_profile_name(cx.plain_name(&self.name, NAME_LIMIT))
+            .pod_execution_role_arn(self.role.get()?)
+            .set_subnets(Some(self.subnets.get()?.clone()))
+            .set_selectors(Some(selectors.collect()))
+            .client_request_token(cx.client_token("create"))
+            .set_tags(Some(tags::with_ownership(cx, &self.tags)));
+        let answer = call.send().await.wait_on(&["Misconfigured PodExecutionRole Trust Policy", CLUSTER_BUSY])?;
+        Ok(answer.fargate_profile.and_then(|profile| profile.fargate_profile_arn))
+    }
+
+    async fn update(&self, cx: &Context, arn: &str, differences: &[Difference]) -> Result<()> {
+        retag(&self.scope.eks(cx).await?, arn, differences).await
+    }
+
+    async fn delete(&self, cx: &Context, _arn: &str) -> Result<()> {
+        let call = self.scope.eks(cx).await?.delete_fargate_profile().cluster_name(self.cluster.get()?);
+        call.fargate_profile_name(cx.plain_name(&self.name, NAME_LIMIT)).send().await.optional().map(drop)
+    }
+}
+
+fn health(profile: &types::FargateProfile, outputs: FargateProfileOutputs) -> Health<FargateProfileOutputs> {
+    let name = &outputs.name;
+    match profile.status() {
+        Some(FargateProfileStatus::Active) => Health::Ready(outputs),
+        Some(status @ (FargateProfileStatus::CreateFailed | FargateProfileStatus::DeleteFailed)) => {
+            let issues = profile.health().map(|health| health.issues()).unwrap_or_default().iter();
+            let issues = issues.map(|it| (it.code().map(|code| code.as_str()), it.message(), it.resource_ids()));
+            Health::Broken(Issues::new(issues).failure(&format!("Fargate profile {name} is {status}")))
+        }
+        Some(FargateProfileStatus::Deleting) => Health::Busy(format!("waiting for EKS to delete profile {name}")),
+        _ => Health::Busy(format!("waiting for EKS to create profile {name}")),
+    }
+}

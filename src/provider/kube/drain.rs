@@ -1,0 +1,133 @@
+//! Empties nodes before they are removed, as `kubectl drain` does.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Selector, SelectorExt};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::connection::{Connection, collection};
+use super::object::Fields;
+use super::{ClusterAccess, Nodes};
+use crate::provider::{Context, Failure, Result};
+
+const BLOCKED_PODS_SHOWN: usize = 5;
+
+/// Cordons the nodes and evicts their pods. It fails with a wait until they are empty, and every call in it can be
+/// repeated. With `force`, a pod that a disruption budget protects is deleted, and a silent cluster is no obstacle.
+pub async fn drain(cx: &Context, cluster: &ClusterAccess, nodes: &Nodes, force: bool) -> Result<()> {
+    match evict_all(cx, cluster, nodes, force).await {
+        Err(failure) if force && failure.code == "ClusterUnreachable" => Ok(()),
+        outcome => outcome,
+    }
+}
+
+async fn evict_all(cx: &Context, cluster: &ClusterAccess, nodes: &Nodes, force: bool) -> Result<()> {
+    let api = Connection::open(&cx.services, cluster).await?;
+    let nodes = nodes.list(&api).await?;
+    // All of them first, or an evicted pod could land on the next one.
+    for node in nodes.iter().filter(|node| node["spec"]["unschedulable"] != true) {
+        cx.checkpoint().await?;
+        api.amend(node, json!({ "spec": { "unschedulable": true } })).await?;
+    }
+
+    let (mut remaining, mut blocked) = (0, Vec::new());
+    for node in &nodes {
+        let pods = api.list("/api/v1/pods", &[("fieldSelector", &format!("spec.nodeName={}", node.name()))]).await?;
+        cx.checkpoint().await?;
+        for pod in pods.iter().filter(|pod| must_leave(pod, cx.now())) {
+            remaining += 1;
+            if pod.is_terminating() || evict(&api, pod).await? {
+                continue;
+            }
+            if force {
+                api.delete(&typed(pod)).await?;
+            } else if blocked.len() < BLOCKED_PODS_SHOWN {
+                blocked.push(name_budgets(&api, pod).await?);
+            }
+        }
+    }
+    match (remaining, blocked.is_empty()) {
+        (0, _) => Ok(()),
+        (_, true) => Err(Failure::wait(format!("draining: waiting for {remaining} pods to stop"))),
+        (_, false) => Err(Failure {
+            code: "DrainBlocked".to_owned(),
+            ..Failure::wait(format!(
+                "the drain is blocked: {}. Relax the budget, or set forceDrain",
+                blocked.join("; ")
+            ))
+        }),
+    }
+}
+
+/// The items of a list do not say what they are.
+fn typed(pod: &Value) -> Value {
+    json!({ "apiVersion": "v1", "kind": "Pod", "metadata": pod["metadata"] })
+}
+
+fn must_leave(pod: &Value, now: DateTime<Utc>) -> bool {
+    let belongs_to_node = pod.annotation("kubernetes.io/config.mirror").is_some()
+        || pod.items("/metadata/ownerReferences").iter().any(|owner| owner["kind"] == "DaemonSet");
+    // The timestamp is the end of the grace period. A dead node never confirms that its pods have stopped.
+    let is_overdue = pod.text("/metadata/deletionTimestamp").parse::<DateTime<Utc>>().is_ok_and(|end| end < now);
+    !(belongs_to_node || is_overdue || matches!(pod.text("/status/phase"), "Succeeded" | "Failed"))
+}
+
+/// False if a disruption budget forbids it.
+async fn evict(api: &Connection, pod: &Value) -> Result<bool> {
+    let namespace = pod.text("/metadata/namespace");
+    let eviction = json!({
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": { "name": pod.name(), "namespace": namespace },
+        "deleteOptions": { "preconditions": { "uid": pod.text("/metadata/uid") } },
+    });
+    let path = format!("{}/{}/eviction", collection("v1", Some(namespace), "pods"), pod.name());
+    let by_budget = |message: &str| message.contains("disruption budget") || message.contains("PodDisruptionBudget");
+    match api.post(&path, &eviction).await {
+        Err(failure) if by_budget(&failure.message) => Ok(false),
+        Err(failure) if !matches!(failure.code.as_str(), "NotFound" | "Conflict") => Err(failure),
+        _ => Ok(true),
+    }
+}
+
+async fn name_budgets(api: &Connection, pod: &Value) -> Result<String> {
+    let namespace = pod.text("/metadata/namespace");
+    let budgets = api.list(&collection("policy/v1", Some(namespace), "poddisruptionbudgets"), &[]).await?;
+    let names: Vec<_> = budgets.iter().filter(|budget| covers(budget, pod)).map(Fields::name).collect();
+    Ok(format!("pod {namespace}/{} is protected by the disruption budget {}", pod.name(), names.join(" and ")))
+}
+
+fn covers(budget: &Value, pod: &Value) -> bool {
+    let labels = BTreeMap::deserialize(&pod["metadata"]["labels"]).unwrap_or_default();
+    let selector = LabelSelector::deserialize(&budget["spec"]["selector"]).ok();
+    selector.and_then(|selector| Selector::try_from(selector).ok()).is_some_and(|selector| selector.matches(&labels))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_pods_that_could_run_elsewhere_are_waited_for() {
+        let now = "2026-01-01T12:00:00Z".parse().unwrap();
+        let leaves = |metadata: Value| must_leave(&json!({ "metadata": metadata }), now);
+        assert!(leaves(json!({ "ownerReferences": [{ "kind": "ReplicaSet" }] })));
+        assert!(leaves(json!({ "deletionTimestamp": "2026-01-01T12:00:30Z" })));
+        assert!(!leaves(json!({ "deletionTimestamp": "2026-01-01T11:59:30Z" })));
+        assert!(!leaves(json!({ "ownerReferences": [{ "kind": "DaemonSet" }] })));
+        assert!(!must_leave(&json!({ "status": { "phase": "Succeeded" } }), now));
+    }
+
+    #[test]
+    fn a_budget_is_found_by_its_selector() {
+        let pod = json!({ "metadata": { "labels": { "app": "web" } } });
+        let selects = |selector: Value| covers(&json!({ "spec": { "selector": selector } }), &pod);
+        assert!(selects(json!({})));
+        assert!(selects(json!({ "matchExpressions": [{ "key": "app", "operator": "In", "values": ["web"] }] })));
+        assert!(!selects(json!({ "matchLabels": { "app": "db" } })));
+        assert!(!selects(Value::Null));
+    }
+}

@@ -1,0 +1,191 @@
+//! The settings that managed and self-managed node groups share.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Network, Ssh, ids};
+use crate::spec::check::Check;
+use crate::spec::syntax::{self, Syntax};
+use crate::spec::{Size, Taint, nodes};
+
+static INSTANCE_TYPE: Syntax =
+    Syntax::new(r"[a-z][a-z-]*\d[a-z0-9-]*\.[a-z0-9-]+", 40, "an EC2 instance type such as m6i.large");
+
+/// EKS counts the prefix too, which Kubernetes does not.
+const LONGEST_KEY: usize = 63;
+
+/// EC2 takes 16 KB of user data, which also holds the cluster's certificate, the labels and the taints.
+const LONGEST_SCRIPT: usize = 10_000;
+
+/// A view of a node group of either kind.
+#[derive(Clone, Copy)]
+pub struct Machines<'a> {
+    pub instance_types: &'a [String],
+    pub size: Size,
+    pub(super) chosen_ami_type: Option<AmiType>,
+    pub disk: &'a Disk,
+    pub labels: &'a BTreeMap<String, String>,
+    pub taints: &'a [Taint],
+    pub subnets: &'a [String],
+    pub pre_bootstrap: Option<&'a str>,
+    pub ssh: Option<&'a Ssh>,
+    pub security_groups: &'a [String],
+    pub metadata_hop_limit: u8,
+}
+
+pub(super) fn default_hop_limit() -> u8 {
+    1
+}
+
+impl Machines<'_> {
+    pub fn ami_type(&self) -> AmiType {
+        let arm = self.instance_types.first().is_some_and(|first| is_arm(first));
+        self.chosen_ami_type.unwrap_or(if arm { AmiType::Al2023Arm } else { AmiType::Al2023X86 })
+    }
+
+    pub(super) fn check(&self, network: Option<&Network>, check: &Check<'_>) {
+        self.check_instance_types(check);
+        self.size.check(&check.at("size"));
+        self.check_placement(check);
+        self.disk.check(&check.at("disk"));
+        Network::check_subnets(network, self.subnets, &check.at("subnets"));
+        ids::check_list(self.security_groups, &ids::SECURITY_GROUP, &check.at("securityGroups"));
+        if let Some(ssh) = self.ssh {
+            ssh.check(&check.at("ssh"));
+        }
+        if let Some(script) = self.pre_bootstrap {
+            let check = check.at("preBootstrap");
+            check.require(!self.ami_type().is_bottlerocket(), "Bottlerocket has no shell to run it");
+            check.require(script.len() <= LONGEST_SCRIPT, format!("must be at most {LONGEST_SCRIPT} bytes"));
+        }
+    }
+
+    fn check_placement(&self, check: &Check<'_>) {
+        nodes::check_labels(self.labels, &check.at("labels"));
+        nodes::check_taints(self.taints, &check.at("taints"));
+        let check_length = |check: &Check<'_>, key: &str| {
+            let fits = key.len() <= LONGEST_KEY || !syntax::LABEL_KEY.matches(key);
+            check.require(fits, format!("EKS allows {LONGEST_KEY} characters in a key, with its prefix"));
+        };
+        for key in self.labels.keys() {
+            let label = check.at("labels").at(key);
+            check_length(&label, key);
+            for domain in ["eks.amazonaws.com", "meshwright.io"] {
+                label.require(!key.starts_with(&format!("{domain}/")), format!("labels under {domain} are reserved"));
+            }
+        }
+        for (check, taint) in check.at("taints").items(self.taints) {
+            check_length(&check.at("key"), &taint.key);
+        }
+    }
+
+    fn check_instance_types(&self, check: &Check<'_>) {
+        let list = check.at("instanceTypes");
+        list.distinct(self.instance_types);
+        let usable = list.items(self.instance_types).filter(|(item, name)| item.text(name.as_str(), &INSTANCE_TYPE));
+        let (arm, x86): (Vec<_>, Vec<_>) = usable.map(|(_, name)| name).partition(|name| is_arm(name));
+        match (arm.first(), x86.first(), self.chosen_ami_type.map(AmiType::is_arm)) {
+            (Some(arm), Some(x86), _) => list.fault(format!("mixes Arm ({arm}) and x86 ({x86}); use a group for each")),
+            (Some(arm), None, Some(false)) => check.at("amiType").fault(format!("must be an Arm image for {arm}")),
+            (None, Some(x86), Some(true)) => check.at("amiType").fault(format!("must be an x86 image for {x86}")),
+            _ => {}
+        }
+    }
+}
+
+/// Graviton families have a `g` right after their generation (`m7g`, `c6gn`, `g5g`), except for the first, `a1`.
+fn is_arm(instance_type: &str) -> bool {
+    let from_generation = instance_type.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+    instance_type.starts_with("a1.")
+        || from_generation.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('g')
+}
+
+/// An operating system image, by its name in the EKS API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub enum AmiType {
+    #[serde(rename = "AL2023_x86_64_STANDARD")]
+    Al2023X86,
+    #[serde(rename = "AL2023_ARM_64_STANDARD")]
+    Al2023Arm,
+    #[serde(rename = "AL2023_x86_64_NVIDIA")]
+    Al2023X86Nvidia,
+    #[serde(rename = "AL2023_ARM_64_NVIDIA")]
+    Al2023ArmNvidia,
+    #[serde(rename = "AL2023_x86_64_NEURON")]
+    Al2023X86Neuron,
+    #[serde(rename = "BOTTLEROCKET_x86_64")]
+    BottlerocketX86,
+    #[serde(rename = "BOTTLEROCKET_ARM_64")]
+    BottlerocketArm,
+    #[serde(rename = "BOTTLEROCKET_x86_64_NVIDIA")]
+    BottlerocketX86Nvidia,
+    #[serde(rename = "BOTTLEROCKET_ARM_64_NVIDIA")]
+    BottlerocketArmNvidia,
+}
+
+impl AmiType {
+    pub fn is_arm(self) -> bool {
+        matches!(self, Self::Al2023Arm | Self::Al2023ArmNvidia | Self::BottlerocketArm | Self::BottlerocketArmNvidia)
+    }
+
+    pub fn is_bottlerocket(self) -> bool {
+        matches!(
+            self,
+            Self::BottlerocketX86 | Self::BottlerocketArm | Self::BottlerocketX86Nvidia | Self::BottlerocketArmNvidia
+        )
+    }
+}
+
+/// The EBS volume that holds a node's images and pods.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[schema(as = EksDisk)]
+pub struct Disk {
+    /// The size in GiB. Default: 20.
+    #[schema(minimum = 20, maximum = 16384)]
+    pub size_gb: u32,
+    /// The volume type. Default: `gp3`.
+    #[serde(rename = "type")]
+    pub volume_type: DiskType,
+    /// Operations per second. Required for `io1` and `io2`, and optional for `gp3`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 100, maximum = 256000)]
+    pub iops: Option<u32>,
+    /// A KMS key whose policy lets Auto Scaling's service-linked role use it. Default: the account's key for EBS.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_arn: Option<String>,
+}
+
+impl Default for Disk {
+    fn default() -> Self {
+        Self { size_gb: 20, volume_type: DiskType::Gp3, iops: None, key_arn: None }
+    }
+}
+
+impl Disk {
+    fn check(&self, check: &Check<'_>) {
+        check.at("keyArn").text(self.key_arn.as_deref(), &ids::KEY);
+        if check.has_intact(&["type"]) {
+            let (iops, given) = (check.at("iops"), self.iops.is_some());
+            match self.volume_type {
+                DiskType::Io1 | DiskType::Io2 => iops.require(given, "is required for io1 and io2"),
+                DiskType::Gp2 | DiskType::Standard => iops.require(!given, "can be set only for gp3, io1 and io2"),
+                DiskType::Gp3 => {}
+            }
+        }
+    }
+}
+
+/// An EBS volume type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = EksDiskType)]
+pub enum DiskType {
+    Gp3,
+    Gp2,
+    Io1,
+    Io2,
+    Standard,
+}

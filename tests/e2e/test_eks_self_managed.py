@@ -1,0 +1,197 @@
+"""Self-managed nodes and networks of the user's. The tests that take `cluster` share one and run in order."""
+
+import json
+
+import pytest
+from cryptography.hazmat.primitives import serialization
+
+from harness import specs
+from harness.api import problem
+from harness.eks import Cluster
+from harness.waiting import eventually
+
+WORKERS = "meshwright.io/node-group=workers"
+
+
+@pytest.fixture(scope="module")
+def cluster(module_stack):
+    module_stack.serve()
+    (document,) = specs.example("eks-self-managed")
+    module_stack.api.provision(document)
+    return Cluster(module_stack, document)
+
+
+def failure(cluster, job):
+    return cluster.api.wait(job, "failed")["error"]
+
+
+def image_without_kubelet(cluster):
+    name = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64"
+    return cluster.aws("ssm").get_parameter(Name=name)["Parameter"]["Value"]
+
+
+def test_the_nodes_are_registered_and_safe(cluster):
+    assert len(cluster.nodes(WORKERS)) == 2
+    subnets = cluster.aws("ec2").describe_subnets(SubnetIds=cluster.outputs["nodeSubnets"])["Subnets"]
+    assert len({subnet["AvailabilityZoneId"] for subnet in subnets} - {"use1-az3"}) == 3
+
+    data = cluster.launch_data("selfManagedNodeGroups.workers")
+    disk = data["BlockDeviceMappings"][0]["Ebs"]
+    assert (disk["VolumeSize"], disk["VolumeType"], disk["Encrypted"]) == (30, "gp3", True)
+    assert (data["MetadataOptions"]["HttpTokens"], data["MetadataOptions"]["HttpPutResponseHopLimit"]) == (
+        "required",
+        1,
+    )
+    body = cluster.aws("cloudformation").get_template(StackName=cluster.outputs["selfManagedNodeGroups.workers.stack"])
+    rolling = body["TemplateBody"]["Resources"]["NodeGroup"]["UpdatePolicy"]["AutoScalingRollingUpdate"]
+    assert (rolling["MaxBatchSize"], rolling["PauseTime"], rolling["WaitOnResourceSignals"]) == (1, "PT5M", True)
+    assert cluster.drift() == []
+
+
+def test_the_generated_key_is_served_only_by_its_route(cluster):
+    text = cluster.stack.cli("ssh-key", "lab").stdout
+    public = serialization.load_ssh_private_key(text.encode(), None).public_key()
+    line = public.public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH).decode()
+    assert line == cluster.outputs["sshPublicKey"]
+    (pair,) = cluster.aws("ec2").describe_key_pairs()["KeyPairs"]
+    assert cluster.launch_data("selfManagedNodeGroups.workers")["KeyName"] == pair["KeyName"]
+    shown = json.dumps([cluster.api.read(cluster.path), cluster.api.items(f"{cluster.path}/resources")])
+    assert text.splitlines()[3] not in shown + cluster.stack.logs()
+
+
+def test_a_rolling_update_stops_when_new_nodes_do_not_come_up(cluster):
+    before = cluster.machines("workers")
+    error = failure(
+        cluster, cluster.edit(selfManagedNodeGroups={"workers": {"imageId": image_without_kubelet(cluster)}})
+    )
+    assert error["code"] == "StackFailed"
+    assert "UPDATE_ROLLBACK_COMPLETE; NodeGroup was UPDATE_FAILED: Received 0 SUCCESS signal" in error["message"]
+    assert len(before & cluster.machines("workers")) == 1, "the update went on past its first batch"
+    eventually(lambda: len(cluster.nodes(WORKERS)) == 2, "the old image to be back")
+
+
+def test_a_rolling_update_replaces_every_node_and_keeps_the_live_size(cluster):
+    group = cluster.group("workers")["AutoScalingGroupName"]
+    cluster.aws("autoscaling").set_desired_capacity(AutoScalingGroupName=group, DesiredCapacity=1)
+    before = cluster.machines("workers")
+    workers = {"imageId": None, "amiType": "BOTTLEROCKET_x86_64", "labels": {"example.org/os": "rocket"}}
+    workers |= {"ssh": {"allowCidrs": ["192.0.2.0/24"]}, "terminationProtection": True}
+    cluster.api.wait(cluster.edit(selfManagedNodeGroups={"workers": workers}))
+    assert len(cluster.nodes("example.org/os=rocket")) == 1
+    assert before.isdisjoint(cluster.machines("workers"))
+    groups = cluster.launch_data("selfManagedNodeGroups.workers")["NetworkInterfaces"][0]["Groups"]
+    assert cluster.rules(groups[1]) == {("tcp", 22, "192.0.2.0/24")}
+
+
+def test_a_failed_stack_and_nodes_that_do_not_join_say_why(cluster):
+    key = cluster.aws("kms").create_key()["KeyMetadata"]
+    extra = {"instanceTypes": ["t3.small"], "size": {"min": 1, "max": 1}, "disk": {"keyArn": key["Arn"]}}
+    error = failure(cluster, cluster.edit(selfManagedNodeGroups={"extra": extra}))
+    assert "ROLLBACK_COMPLETE; NodeGroup was CREATE_FAILED" in error["message"]
+    assert "KMS key" in error["message"]
+    cluster.aws("kms").schedule_key_deletion(KeyId=key["KeyId"])
+
+    job = cluster.edit(selfManagedNodeGroups={"extra": {"disk": None, "publicAddress": False}})
+    why = "leads to an internet gateway, but nodes get no public address"
+    cluster.api.wait_for_step(job, lambda step: why in (step.get("message") or ""), "the reason, before any deadline")
+    error = failure(cluster, cluster.edit(selfManagedNodeGroups={"extra": {"capacityTimeout": "1s"}}))
+    assert error["code"] == "NodesNotReady"
+    assert why in error["message"]
+
+    mended = {"publicAddress": None, "capacityTimeout": None}
+    cluster.api.wait(cluster.edit(selfManagedNodeGroups={"extra": mended}))
+    assert len(cluster.nodes("meshwright.io/node-group=extra")) == 1
+
+
+def test_a_replaced_group_is_drained_after_its_successor_is_ready(cluster):
+    kube = cluster.kube
+    pinned = json.dumps({"spec": {"nodeSelector": {"meshwright.io/node-group": "extra"}}})
+    kube.run("kubectl", "run", "ledger", "--image=ledger", "--labels=app=ledger", "--overrides", pinned)
+    kube.run("kubectl", "create", "pdb", "keep-ledger", "--selector=app=ledger", "--min-available=1")
+    kube.run("kubectl", "wait", "pod/ledger", "--for=condition=Ready", "--timeout=120s")
+
+    job = cluster.edit(selfManagedNodeGroups={"extra": {"instanceTypes": ["m7g.large"]}})
+    cluster.api.wait_for_step(job, lambda step: "keep-ledger" in (step.get("message") or ""), "a blocked drain")
+    nodes = cluster.nodes("meshwright.io/node-group=extra")
+    cordoned = {node["metadata"]["labels"]["kubernetes.io/arch"]: "unschedulable" in node["spec"] for node in nodes}
+    assert cordoned == {"amd64": True, "arm64": False}
+    kube.run("kubectl", "delete", "pdb", "keep-ledger")
+    cluster.api.wait(job)
+    assert len(cluster.cloud.inventory("cloudformation:stack")) == 2
+
+
+def test_the_delete_leaves_nothing(cluster):
+    cluster.api.remove(cluster.document)
+    assert cluster.cloud.inventory() == []
+
+
+def test_settings_that_would_lock_the_service_out_are_refused(stack):
+    stack.serve(role="api", egress_cidrs=None)
+    for endpoint, field in [({"public": False}, "public"), ({"publicCidrs": ["203.0.113.0/24"]}, "publicCidrs")]:
+        document = specs.merged(specs.example("eks-self-managed")[0], {"spec": {"eks": {"endpoint": endpoint}}})
+        (fault,) = problem(stack.api.put("/v1/clusters/lab", json=document), 422)["errors"]
+        assert fault["path"] == f"spec.eks.endpoint.{field}"
+        assert "this service out" in fault["message"]
+    assert stack.cloud.calls(mutating=True) == []
+
+
+def users_vpc(ec2):
+    """A public subnet, and two private ones behind NAT."""
+    vpc = ec2.create_vpc(CidrBlock="10.9.0.0/16")["Vpc"]["VpcId"]
+    ec2.modify_vpc_attribute(VpcId=vpc, EnableDnsHostnames={"Value": True})
+    public, *private = (
+        ec2.create_subnet(VpcId=vpc, CidrBlock=f"10.9.{n}.0/24", AvailabilityZone=f"us-west-2{zone}")["Subnet"][
+            "SubnetId"
+        ]
+        for n, zone in enumerate("aab")
+    )
+    gateway = ec2.create_internet_gateway()["InternetGateway"]["InternetGatewayId"]
+    ec2.attach_internet_gateway(InternetGatewayId=gateway, VpcId=vpc)
+    address = ec2.allocate_address()
+    nat = ec2.create_nat_gateway(SubnetId=public, AllocationId=address["AllocationId"])["NatGateway"]["NatGatewayId"]
+    for subnets, target in (([public], {"GatewayId": gateway}), (private, {"NatGatewayId": nat})):
+        table = ec2.create_route_table(VpcId=vpc)["RouteTable"]["RouteTableId"]
+        ec2.create_route(RouteTableId=table, DestinationCidrBlock="0.0.0.0/0", **target)
+        for subnet in subnets:
+            ec2.associate_route_table(RouteTableId=table, SubnetId=subnet)
+    network = {"vpcId": vpc, "controlPlaneSubnets": [public, private[1]], "nodeSubnets": private}
+    return network | {"publicSubnets": [public]}, address["PublicIp"]
+
+
+def test_an_existing_vpc_serves_fargate_alone_then_nodes_and_is_left_as_found(stack):
+    stack.serve(egress_cidrs="192.0.2.1/32")
+    ec2 = stack.cloud.aws("ec2")
+    network, nat_address = users_vpc(ec2)
+    ec2.create_tags(
+        Resources=network["nodeSubnets"][:1], Tags=[{"Key": "kubernetes.io/role/internal-elb", "Value": "1"}]
+    )
+    group = ec2.create_security_group(GroupName="theirs", Description="theirs", VpcId=network["vpcId"])["GroupId"]
+    ec2.create_tags(Resources=[group], Tags=[{"Key": "kubernetes.io/cluster/guest", "Value": "owned"}])
+    itself = {"IpProtocol": "-1", "UserIdGroupPairs": [{"GroupId": group}]}
+    ec2.authorize_security_group_ingress(GroupId=group, IpPermissions=[itself])
+
+    eks = {
+        "region": "us-west-2",
+        "network": {"existing": network},
+        "endpoint": {"private": False, "publicCidrs": ["203.0.113.0/24"]},
+        "firewall": {"nodes": {"existingSecurityGroup": group}},
+        "fargateProfiles": {"jobs": {"selectors": [{"namespace": "jobs"}]}},
+    }
+    document = {"apiVersion": "meshwright/v1", "kind": "Cluster", "metadata": {"name": "guest"}}
+    cluster = Cluster(stack, document | {"spec": {"version": "1.35", "eks": eks}})
+    found = (stack.cloud.inventory(), cluster.rules(group))
+
+    stack.api.provision(cluster.document)
+    assert cluster.kube.get("deployment", "coredns", "kube-system")["status"]["availableReplicas"] == 2
+    allowed = cluster.aws("eks").describe_cluster(name="guest")["cluster"]["resourcesVpcConfig"]["publicAccessCidrs"]
+    assert set(allowed) == {"203.0.113.0/24", "192.0.2.1/32", f"{nat_address}/32"}
+
+    main = {"instanceTypes": ["t3.small"], "size": {"min": 1, "max": 1}, "subnets": network["nodeSubnets"][:1]}
+    stack.api.wait(cluster.edit(managedNodeGroups={"main": main}, loadBalancerController={"enabled": True}))
+    (subnet,) = ec2.describe_subnets(SubnetIds=network["publicSubnets"])["Subnets"]
+    assert subnet["Tags"] == [{"Key": "kubernetes.io/role/elb", "Value": "1"}]
+    assert cluster.rules(group) > found[1]
+    assert cluster.drift() == []
+
+    stack.api.remove(cluster.document)
+    assert (stack.cloud.inventory(), cluster.rules(group)) == found
