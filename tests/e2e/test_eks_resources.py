@@ -17,7 +17,7 @@ def changed(**spec):
 
 @pytest.fixture(scope="module")
 def shop(module_stack):
-    module_stack.serve()
+    module_stack.serve(egress_cidrs="192.0.2.1/32")
     module_stack.api.provision(CLUSTER)
     return module_stack
 

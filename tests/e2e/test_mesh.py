@@ -290,7 +290,11 @@ def test_topologies_that_cannot_work_are_refused_with_a_way_out(stack):
     assert "itself a remote" in refusal(chain, hub, edge, third)
     assert "10.16.0.0/20 overlaps" in refusal({"hub": {}, "third": {"network": "hub"}}, hub, third)
 
-    private = specs.merged(edge, {"spec": {"eks": {"endpoint": {"public": False}}}})
+    way_in = {
+        "network": {"create": None, "defaultVpc": {}},
+        "firewall": {"controlPlane": {"allowCidrs": ["10.8.0.0/16"]}},
+    }
+    private = specs.merged(edge, {"spec": {"eks": {"endpoint": {"public": False}, **way_in}}})
     plan = expect(dry_run({"hub": {}, "edge": {}}, hub, private), 200)["items"][2]["plan"]
     assert any("member edge: its API has no public address" in warning for warning in plan["warnings"])
     assert stack.cloud.calls(mutating=True) == []

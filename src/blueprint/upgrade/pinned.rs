@@ -14,6 +14,7 @@ pub(super) fn hold_back(spec: &mut ClusterSpec, version: KubernetesVersion, inve
     }
     if let Some(eks) = &mut spec.eks {
         stop.addons(eks);
+        stop.node_images(eks);
     }
 }
 
@@ -40,6 +41,18 @@ impl Holding<'_> {
 
     fn was_pinned(&self, key: &str, lookup: &str) -> bool {
         self.inventory.current(&format!("{key}/{lookup}").into()).is_none()
+    }
+
+    /// A release or an image belongs to one Kubernetes version, so the wanted one comes only with the last hop.
+    fn node_images(&self, eks: &mut EksSpec) {
+        for (name, group) in &mut eks.managed_node_groups {
+            if group.version.is_none_or(|own| own > self.version) {
+                group.release = self.earlier_pin(&format!("node-group/{name}"), "/software/release", "image");
+            }
+        }
+        for (name, group) in eks.self_managed_node_groups.iter_mut().filter(|(_, group)| group.image_id.is_some()) {
+            group.image_id = self.reached(&format!("self-managed-group/{name}/launch-template"), "/machine/own/image");
+        }
     }
 
     /// A pin that does not change holds throughout. Otherwise each hop takes what EKS suggests for it.
