@@ -18,8 +18,16 @@ fn defaults_reach_the_spec_but_not_what_is_stored() {
             "managedNodeGroups": {"main": {
                 "instanceTypes": ["m7g.large"], "size": {"min": 1, "max": 3}, "capacity": "onDemand",
                 "disk": {"sizeGb": 20, "type": "gp3"}, "labels": {}, "taints": [],
+                "subnets": [], "securityGroups": [], "metadataHopLimit": 1,
             }},
-            "firewall": {"nodes": {"rules": {}}},
+            "selfManagedNodeGroups": {}, "fargateProfiles": {}, "forceDrain": false,
+            "clusterAutoscaler": {"enabled": false, "values": {}},
+            "nodeRole": {"sessionManager": false, "policies": []},
+            "access": {"entriesOnly": false, "principals": [], "accounts": [], "serviceAccountRoles": {}},
+            "firewall": {
+                "controlPlane": {"allowCidrs": [], "allowSecurityGroups": [], "securityGroups": []},
+                "nodes": {"rules": {}, "allowCidrs": [], "allowSecurityGroups": [], "securityGroups": []},
+            },
         },
     });
     assert_eq!(json!(spec), expected);
@@ -77,7 +85,7 @@ fn one_mistake_gives_one_fault() {
     assert_one_fault(size("3"), "size", "fields: initial, max, min");
     assert_one_fault(group("instanceTypes: m5.large, size: {min: 1, max: 1}"), "instanceTypes", "[ ]");
     assert_one_fault(group("instance_types: [m5.large], size: {min: 1, max: 1}"), "instance_types", "instanceTypes");
-    assert_one_fault(cluster("colour: red"), "spec.eks.colour", "allowed: addons, encryption");
+    assert_one_fault(cluster("colour: red"), "spec.eks.colour", "allowed: access, addons");
     assert_one_fault(cluster("endpoint: {publicCidrs: [wide]}"), "publicCidrs[0]", "IPv4 range");
     assert_one_fault(cluster("network: {borrowed: {}}"), "network.borrowed", "allowed: create");
     assert_one_fault(cluster("network: {create: {natGateways: perZones}}"), "natGateways", "did you mean \"perZone\"?");
