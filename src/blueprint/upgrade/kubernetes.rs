@@ -24,5 +24,5 @@ pub(super) fn route(spec: &ClusterSpec, inputs: &Inputs) -> Route {
             awaits: Some(awaits).filter(|awaits| !awaits.is_met(&inputs.peers)),
         }
     };
-    Route { stops: (reached.minor..wanted.minor).map(stop).collect(), warnings: Vec::new() }
+    Route { stops: (reached.minor..wanted.minor).map(stop).collect(), warnings: pinned::warnings(spec) }
 }

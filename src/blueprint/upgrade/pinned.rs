@@ -14,8 +14,20 @@ pub(super) fn hold_back(spec: &mut ClusterSpec, version: KubernetesVersion, inve
     }
     if let Some(eks) = &mut spec.eks {
         stop.addons(eks);
-        stop.node_images(eks);
+        stop.managed_groups(eks);
+        stop.self_managed_groups(eks);
     }
+}
+
+pub(super) fn warnings(spec: &ClusterSpec) -> Vec<String> {
+    let groups = spec.eks.iter().flat_map(|eks| &eks.self_managed_node_groups);
+    let warning = |name| {
+        format!(
+            "node group {name} names its image, so it takes no part in the hops: see to it that its kubelet stays \
+             within three minors of the control plane"
+        )
+    };
+    groups.filter(|(_, group)| group.image_id.is_some()).map(|(name, _)| warning(name)).collect()
 }
 
 struct Holding<'a> {
@@ -43,24 +55,37 @@ impl Holding<'_> {
         self.inventory.current(&format!("{key}/{lookup}").into()).is_none()
     }
 
-    /// A release or an image belongs to one Kubernetes version, so the wanted one comes only with the last hop.
-    fn node_images(&self, eks: &mut EksSpec) {
-        for (name, group) in &mut eks.managed_node_groups {
-            if group.version.is_none_or(|own| own > self.version) {
-                group.release = self.earlier_pin(&format!("node-group/{name}"), "/software/release", "image");
-            }
-        }
-        for (name, group) in eks.self_managed_node_groups.iter_mut().filter(|(_, group)| group.image_id.is_some()) {
-            group.image_id = self.reached(&format!("self-managed-group/{name}/launch-template"), "/machine/own/image");
-        }
-    }
-
     /// A pin that does not change holds throughout. Otherwise each hop takes what EKS suggests for it.
     fn addons(&self, eks: &mut EksSpec) {
         for (name, addon) in &mut eks.addons {
             let key = format!("addon/{name}");
             if addon.version.is_none() || addon.version != self.reached(&key, "/version") {
                 addon.version = self.earlier_pin(&key, "/version", "version");
+            }
+        }
+    }
+
+    /// A release belongs to one Kubernetes version.
+    fn managed_groups(&self, eks: &mut EksSpec) {
+        for (name, group) in &mut eks.managed_node_groups {
+            if group.version.is_some_and(|own| own <= self.version) {
+                continue;
+            }
+            let key = format!("node-group/{name}");
+            let is_level = self.reached(&key, "/software/kubernetes") == Some(self.version.to_string());
+            group.release = self.earlier_pin(&key, "/software/release", "image").filter(|_| is_level);
+            group.version = self.capped(group.version).or(group.release.as_ref().map(|_| self.version));
+        }
+    }
+
+    /// A new image may hold the wanted kubelet, so it comes last.
+    fn self_managed_groups(&self, eks: &mut EksSpec) {
+        for (name, group) in &mut eks.self_managed_node_groups {
+            group.version = self.capped(group.version);
+            if group.image_id.is_some() {
+                let key = format!("self-managed-group/{name}");
+                let earlier = self.reached(&format!("{key}/launch-template"), "/machine/own/image");
+                group.image_id = earlier.filter(|_| self.was_pinned(&key, "image"));
             }
         }
     }
