@@ -12,6 +12,8 @@ CREATE TABLE objects (
     -- Null only inside the transaction that creates the object.
     job_id              uuid,
     published           jsonb NOT NULL DEFAULT '{}',
+    -- For a mesh: the rotations that were asked for.
+    rotation            jsonb NOT NULL DEFAULT '{}',
     created_at          timestamptz NOT NULL DEFAULT now(),
     updated_at          timestamptz NOT NULL DEFAULT now(),
     deleted_at          timestamptz,

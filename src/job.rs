@@ -34,6 +34,7 @@ pub enum JobAction {
     DriftCheck,
     Repair,
     Refresh,
+    Rotate,
     /// Looks for what a frozen replica may have made late.
     Sweep,
 }

@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::blueprint::istio::rotation::Requests;
 use crate::blueprint::{Need, Pins};
 use crate::id::{JobId, ObjectUid};
 use crate::job::JobState;
@@ -34,6 +35,8 @@ pub struct Object {
     pub job_changed_at: DateTime<Utc>,
     #[sqlx(json)]
     pub published: Published,
+    #[sqlx(json)]
+    pub rotation: Requests,
     pub created_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,
     /// When its deletion was asked for.
@@ -94,15 +97,23 @@ pub enum Phase {
     Deleting,
 }
 
+impl Phase {
+    pub const ALL: [Self; 5] = [Self::Provisioning, Self::Ready, Self::Updating, Self::Failed, Self::Deleting];
+
+    pub fn of(job_state: JobState, is_deleting: bool, was_ready: bool) -> Self {
+        match job_state {
+            JobState::Failed | JobState::Cancelled => Self::Failed,
+            _ if is_deleting => Self::Deleting,
+            JobState::Succeeded => Self::Ready,
+            _ if was_ready => Self::Updating,
+            _ => Self::Provisioning,
+        }
+    }
+}
+
 impl Object {
     pub fn phase(&self) -> Phase {
-        match self.job_state {
-            JobState::Failed | JobState::Cancelled => Phase::Failed,
-            _ if self.deleted_at.is_some() => Phase::Deleting,
-            JobState::Succeeded => Phase::Ready,
-            _ if self.observed_generation.is_some() => Phase::Updating,
-            _ => Phase::Provisioning,
-        }
+        Phase::of(self.job_state, self.deleted_at.is_some(), self.observed_generation.is_some())
     }
 
     pub fn typed_spec(&self) -> Result<Spec, crate::store::StoreError> {

@@ -26,6 +26,7 @@ pub async fn inputs(db: &mut PgConnection, object: &Object) -> Result<Inputs> {
     let mut inputs = Inputs {
         name: object.name.clone(),
         now: chrono::Utc::now(),
+        rotation: object.rotation,
         inventory: inventory::load(&mut *db, object.uid).await?,
         pins: object.published.pins.clone(),
         peers: peers::of(&mut *db, object).await?,

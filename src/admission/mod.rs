@@ -12,6 +12,7 @@ mod precondition;
 mod prune;
 mod refusal;
 mod review;
+pub mod rotation;
 mod rules;
 pub mod secrets;
 

@@ -38,6 +38,8 @@ pub enum Refusal {
     PlanChanged,
     #[error("this would destroy {}; send it with allowDestructive=true to go ahead", .0.join(", "))]
     Destructive(Vec<String>),
+    #[error("{0}")]
+    CannotRotate(String),
     #[error("job {0} has already ended")]
     JobEnded(JobId),
     #[error(transparent)]

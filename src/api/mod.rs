@@ -5,12 +5,14 @@ mod actions;
 mod events;
 mod extract;
 mod jobs;
+mod metrics;
 mod model;
 mod objects;
 mod openapi;
 mod operations;
 mod page;
 mod problem;
+mod rotation;
 mod secrets;
 mod ssh_key;
 mod view;
@@ -56,7 +58,7 @@ pub fn router(services: Arc<Services>, signals: Arc<Signals>, shutdown: Cancella
     with_middleware(Router::from(routes()).with_state(App { services, signals, shutdown }))
 }
 
-/// Only the probes, for a replica that runs no API.
+/// Only the probes and the metrics, for a replica that runs no API.
 pub fn operations_router(services: Arc<Services>) -> Router {
     with_middleware(Router::from(operations::probes()).with_state(services))
 }
@@ -69,6 +71,7 @@ fn routes() -> OpenApiRouter<App> {
     router
         .routes(routes!(access::get_kubeconfig))
         .routes(routes!(access::issue_credentials))
+        .routes(routes!(rotation::rotate))
         .routes(routes!(secrets::list_secrets))
         .routes(routes!(secrets::get_secret, secrets::put_secret, secrets::delete_secret))
         .routes(routes!(ssh_key::get_ssh_key))

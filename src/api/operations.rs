@@ -21,7 +21,10 @@ where
     S: Clone + Send + Sync + 'static,
     Arc<Services>: FromRef<S>,
 {
-    OpenApiRouter::default().routes(routes!(check_health)).routes(routes!(check_readiness))
+    OpenApiRouter::default()
+        .routes(routes!(check_health))
+        .routes(routes!(check_readiness))
+        .routes(routes!(super::metrics::get_metrics))
 }
 
 /// Check that the process is alive

@@ -36,6 +36,7 @@ pub enum Code {
     PlanChanged,
     Destructive,
     NotReady,
+    CannotRotate,
     JobEnded,
     JobNotStopped,
     JobOutdated,
@@ -64,6 +65,7 @@ impl Code {
             | Self::PlanChanged
             | Self::Destructive
             | Self::NotReady
+            | Self::CannotRotate
             | Self::JobEnded
             | Self::JobNotStopped
             | Self::JobOutdated
@@ -164,6 +166,7 @@ impl From<Refusal> for Problem {
             Refusal::Protected(..) => Code::Protected,
             Refusal::PlanChanged => Code::PlanChanged,
             Refusal::Destructive(_) => Code::Destructive,
+            Refusal::CannotRotate(_) => Code::CannotRotate,
             Refusal::JobEnded(_) => Code::JobEnded,
             Refusal::Retry(RetryRefusal::NotStopped) => Code::JobNotStopped,
             Refusal::Retry(RetryRefusal::Outdated(_)) => Code::JobOutdated,

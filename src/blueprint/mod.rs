@@ -32,6 +32,8 @@ pub struct Inputs {
     pub now: DateTime<Utc>,
     pub inventory: Inventory,
     pub pins: Pins,
+    /// For a mesh: the rotations that were asked for.
+    pub rotation: istio::rotation::Requests,
     /// For a cluster: what its mesh needs from it.
     pub needs: BTreeSet<Need>,
     /// For a mesh: its members' specs.
@@ -76,6 +78,11 @@ pub struct Blueprint {
 impl Blueprint {
     pub fn add_stage(&mut self, name: impl Into<String>, graph: Graph) {
         self.stages.push(Stage { name: name.into(), graph });
+    }
+
+    /// Brings the next unasked drawing forward to `at`, if that is sooner.
+    pub fn revisit_by(&mut self, at: Option<DateTime<Utc>>) {
+        self.revisit_at = self.revisit_at.into_iter().chain(at).min();
     }
 
     pub fn output(&mut self, name: &str, value: impl Serialize) {

@@ -133,6 +133,14 @@ pub struct Object {
 #[derive(Deserialize)]
 pub struct Status {
     pub drift: Vec<Drift>,
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Deserialize)]
+pub struct Condition {
+    pub r#type: String,
+    pub status: String,
+    pub message: String,
 }
 
 #[derive(Deserialize)]

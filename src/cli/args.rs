@@ -51,6 +51,8 @@ pub enum Remote {
     Repair(Connected<Action>),
     /// Choose images and add-on versions afresh, and move to them
     Refresh(Connected<Action>),
+    /// Replace a mesh's root CA or its remote tokens
+    Rotate(Connected<super::rotate::Rotate>),
     /// Store, list or delete the secrets that specs refer to
     Secret(Connected<super::secret::Secret>),
     /// Print a kubeconfig for a cluster

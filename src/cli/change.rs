@@ -100,13 +100,13 @@ pub async fn job(client: &Client, args: Job) -> Result<()> {
     wait(client, &[receipt], &Waiting { no_wait: !args.follow }).await
 }
 
-fn announce(receipt: &Receipt) -> Result<()> {
+pub fn announce(receipt: &Receipt) -> Result<()> {
     output::line(render::receipt(receipt))?;
     receipt.warnings.iter().for_each(|warning| output::warning(warning));
     Ok(())
 }
 
-async fn wait(client: &Client, receipts: &[Receipt], waiting: &Waiting) -> Result<()> {
+pub async fn wait(client: &Client, receipts: &[Receipt], waiting: &Waiting) -> Result<()> {
     let jobs = receipts.iter().filter_map(|receipt| receipt.job.as_ref());
     let open: Vec<_> = jobs.filter(|job| job.state != State::Succeeded).map(|job| job.id).collect();
     if waiting.no_wait || open.is_empty() { Ok(()) } else { follow(client, &open).await }

@@ -10,6 +10,7 @@ mod follow;
 mod inspect;
 mod output;
 mod render;
+mod rotate;
 mod secret;
 
 use std::process::ExitCode;
@@ -64,6 +65,7 @@ async fn remote(command: Remote) -> Result<()> {
         Remote::DriftCheck(call) => change::check_drift(&call.client()?, call.args).await,
         Remote::Repair(call) => change::act(&call.client()?, "repair", &call.args).await,
         Remote::Refresh(call) => change::act(&call.client()?, "refresh", &call.args).await,
+        Remote::Rotate(call) => rotate::run(&call.client()?, call.args).await,
         Remote::Job(call) => change::job(&call.client()?, call.args).await,
         Remote::Secret(call) => secret::run(&call.client()?, call.args).await,
         Remote::Get(call) => inspect::get(&call.client()?, call.args).await,

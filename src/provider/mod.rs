@@ -8,6 +8,7 @@ mod failure;
 pub mod gcp;
 pub mod kube;
 pub mod membership;
+pub mod milestone;
 mod resource;
 pub mod standby;
 
@@ -26,6 +27,7 @@ pub static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     let mut catalog = Catalog::default();
     aws::register(&mut catalog);
     gcp::register(&mut catalog);
+    catalog.register::<milestone::Milestone>();
     kube::register(&mut catalog);
     membership::register(&mut catalog);
     catalog.register::<standby::Standby>();

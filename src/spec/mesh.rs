@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::certificates::Certificates;
 use super::check::Check;
 use super::observability::Observability;
 use super::syntax::{self, Syntax};
@@ -57,9 +58,12 @@ pub struct MeshSpec {
     /// What a scheduled drift check does with what it finds. Default: `report`.
     #[serde(default)]
     pub drift_policy: DriftPolicy,
-    /// A CA of your own for the members' intermediates. It cannot be changed once installed. Default: a new root.
+    /// A CA of your own for the members' intermediates. Changing it starts a root rotation. Default: a new root.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub root_ca: Option<RootCa>,
+    /// How long intermediates last, and how long a root rotation waits between phases.
+    #[serde(default)]
+    pub certificates: Certificates,
     /// Whether each change ends with real requests from every member to every other. Default: false.
     #[serde(default)]
     pub verify_traffic: bool,
@@ -128,6 +132,7 @@ impl MeshSpec {
         if let Some(own) = &self.root_ca {
             own.secret_ref.check(&check.at("rootCa").at("secretRef"));
         }
+        self.certificates.check(&check.at("certificates"));
         check.at("verifyImage").text(self.verify_image.as_deref(), &IMAGE);
         self.values.check(&check.at("values"));
         check.at("trustDomain").text(self.trust_domain.as_str(), &syntax::DOMAIN);

@@ -4,6 +4,7 @@
 //! parser is guided by that schema, so a new field needs only its declaration and, at most, a line in the `check`
 //! method beside it.
 
+mod certificates;
 mod check;
 mod cluster;
 mod document;

@@ -3,6 +3,7 @@
 //! Locks are taken in one order: objects, then jobs, then steps; several of a sort in the order of their ids.
 
 pub mod budget;
+pub mod census;
 pub mod documents;
 pub mod events;
 pub mod installation;

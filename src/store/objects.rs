@@ -6,6 +6,7 @@ use sqlx::types::Json;
 use sqlx::{PgConnection, PgExecutor};
 
 use super::Result;
+use crate::blueprint::istio::rotation::Requests;
 use crate::id::ObjectUid;
 use crate::object::{Object, Published};
 use crate::spec::Kind;
@@ -70,6 +71,12 @@ pub async fn publish(
     .bind(observed)
     .execute(db)
     .await?;
+    Ok(())
+}
+
+/// The caller holds the object's lock.
+pub async fn request_rotation(db: &mut PgConnection, uid: ObjectUid, requests: Requests) -> Result<()> {
+    sqlx::query("UPDATE objects SET rotation = $2 WHERE uid = $1").bind(uid).bind(Json(requests)).execute(db).await?;
     Ok(())
 }
 

@@ -187,7 +187,6 @@ class TestMembersComeAndGo:
         [
             ({"members": {"lab": {"network": "other"}}}, "spec.members.lab.network"),
             ({"members": {"shop": {"controlPlane": "lab"}}}, "spec.members.shop.controlPlane"),
-            ({"rootCa": None}, "spec.rootCa"),
         ],
     )
     def test_what_was_fixed_at_the_first_install_stays(self, api, edit, path):

@@ -3,12 +3,14 @@
 use serde_json::{Value, json};
 
 use super::site::{Installed, Site};
-use super::{NAMESPACE, east_west, links, observability};
+use super::{NAMESPACE, east_west, links, observability, renewal};
 use crate::blueprint::charts::overlay;
 use crate::graph::{Graph, Input, Key};
 use crate::provider::kube::{InjectionCheck, IntermediateCa, Mark, PublishedRoots, Section, TrustCheck};
 
 pub const ISTIOD: &str = "istiod";
+pub const CERTIFICATES: &str = "certificates";
+pub const TRUST: &str = "trust";
 pub const NETWORK_LABEL: &str = "network";
 pub const PRIMARY_ANNOTATION: &str = "control-plane";
 
@@ -20,11 +22,13 @@ pub fn install(graph: &mut Graph, site: &Site) -> Vec<Key> {
         cluster: site.cluster.clone(),
         namespace: NAMESPACE.to_owned(),
         member: site.name.to_owned(),
-        issuer_chain: mesh.root.chain(),
-        issuer_secret: mesh.root.secret(),
-        trusted_roots: mesh.trusted_roots(),
+        issuer_chain: mesh.roots.signer.chain(),
+        issuer_secret: mesh.roots.signer.secret(),
+        trusted_roots: mesh.roots.trusted.clone(),
+        lifetime: mesh.spec.certificates.intermediate_lifetime,
+        due_at: renewal::last_due(site),
     };
-    let certificates = graph.add(site.key("certificates"), certificates).after(namespace).handle();
+    let certificates = graph.add(site.key(CERTIFICATES), certificates).after(namespace).handle();
 
     let mut values = shared_values(site);
     // Proxies take up a second root only if these were set when they started, so they are set from the first day.
@@ -72,7 +76,7 @@ fn releases(graph: &mut Graph, site: &Site, base: Value, istiod: Value, before: 
     let base = site.release(NAMESPACE, "istio-base", "base", overlay(base, [&shared.base, &own.base]));
     let base = graph.add(site.key("base"), base).after(namespace).handle();
 
-    let roots = site.mesh.trusted_roots();
+    let roots = site.mesh.roots.trusted.clone();
     let published = PublishedRoots { cluster: site.cluster.clone(), namespace: NAMESPACE.to_owned(), roots };
     let published = graph.add(site.key("cleanup/roots"), published).after(&base).after_all(before).handle();
 
@@ -90,8 +94,9 @@ fn releases(graph: &mut Graph, site: &Site, base: Value, istiod: Value, before: 
 /// Checks the istiod that is there after `served`, and only then labels namespaces.
 fn start_injecting(graph: &mut Graph, site: &Site, served: Key) -> Vec<Key> {
     let (cluster, namespace) = (&site.cluster, NAMESPACE.to_owned());
-    let trust = TrustCheck { cluster: cluster.clone(), namespace: namespace.clone(), roots: site.mesh.trusted_roots() };
-    let trust = graph.add(site.key("trust"), trust).after(served.clone()).handle();
+    let trust =
+        TrustCheck { cluster: cluster.clone(), namespace: namespace.clone(), roots: site.mesh.roots.trusted.clone() };
+    let trust = graph.add(site.key(TRUST), trust).after(served.clone()).handle();
     let injection = InjectionCheck { cluster: cluster.clone(), namespace };
     let injection = graph.add(site.key("injection"), injection).after(served).handle();
     let ready = vec![site.key(ISTIOD), Key::from(&trust), Key::from(&injection)];

@@ -45,7 +45,11 @@ pub fn connect(graph: &mut Graph, members: &mut BTreeMap<&str, Installed>) {
 pub fn watch(graph: &mut Graph, primary: &Installed, source: &Site, before: impl IntoIterator<Item = Key>) -> Key {
     let watcher = &primary.site;
     // Each watcher has a token of its own, so one that leaves can be locked out without troubling the others.
-    let token_secret = format!("istio-reader-token-for-{}", watcher.name);
+    // A new name rotates it: what is replaced is deleted last, and so only after every login with the new tokens.
+    let token_secret = match watcher.mesh.inputs.rotation.tokens {
+        0 => format!("istio-reader-token-for-{}", watcher.name),
+        rotations => format!("istio-reader-token-{rotations}-for-{}", watcher.name),
+    };
     let token = source.manifest(json!({
         "apiVersion": "v1",
         "kind": "Secret",

@@ -6,7 +6,9 @@ mod gateways;
 mod leaving;
 mod links;
 mod observability;
+mod renewal;
 mod review;
+pub mod rotation;
 mod site;
 #[cfg(test)]
 mod tests;
@@ -18,7 +20,6 @@ use site::{Installed, Mesh, Site};
 
 use super::{Blueprint, Inputs, Need, charts};
 use crate::graph::{Graph, Key};
-use crate::provider::kube::RootCa;
 use crate::settings::Settings;
 use crate::spec::{Fault, Gateway, MeshSpec};
 
@@ -37,14 +38,10 @@ pub fn draw(spec: &MeshSpec, inputs: &Inputs, settings: &Settings) -> Result<Blu
         Some(own) => own.clone(),
         None => blueprint.pin(inputs, "imageHub", settings.image_hub.as_deref().unwrap_or(IMAGE_HUB).to_owned()),
     };
-    let secret_ref = spec.root_ca.as_ref().map(|own| own.secret_ref.clone());
-    let root = graph
-        .add("root-ca", RootCa { trust_domain: spec.trust_domain.clone(), secret_ref })
-        .spec_field("trustDomain", "spec.trustDomain")
-        .spec_field("secretRef", "spec.rootCa")
-        .handle();
+    let rotation = rotation::Roots::of(spec, inputs);
+    let roots = rotation.add_to(&mut graph, spec);
     let repository = charts::repository(spec.charts.repository.as_deref(), CHART_REPOSITORY, settings);
-    let mesh = Mesh { id: &inputs.name, spec, inputs, settings, repository, image_hub, root };
+    let mesh = Mesh { id: &inputs.name, spec, inputs, settings, repository, image_hub, roots };
 
     let sites = spec.members.keys().map(|name| Site::join(&mut graph, &mesh, name)).collect::<Result<Vec<_>, _>>()?;
     let faults: Vec<_> = sites.iter().flat_map(review::faults).collect();
@@ -69,7 +66,10 @@ pub fn draw(spec: &MeshSpec, inputs: &Inputs, settings: &Settings) -> Result<Blu
     blueprint.resolve("chartRepository", &mesh.repository);
     blueprint.output("gateways", gateways);
     blueprint.output("eastWestAddresses", east_west);
-    blueprint.output("rootCertificate", mesh.root.certificate());
+    blueprint.output("rootCertificate", mesh.roots.signer.certificate());
+    renewal::schedule(&mut blueprint, &mesh, &members);
+    let checks: Vec<_> = members.values().map(|member| member.site.key(control_plane::TRUST)).collect();
+    rotation.conclude(&mut graph, &mut blueprint, spec, &checks);
     if let Some(stage) = leaving::stage(&graph, spec, inputs) {
         blueprint.add_stage("leave", stage);
     }

@@ -2,11 +2,10 @@
 
 use serde_json::Value;
 
+use super::rotation::Roles;
 use crate::blueprint::{Inputs, Need};
-use crate::graph::{Graph, Handle, Input, Key};
-use crate::provider::kube::{
-    Chart, ClusterAccess, HelmRelease, Manifest, Mark, Namespace, ObjectRef, RootCaOutputs, Section,
-};
+use crate::graph::{Graph, Input, Key};
+use crate::provider::kube::{Chart, ClusterAccess, HelmRelease, Manifest, Mark, Namespace, ObjectRef, Section};
 use crate::provider::membership::{self, MemberNeed};
 use crate::settings::Settings;
 use crate::spec::{ClusterSpec, Fault, Member, MeshSpec};
@@ -19,14 +18,7 @@ pub struct Mesh<'a> {
     pub settings: &'a Settings,
     pub repository: String,
     pub image_hub: String,
-    pub root: Handle<RootCaOutputs>,
-}
-
-impl Mesh<'_> {
-    /// What proxies trust, in PEM. It is kept apart from what signs, so that two roots can overlap.
-    pub fn trusted_roots(&self) -> Input<String> {
-        self.root.certificate()
-    }
+    pub roots: Roles,
 }
 
 /// Who makes a member's load balancers.

@@ -96,7 +96,9 @@ impl Round<'_> {
             JobAction::Sweep => Ok(Vec::from_iter((self.number == 1).then(NewStep::sweep))),
             JobAction::DriftCheck => self.conclude_drift_check(db).await.map(|()| Vec::new()),
             JobAction::Delete if self.claim.options.orphan => self.orphan(db).await.map(|()| Vec::new()),
-            JobAction::Apply | JobAction::Delete | JobAction::Repair | JobAction::Refresh => self.advance(db).await,
+            JobAction::Apply | JobAction::Delete | JobAction::Repair | JobAction::Refresh | JobAction::Rotate => {
+                self.advance(db).await
+            }
         }
     }
 

@@ -16,7 +16,6 @@ use x509_parser::pem::{Pem, parse_x509_pem};
 use crate::provider::{Failure, Result};
 
 const ROOT_LIFETIME: TimeDelta = TimeDelta::days(3650);
-const INTERMEDIATE_LIFETIME: TimeDelta = TimeDelta::days(1825);
 /// A certificate is valid from a little before it is made, for nodes whose clocks are behind.
 const CLOCK_SKEW: TimeDelta = TimeDelta::hours(1);
 
@@ -59,7 +58,7 @@ impl Authority {
 
         let authority = Self { certificate: chain.concat(), key: to_pem(key).into() };
         // The library cannot reproduce every subject, such as one that repeats an attribute.
-        let trial = authority.intermediate("Trial", "trial.invalid", now);
+        let trial = authority.intermediate("Trial", "trial.invalid", now, now);
         let works = trial.is_ok_and(|trial| trial.descends_from(&authority.certificate));
         if works {
             Ok(authority)
@@ -74,8 +73,8 @@ impl Authority {
     }
 
     /// An authority under this one that can sign only workloads' certificates, and does not outlive it.
-    pub fn intermediate(&self, name: &str, dns_name: &str, now: DateTime<Utc>) -> Result<Self> {
-        let mut params = params("Istio", name, now, self.expires_at()?.min(now + INTERMEDIATE_LIFETIME))?;
+    pub fn intermediate(&self, name: &str, dns_name: &str, now: DateTime<Utc>, until: DateTime<Utc>) -> Result<Self> {
+        let mut params = params("Istio", name, now, self.expires_at()?.min(until))?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.use_authority_key_identifier_extension = true;
         params.subject_alt_names = vec![rcgen::SanType::DnsName(dns_name.try_into().map_err(failed)?)];
@@ -175,7 +174,7 @@ mod tests {
     }
 
     fn intermediate(root: &Authority, now: DateTime<Utc>) -> Authority {
-        root.intermediate("Intermediate CA", "istiod.istio-system.svc", now).unwrap()
+        root.intermediate("Intermediate CA", "istiod.istio-system.svc", now, now + TimeDelta::days(1825)).unwrap()
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! The Secret `cacerts`, from which one istiod signs. Without it, istiod silently makes a root of its own.
 
+use std::time::Duration;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{DateTime, TimeDelta, Utc};
 use secrecy::ExposeSecret;
@@ -13,9 +15,11 @@ use super::object::{Fields, OWNER_LABEL, unavailable};
 use super::{ClusterAccess, ObjectRef};
 use crate::graph::{Input, Role, Traits, outputs};
 use crate::provider::{Context, Difference, Failure, Health, Observed, Resource, Result, SecretHandle};
+use crate::spec::HumanDuration;
 
 const SECRET: &str = "cacerts";
-const RENEW_BEFORE: TimeDelta = TimeDelta::days(90);
+/// By how much two readings of the clock may disagree.
+const TOLERANCE: TimeDelta = TimeDelta::minutes(1);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -29,11 +33,17 @@ pub struct IntermediateCa {
     pub issuer_secret: Input<SecretHandle>,
     /// In PEM: the issuer's root, and any other that proxies are to trust beside it.
     pub trusted_roots: Input<String>,
+    pub lifetime: HumanDuration,
+    /// When it last fell due. Moving this is what gives a renewal a step.
+    #[serde(default)]
+    pub due_at: Option<DateTime<Utc>>,
 }
 
 outputs! {
     pub struct IntermediateCaOutputs {
         expires_at: DateTime<Utc>,
+        /// None if it lasts as long as its issuer, so that a new one would gain nothing.
+        renew_at: Option<DateTime<Utc>>,
     }
 }
 
@@ -52,8 +62,10 @@ impl IntermediateCa {
         if let Some(observed) = unavailable(cx, &live) {
             return Ok(observed);
         }
-        Ok(match soundness(&live, self.issuer_chain.get()?, self.trusted_roots.get()?, cx.now()) {
-            Ok(expires_at) => Observed::ready(self.id(), IntermediateCaOutputs { expires_at }),
+        // The clock of the replica that planned the renewal may be ahead.
+        let now = self.due_at.map_or(cx.now(), |due| due.max(cx.now()));
+        Ok(match soundness(&live, self.issuer_chain.get()?, self.trusted_roots.get()?, self.lifetime.0, now) {
+            Ok(outputs) => Observed::ready(self.id(), outputs),
             Err(flaw) => Observed::found(self.id(), Health::Starting(format!("the intermediate CA is {flaw}")))
                 .with_differences(Difference::between("certificate", "valid", flaw)),
         })
@@ -65,7 +77,8 @@ impl IntermediateCa {
         let root = Authority::from_secret(&stored.ok_or_else(|| Failure::internal("the root CA's key is missing"))?)?;
         let (name, dns_name) =
             (format!("Intermediate CA of {}", self.member), format!("istiod.{}.svc", self.namespace));
-        Ok(files(&root.intermediate(&name, &dns_name, cx.now())?, &root.certificate, self.trusted_roots.get()?))
+        let intermediate = root.intermediate(&name, &dns_name, cx.now(), cx.now() + self.lifetime.0)?;
+        Ok(files(&intermediate, &root.certificate, self.trusted_roots.get()?))
     }
 }
 
@@ -79,7 +92,13 @@ fn files(intermediate: &Authority, chain: &str, roots: &str) -> Value {
 }
 
 /// When the intermediate in `secret` expires, or why it must be issued again.
-fn soundness(secret: &Value, chain: &str, roots: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>, &'static str> {
+fn soundness(
+    secret: &Value,
+    chain: &str,
+    roots: &str,
+    lifetime: Duration,
+    now: DateTime<Utc>,
+) -> Result<IntermediateCaOutputs, &'static str> {
     let (certificate, key) = secret.decoded("ca-cert.pem").zip(secret.decoded("ca-key.pem")).ok_or("incomplete")?;
     let intermediate = Authority { certificate, key: key.into() };
     if !intermediate.descends_from(chain) {
@@ -90,14 +109,20 @@ fn soundness(secret: &Value, chain: &str, roots: &str, now: DateTime<Utc>) -> Re
         return Err("bundled with another chain");
     }
     let expires_at = expiry(&intermediate.certificate).ok_or("unreadable")?;
-    // Once the root ends as soon, a new intermediate would gain nothing.
-    let is_due = expires_at - now < RENEW_BEFORE && expiry(chain) > Some(expires_at);
-    if is_due { Err("close to its expiry") } else { Ok(expires_at) }
+    if expires_at > now + lifetime + TOLERANCE {
+        return Err("valid for longer than the spec allows");
+    }
+    let renew_at = (expiry(chain) > Some(expires_at)).then(|| expires_at - lifetime / 3);
+    if renew_at.is_some_and(|at| at <= now) {
+        return Err("close to its expiry");
+    }
+    Ok(IntermediateCaOutputs { expires_at, renew_at })
 }
 
 impl Resource for IntermediateCa {
-    const TRAITS: Traits =
-        Traits::new("istio/intermediate-ca", Role::Owned).identity(&["cluster", "namespace"]).volatile(&["expiresAt"]);
+    const TRAITS: Traits = Traits::new("istio/intermediate-ca", Role::Owned)
+        .identity(&["cluster", "namespace"])
+        .volatile(&["expiresAt", "renewAt"]);
     type Outputs = IntermediateCaOutputs;
 
     async fn observe(&self, cx: &Context) -> Result<Observed<IntermediateCaOutputs>> {
@@ -135,17 +160,22 @@ mod tests {
     fn a_damaged_or_ageing_intermediate_is_issued_again() {
         let now = Utc::now();
         let root = Authority::root("cluster.local", "Root CA", now).unwrap();
-        let intermediate = root.intermediate("Intermediate CA", "istiod.istio-system.svc", now).unwrap();
+        let lifetime = Duration::from_hours(30 * 24);
+        let intermediate =
+            root.intermediate("Intermediate CA", "istiod.istio-system.svc", now, now + lifetime).unwrap();
         let expires_at = intermediate.expires_at().unwrap();
         let root = &root.certificate;
         let mut secret = json!({ "data": files(&intermediate, root, root) });
-        assert_eq!(soundness(&secret, root, root, now), Ok(expires_at));
-        assert_eq!(soundness(&secret, root, root, expires_at - TimeDelta::days(1)), Err("close to its expiry"));
+        let due = expires_at - TimeDelta::days(10);
+        let sound = IntermediateCaOutputs { expires_at, renew_at: Some(due) };
+        assert_eq!(soundness(&secret, root, root, lifetime, now), Ok(sound));
+        assert_eq!(soundness(&secret, root, root, lifetime, due), Err("close to its expiry"));
+        assert_eq!(soundness(&secret, root, root, lifetime / 2, now), Err("valid for longer than the spec allows"));
         let both = format!("{root}{}", Authority::root("cluster.local", "Next", now).unwrap().certificate);
-        assert_eq!(soundness(&secret, root, &both, now), Err("bundled with another chain"));
+        assert_eq!(soundness(&secret, root, &both, lifetime, now), Err("bundled with another chain"));
         secret["data"]["cert-chain.pem"] = secret["data"]["ca-cert.pem"].clone();
-        assert_eq!(soundness(&secret, root, root, now), Err("bundled with another chain"));
+        assert_eq!(soundness(&secret, root, root, lifetime, now), Err("bundled with another chain"));
         secret["data"]["ca-key.pem"] = Value::Null;
-        assert_eq!(soundness(&secret, root, root, now), Err("incomplete"));
+        assert_eq!(soundness(&secret, root, root, lifetime, now), Err("incomplete"));
     }
 }

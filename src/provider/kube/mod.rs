@@ -34,7 +34,7 @@ pub use external::ExternalCluster;
 pub use generated_secret::GeneratedSecret;
 pub use helm::{Chart, HelmRelease};
 pub use injection::InjectionCheck;
-pub use intermediate_ca::IntermediateCa;
+pub use intermediate_ca::{IntermediateCa, IntermediateCaOutputs};
 pub use kubeconfig::Kubeconfig;
 pub use load_balancer::LoadBalancerAddress;
 pub use manifest::Manifest;

@@ -1,7 +1,5 @@
 //! The roots that istiod publishes in each namespace, which are those that a cluster's proxies really trust.
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -15,11 +13,12 @@ use crate::provider::{Context, Health, Observed, Purpose, Resource, Result};
 
 const CONFIG_MAP: &str = "istio-ca-root-cert";
 
-fn roots_in(pem: &str) -> BTreeSet<Vec<u8>> {
+/// In order and with repeats, which tell the phases of a rotation apart.
+fn roots_in(pem: &str) -> Vec<Vec<u8>> {
     certificates_in(pem).into_iter().map(|block| block.contents).collect()
 }
 
-fn published(config_map: &Value) -> BTreeSet<Vec<u8>> {
+fn published(config_map: &Value) -> Vec<Vec<u8>> {
     roots_in(config_map.text("/data/root-cert.pem"))
 }
 
@@ -43,7 +42,9 @@ impl TrustCheck {
                 cx.note("istiod publishes the mesh's root here, and no other");
                 Health::Ready(())
             }
-            Some(_) => waiting("holds another; an istiod that started without the Secret cacerts must be restarted"),
+            Some(_) => {
+                waiting("holds other roots; istiod notices new ones within minutes, unless it started without cacerts")
+            }
         };
         Ok(Observed::found(target.to_string(), health))
     }
@@ -73,7 +74,7 @@ impl PublishedRoots {
         let ours = roots_in(self.roots.get()?);
         let named = format!("metadata.name={CONFIG_MAP}");
         let mut copies = api.list(&collection("v1", None, "configmaps"), &[("fieldSelector", &named)]).await?;
-        copies.retain(|copy| !copy.is_terminating() && !published(copy).is_disjoint(&ours));
+        copies.retain(|copy| !copy.is_terminating() && published(copy).iter().any(|root| ours.contains(root)));
         Ok(copies.into_iter().map(|copy| of_kind("ConfigMap", copy)).collect())
     }
 

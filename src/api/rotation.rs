@@ -1,0 +1,38 @@
+//! Rotating a mesh's root or its remote tokens.
+
+use axum::extract::State;
+
+use super::App;
+use super::extract::{Named, NoParameters, Payload, Segment};
+use super::model::{Answer, Receipt};
+use super::problem::Result;
+use crate::admission::Caller;
+use crate::admission::rotation::{self, Rotation};
+use crate::spec::{Fault, Invalid};
+
+/// Rotate a mesh's root or its remote tokens
+///
+/// One job replaces the tokens. A root rotation goes on in later jobs, which start by themselves, until the condition
+/// `RotationPending` has the reason `AwaitingConfirmation`. The old root stays until a request with `confirm`.
+#[utoipa::path(
+    post, path = "/v1/meshes/{name}/rotate", operation_id = "rotateMesh", tag = "Meshes", params(Named),
+    request_body = Rotation,
+    responses(
+        (status = 202, description = "The request is stored, and its job queued behind the mesh's others.", body = Receipt),
+        (status = 404, description = "There is no such mesh."),
+        (status = 409, description = "`cannot-rotate` or `deleting`."),
+        (status = 422, description = "The body is not such a request."),
+    ),
+)]
+pub async fn rotate(
+    State(app): State<App>,
+    caller: Caller,
+    Segment(path): Segment<Named>,
+    _: NoParameters,
+    Payload(body): Payload,
+) -> Result<Answer<Receipt>> {
+    let unreadable =
+        |error| Invalid::from(Fault::new("", format!(r#"must be JSON such as {{"target": "root"}}: {error}"#)));
+    let wanted: Rotation = serde_json::from_slice(&body).map_err(unreadable)?;
+    Ok(Receipt::of_action(rotation::rotate(&app.services.store, &caller, &path.name, wanted).await?))
+}
