@@ -1,0 +1,219 @@
+"""Rotating the tokens and the root of a mesh of two primaries, and renewing its intermediates. In order."""
+
+import base64
+import json
+from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+from harness.api import Api, expect, problem
+from harness.waiting import eventually
+
+MESH = "/v1/meshes/global"
+SYSTEM = "istio-system"
+
+
+def certificates(pem):
+    return x509.load_pem_x509_certificates(pem.encode())
+
+
+def document(kind, name, spec):
+    return {"apiVersion": "meshwright/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+class Member:
+    def __init__(self, stack, name):
+        self.name = name
+        self._stack = stack
+        made = stack.cloud.control("POST", "/kube/clusters", {"name": name, "version": "v1.35.0", "nodes": 1})
+        assert stack.api.put(f"/v1/secrets/{name}", json={"value": made["kubeconfig"]}).is_success
+        self.kube = stack.kube_from(made["kubeconfig"])
+        self.server = stack.cloud.api_server(made["endpoint"])
+        self.path = f"/kube/clusters/{urlsplit(made['endpoint']).port}"
+
+    def secret(self, name, key):
+        return base64.b64decode(self.kube.get("secret", name, SYSTEM)["data"][key]).decode()
+
+    def istiod(self):
+        (running,) = self._stack.cloud.control("GET", f"{self.path}/istiod")["items"]
+        return running
+
+    def intermediate(self):
+        return certificates(self.secret("cacerts", "ca-cert.pem"))[0]
+
+    def trusts(self):
+        """The roots that istiod gives to workloads."""
+        return set(certificates(self.kube.get("configmap", "istio-ca-root-cert")["data"]["root-cert.pem"]))
+
+    def signs_under(self, root):
+        signer = certificates(self.istiod()["signingCertificate"])[0]
+        signer.verify_directly_issued_by(root)
+        return signer == self.intermediate()
+
+    def token_for(self, peer):
+        return json.loads(self.secret(f"istio-remote-secret-{peer.name}", peer.name))["users"][0]["user"]["token"]
+
+    def accepts(self, token):
+        done = self.kube.attempt("kubectl", f"--token={token}", "get", "--raw=/api/v1/services")
+        assert done.returncode == 0 or "Unauthorized" in done.stderr or "logged in" in done.stderr, done.stderr
+        return done.returncode == 0
+
+
+@pytest.fixture(scope="module")
+def service(module_stack):
+    return module_stack.serve()
+
+
+@pytest.fixture(scope="module")
+def api(service):
+    return service.api
+
+
+@pytest.fixture(scope="module")
+def members(module_stack, api):
+    both = [Member(module_stack, name) for name in ("east", "west")]
+    clusters = [document("Cluster", it.name, {"external": {"secretRef": it.name}}) for it in both]
+    spec = {"version": "1.31.4", "members": {it.name: {"network": "shared"} for it in both}}
+    api.provision(*clusters, document("Mesh", "global", spec))
+    yield both
+    for member in both:
+        module_stack.cloud.control("DELETE", member.path)
+
+
+def rotate(api, target, **request):
+    return api.post(f"{MESH}/rotate", json={"target": target, **request})
+
+
+def change(api, **spec):
+    return expect(api.patch(MESH, json={"spec": spec}), 202)["job"]["id"]
+
+
+def rotation(api):
+    (condition,) = [it for it in api.read(MESH)["status"]["conditions"] if it["type"] == "RotationPending"]
+    return condition["reason"]
+
+
+def metrics(service):
+    with Api(service.url) as anonymous:
+        text = anonymous.get("/metrics").raise_for_status().text
+    assert not any(name in text for name in ("global", "east", "west"))
+    return {name: int(value) for name, value in (line.split() for line in text.splitlines() if line[0] != "#")}
+
+
+def assert_expiry_is_told(service, members, root):
+    told = service.api.read(MESH)["status"]["outputs"]["certificateExpiry"]
+    ends = {member.name: member.intermediate().not_valid_after_utc for member in members}
+    assert {name: datetime.fromisoformat(end) for name, end in told["intermediates"].items()} == ends
+    assert datetime.fromisoformat(told["root"]) == root.not_valid_after_utc
+    seen, name = metrics(service), "meshwright_certificate_expiry_timestamp_seconds"
+    assert seen[name + '{certificate="root"}'] == root.not_valid_after_utc.timestamp()
+    assert seen[name + '{certificate="intermediate"}'] == min(ends.values()).timestamp()
+
+
+def test_expiry_is_in_the_status_and_in_every_replicas_metrics(module_stack, service, members):
+    (root,) = members[0].trusts()
+    assert_expiry_is_told(service, members, root)
+    worker = module_stack.serve(role="worker")
+    assert metrics(worker) == metrics(service)
+    worker.stop()
+    counts = {name: count for name, count in metrics(service).items() if "objects" in name and count}
+    assert counts == {
+        'meshwright_objects{kind="Cluster",phase="Ready"}': 2,
+        'meshwright_objects{kind="Mesh",phase="Ready"}': 1,
+    }
+
+
+def test_old_tokens_work_until_every_peer_has_a_new_one(service, api, members):
+    east, west = members
+    problem(rotate(api, "everything"), 422)
+    problem(rotate(api, "tokens", confirm=True), 422)
+    old = {west: east.token_for(west), east: west.token_for(east)}
+
+    west.server.set_faults(hold={"path": "*/secrets/istio-remote-secret-east"})
+    job = expect(rotate(api, "tokens"), 202)["job"]["id"]
+    west.server.wait_until_held()
+    done = ("east/remote-secret/west/login", "succeeded")
+    api.wait_for_step(job, lambda step: (step["name"], step["state"]) == done, "east to log in")
+    assert east.token_for(west) != old[west]
+    for member, token in old.items():
+        assert member.accepts(token)
+        stored = member.kube.kubectl("get", "secrets", "--namespace", SYSTEM)["items"]
+        assert sum("reader-token" in it["metadata"]["name"] for it in stored) == 2
+
+    service.kill()
+    west.server.set_faults()
+    service.start()
+    api.wait(job)
+    eventually(lambda: not any(member.accepts(token) for member, token in old.items()), "the old tokens to fail")
+    assert west.accepts(east.token_for(west))
+    assert east.accepts(west.token_for(east))
+    eventually(lambda: all(it["synced"] for m in members for it in m.istiod()["remotes"].values()), "both links")
+
+
+def test_roots_overlap_until_the_user_confirms(module_stack, service, api, members):
+    east, west = members
+    (old,) = east.trusts()
+    assert "workloads have until" in module_stack.cli("rotate", "root", "global").stdout
+    (new,) = east.trusts() - {old}
+    assert rotation(api) == "TrustingBothRoots"
+    assert all(member.trusts() == {old, new} and member.signs_under(old) for member in members)
+    for request in ({}, {"confirm": True}):
+        assert problem(rotate(api, "root", **request), 409)["code"] == "cannot-rotate"
+
+    # The second phase stops half way, is superseded, and loses its process.
+    west.server.set_faults(hold={"path": "*/secrets/cacerts"})
+    job = change(api, certificates={"rotationWait": "1s"})
+    west.server.wait_until_held()
+    api.wait_for_step(job, lambda it: it["name"].startswith("east/trust") and it["state"] == "succeeded", "east")
+    assert east.signs_under(new)
+    assert west.signs_under(old)
+    assert east.trusts() == west.trusts() == {old, new}
+    problem(rotate(api, "root", confirm=True), 409)
+    job = change(api, certificates={"rotationWait": "2s"})
+    service.kill()
+    west.server.set_faults()
+    service.start()
+    api.wait(job)
+
+    eventually(lambda: rotation(api) == "AwaitingConfirmation", "the wait to end")
+    assert all(member.trusts() == {old, new} and member.signs_under(new) for member in members)
+
+    module_stack.cli("rotate", "root", "global", "--confirm")
+    assert all(member.trusts() == {new} and member.signs_under(new) for member in members)
+    assert rotation(api) == "OneRoot"
+    assert_expiry_is_told(service, members, new)
+
+
+def test_the_users_own_ca_takes_over_in_the_same_way(api, members):
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=Example Root")
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(900))
+    own = builder.add_extension(x509.BasicConstraints(True, None), True).sign(key, hashes.SHA256())
+    pem = own.public_bytes(Encoding.PEM) + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    assert api.put("/v1/secrets/ca", json={"value": pem.decode()}).is_success
+    (old,) = members[0].trusts()
+
+    api.wait(change(api, rootCa={"secretRef": "ca"}))
+    eventually(lambda: rotation(api) == "AwaitingConfirmation", "the later phases to run unasked")
+    assert all(member.trusts() == {old, own} and member.signs_under(own) for member in members)
+    api.wait(expect(rotate(api, "root", confirm=True), 202)["job"]["id"])
+    assert all(member.trusts() == {own} for member in members)
+    assert "still holds the CA that is in use" in problem(rotate(api, "root"), 409)["detail"]
+
+
+def test_intermediates_renew_by_themselves(api, members):
+    api.wait(change(api, certificates={"intermediateLifetime": "1m"}))
+    (root,) = members[0].trusts()
+    first = {member: member.intermediate().not_valid_after_utc for member in members}
+    assert max(first.values()) <= datetime.now(UTC) + timedelta(minutes=1)
+    eventually(lambda: all(it.intermediate().not_valid_after_utc > end for it, end in first.items()), "a renewal")
+    eventually(lambda: all(member.signs_under(root) for member in members), "istiod to load it")
+
+    api.wait(change(api, certificates=None))
+    api.wait(expect(api.post(f"{MESH}/drift-check"), 202)["job"]["id"])
+    assert api.read(MESH)["status"]["drift"] == []
