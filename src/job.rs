@@ -80,6 +80,10 @@ pub struct Job {
     #[sqlx(json(nullable))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<StepError>,
+    /// For a delete: what it kept or could not do, such as the cluster's volumes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[sqlx(default)]
+    pub warnings: Vec<String>,
     /// The job that took over from it, when a newer spec or a delete cancelled it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub superseded_by: Option<JobId>,

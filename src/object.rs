@@ -47,6 +47,8 @@ pub struct Object {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Published {
+    /// The last spec that a job brought about in full.
+    pub spec: Option<Value>,
     pub pins: Pins,
     pub resolved: BTreeMap<String, Value>,
     pub outputs: BTreeMap<String, Value>,

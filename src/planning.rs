@@ -64,7 +64,8 @@ fn follow_member(inventory: &mut Inventory, cluster: &Object) {
 
 pub async fn subject(db: &mut PgConnection, object: &Object) -> Result<Subject> {
     let inputs = inputs(db, object).await?;
-    Ok(Subject { uid: object.uid, team: object.team.clone(), spec: object.typed_spec()?, inputs })
+    let running = object.published.spec.as_ref().map(|spec| Spec::from_stored(object.kind, spec)).transpose()?;
+    Ok(Subject { uid: object.uid, team: object.team.clone(), spec: object.typed_spec()?, running, inputs })
 }
 
 /// An object that is being deleted wants nothing.

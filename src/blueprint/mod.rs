@@ -1,6 +1,7 @@
 //! Blueprints turn a spec into graphs of resources. They do no I/O.
 
 pub mod charts;
+mod cleanup;
 pub mod eks;
 mod external;
 mod gke;
@@ -110,9 +111,9 @@ pub fn draw(spec: &Spec, inputs: &Inputs, settings: &Settings) -> Result<Bluepri
 fn draw_without_hops(spec: &Spec, inputs: &Inputs, settings: &Settings) -> Result<Blueprint, Vec<Fault>> {
     match spec {
         Spec::Cluster(cluster) => match (&cluster.gke, &cluster.external) {
-            (Some(gke), _) => gke::draw(cluster, gke, inputs, settings),
+            (Some(gke), _) => gke::draw(cluster, gke, inputs, settings).map(cleanup::add),
             (None, Some(external)) => Ok(external::draw(cluster, external, inputs)),
-            (None, None) => eks::draw(cluster, inputs, settings),
+            (None, None) => eks::draw(cluster, inputs, settings).map(cleanup::add),
         },
         Spec::Mesh(mesh) => istio::draw(mesh, inputs, settings),
     }

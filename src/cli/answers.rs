@@ -48,6 +48,8 @@ pub struct Job {
     pub action: String,
     pub state: State,
     pub error: Option<StepError>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
     pub superseded_by: Option<JobId>,
     pub created_at: DateTime<Utc>,
     pub finished_at: Option<DateTime<Utc>>,

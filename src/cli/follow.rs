@@ -44,7 +44,7 @@ pub async fn follow(client: &Client, jobs: &[JobId]) -> Result<()> {
         };
         let Some(job) = view.take_in(id, news?)? else { continue };
         match job.superseded_by {
-            _ if job.state == State::Succeeded => {}
+            _ if job.state == State::Succeeded => view.draw(render::ending(&job))?,
             Some(next) => {
                 view.draw(render::ending(&job))?;
                 view.open.push(Followed { id: next, timeline: None, wanted: Some(job.action) });

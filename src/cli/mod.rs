@@ -50,7 +50,8 @@ fn run(command: Command) -> Result<()> {
 }
 
 fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    // Unoptimised, the SDKs' calls have frames that come close to the default of 2 MiB. Unused pages cost nothing.
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(16 << 20).build()?;
     let result = runtime.block_on(work);
     // A name look-up that hangs must not hold up the exit.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));

@@ -7,10 +7,13 @@ mod context;
 mod failure;
 pub mod gcp;
 pub mod kube;
+pub mod lifetime;
 pub mod membership;
 pub mod milestone;
+mod recent;
 mod resource;
 pub mod standby;
+mod volumes;
 
 use std::sync::{Arc, LazyLock};
 
@@ -31,6 +34,7 @@ pub static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     kube::register(&mut catalog);
     membership::register(&mut catalog);
     catalog.register::<standby::Standby>();
+    catalog.register::<lifetime::FirstReady>();
     catalog
 });
 
@@ -41,6 +45,7 @@ pub struct Services {
     pub aws: aws::Clients,
     pub gcp: gcp::Clients,
     pub kube: kube::Clients,
+    recent: recent::Recent,
 }
 
 impl Services {
@@ -50,6 +55,7 @@ impl Services {
             aws: aws::Clients::new(budget.clone()),
             gcp: gcp::Clients::new(&settings, budget),
             kube: kube::Clients::new(&settings),
+            recent: recent::Recent::new(settings.settle_time),
             settings,
             store,
         })

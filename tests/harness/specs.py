@@ -38,6 +38,15 @@ def mesh(name="shop", member="shop", **spec):
     return merged(document, {"metadata": {"name": name}, "spec": spec})
 
 
+def small_gke_cluster(name="shop", version="1.35", pool=None, **settings):
+    pools = {"main": {"machineType": "e2-standard-4", "sizePerZone": {"min": 1, "max": 3}, **(pool or {})}}
+    spec = {
+        "version": version,
+        "gke": {"project": "example-project", "location": "europe-west1", "nodePools": pools, **settings},
+    }
+    return {"apiVersion": "meshwright/v1", "kind": "Cluster", "metadata": {"name": name}, "spec": spec}
+
+
 def write(path, *documents):
     path.write_text(yaml.safe_dump_all(documents))
     return path

@@ -6,7 +6,7 @@ use super::Drawing;
 use super::firewall::Firewall;
 use super::network::Network;
 use crate::graph::{Handle, Input, Key};
-use crate::provider::aws::ec2::ClusterLeftovers;
+use crate::provider::aws::ec2::{ClusterLeftovers, ClusterVolumes};
 use crate::provider::aws::eks::{Cluster, ClusterOutputs};
 use crate::provider::aws::iam::{OidcProvider, Trust};
 use crate::provider::aws::kms::{KeyAlias, KmsKey};
@@ -34,7 +34,9 @@ impl Drawing<'_> {
             key,
             tags: self.tags(),
         };
-        let prerequisites = [self.logs(), self.leftovers(network, firewall)];
+        let volumes = ClusterVolumes { scope: self.scope(), cluster: self.name.to_owned() };
+        let volumes = Key::from(&self.graph.add("cleanup/volumes", volumes).handle());
+        let prerequisites = [self.logs(), self.leftovers(network, firewall), volumes];
         let cluster = (self.graph.add(CLUSTER, cluster))
             .after_all(prerequisites)
             .spec_field("scope.account", "spec.account")

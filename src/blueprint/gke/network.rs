@@ -4,7 +4,9 @@ use super::{CLUSTER, Drawing};
 use crate::blueprint::Need;
 use crate::graph::{Input, Key};
 use crate::provider::gcp::Scope;
-use crate::provider::gcp::compute::{self, Address, ClusterLeftovers, ExistingSubnet, FirewallRule, NatRouter, Subnet};
+use crate::provider::gcp::compute::{
+    self, Address, ClusterDisks, ClusterLeftovers, ExistingSubnet, FirewallRule, NatRouter, Subnet,
+};
 use crate::spec::gke::{self, ExistingNetwork, NewNetwork};
 
 const POD_RANGE: &str = "pods";
@@ -49,7 +51,9 @@ impl Drawing<'_> {
             cluster: self.name.to_owned(),
             cluster_key: CLUSTER.into(),
         };
-        self.graph.add(CLEANUP, leftovers).after(subnet);
+        let disks = ClusterDisks { scope: self.scope.clone(), cluster: self.name.to_owned() };
+        let disks = self.graph.add("cleanup/volumes", disks).handle();
+        self.graph.add(CLEANUP, leftovers).after(subnet).after(&disks);
         self.blueprint.output("network", &network.path);
         self.blueprint.output("subnetwork", &network.subnet);
         self.blueprint.output("egressCidrs", &network.egress_cidrs);

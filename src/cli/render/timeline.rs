@@ -99,7 +99,7 @@ pub fn frame(timelines: &[&Timeline], now: DateTime<Utc>, rows: usize) -> Vec<St
     }
 }
 
-/// Why a job did not succeed, and what to do about it. Empty for any other job.
+/// Why a job did not succeed and what to do about it, or else its warnings.
 pub fn ending(job: &Job) -> Vec<String> {
     let what = format!("job {} of {}", job.id, object(&job.kind, &job.name));
     let retry = format!("meshwright job retry {} --follow", job.id);
@@ -117,7 +117,7 @@ pub fn ending(job: &Job) -> Vec<String> {
             let cause = format!("  {}: {}{request}", error.code, error.message);
             vec![clean(format!("{what} failed{place}")), clean(cause), advice]
         }
-        _ => Vec::new(),
+        _ => job.warnings.iter().map(|text| format!("{} {}", style("warning:").yellow().bold(), clean(text))).collect(),
     }
 }
 

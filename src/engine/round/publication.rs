@@ -16,6 +16,7 @@ impl Round<'_> {
         let before = self.object.published.clone();
         let exports = blueprint.exports.as_ref().map(|exports| self.inputs.inventory.resolve(&json!(exports)));
         Published {
+            spec: if is_done { Some(self.object.spec.clone()) } else { before.spec },
             pins: blueprint.pins.clone(),
             resolved: self.known(&blueprint.resolved),
             outputs: self.known(&blueprint.outputs),

@@ -12,12 +12,14 @@ pub mod logs;
 mod nodes;
 mod policy;
 mod scope;
+mod survey;
 mod tags;
 mod token;
 mod transport;
 
 pub use clients::Clients;
 pub use scope::{Partition, Scope};
+pub use survey::{FoundSubnet, Survey};
 pub use tags::Tags;
 
 use super::{Catalog, Difference, Failure, Result};

@@ -9,7 +9,7 @@ use crate::provider::{Context, Difference};
 pub type Tags = BTreeMap<String, String>;
 
 /// Holds the uid of the object that owns the resource.
-const OWNER: &str = "meshwright.io/owner";
+pub const OWNER: &str = "meshwright.io/owner";
 /// Holds the fingerprint of the inventory entry.
 const RESOURCE: &str = "meshwright.io/resource";
 

@@ -115,13 +115,11 @@ session! {
     gke: ClusterManager => gke_endpoint,
     addresses: compute::Addresses => compute_endpoint,
     firewalls: compute::Firewalls => compute_endpoint,
-    forwarding_rules: compute::ForwardingRules => compute_endpoint,
     global_operations: compute::GlobalOperations => compute_endpoint,
     networks: compute::Networks => compute_endpoint,
     region_operations: compute::RegionOperations => compute_endpoint,
     routers: compute::Routers => compute_endpoint,
     subnetworks: compute::Subnetworks => compute_endpoint,
-    target_pools: compute::TargetPools => compute_endpoint,
 }
 
 /// An account's clients, for calls in one project and location.

@@ -5,10 +5,13 @@ pub mod compute;
 mod error;
 pub mod gke;
 mod operation;
+mod rest;
+mod survey;
 
 use serde::{Deserialize, Serialize};
 
 pub use clients::Clients;
+pub use survey::Survey;
 
 use super::Catalog;
 

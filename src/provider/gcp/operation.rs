@@ -101,8 +101,3 @@ pub(super) async fn limit_delete(cx: &Context, limit: Duration) -> Result<()> {
         _ => Ok(()),
     }
 }
-
-/// Whether the operation being followed is one of Compute Engine's global ones.
-pub(super) fn is_global(cx: &Context) -> bool {
-    matches!(cx.memo(), Some(Memo::Following(Followed { name: OperationName::Global(_), .. })))
-}

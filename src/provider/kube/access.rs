@@ -82,7 +82,7 @@ impl ClusterAccess {
         }
     }
 
-    async fn exists(&self, services: &Services) -> Result<bool> {
+    pub(super) async fn exists(&self, services: &Services) -> Result<bool> {
         match &self.identity {
             Identity::Eks { scope, name } => services.aws.cluster_exists(scope, name, &self.endpoint).await,
             Identity::Gke { scope, name, id } => services.gcp.cluster_exists(scope, name, id).await,
@@ -112,6 +112,9 @@ pub(super) async fn unless_gone<O>(
     cluster: &Input<ClusterAccess>,
     look: impl Future<Output = Result<Observed<O>>>,
 ) -> Result<Observed<O>> {
+    if super::departure::goes_with_cluster(cx, cluster.get()?).await? {
+        return Ok(Observed::Absent);
+    }
     let failure = match look.await {
         Ok(observed) => return Ok(observed),
         Err(failure) => failure,

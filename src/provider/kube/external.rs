@@ -35,9 +35,30 @@ impl Resource for ExternalCluster {
     type Outputs = ExternalClusterOutputs;
 
     async fn observe(&self, cx: &Context) -> Result<Observed<ExternalClusterOutputs>> {
+        let (id, outputs) = Self::probe(&cx.services, cx.team(), cx.owner(), &self.secret).await?;
+        let version = outputs.version;
+        if let Some(lowest) = self.lowest_version.filter(|lowest| version < *lowest) {
+            let message = format!(
+                "the cluster runs Kubernetes {version}, below spec.version {lowest}; its owner must upgrade it"
+            );
+            return Err(Failure::blocked("VersionTooOld", message));
+        }
+        Ok(Observed::ready(id, outputs))
+    }
+}
+
+impl ExternalCluster {
+    /// Logs in with the kubeconfig in `secret`, and gives the cluster's id with what it says of itself.
+    pub async fn probe(
+        services: &Services,
+        team: &str,
+        cluster: ObjectUid,
+        secret: &SecretRef,
+    ) -> Result<(String, ExternalClusterOutputs)> {
+        let value = secrets::value(services.store.pool(), services.store.cipher(), team, &secret.0).await?;
         let Kubeconfig { endpoint, certificate_authority, login } =
-            read(&self.secret, &cx.team_secret(&self.secret).await?)?;
-        let identity = Identity::External { cluster: cx.owner() };
+            read(secret, &value.ok_or_else(|| Failure::no_such_secret(secret))?)?;
+        let identity = Identity::External { cluster };
         let access = ClusterAccess {
             endpoint: endpoint.clone(),
             certificate_authority: certificate_authority.clone(),
@@ -50,14 +71,8 @@ impl Resource for ExternalCluster {
         let system = api.read("/api/v1/namespaces/kube-system").await?.ok_or_else(not_kubernetes)?;
         let release = api.read("/version").await?.unwrap_or_default();
         let version = KubernetesVersion::of_release(release.text("/gitVersion")).ok_or_else(not_kubernetes)?;
-        if let Some(lowest) = self.lowest_version.filter(|lowest| version < *lowest) {
-            let message = format!(
-                "the cluster runs Kubernetes {version}, below spec.version {lowest}; its owner must upgrade it"
-            );
-            return Err(Failure::blocked("VersionTooOld", message));
-        }
-        Ok(Observed::ready(
-            system.text("/metadata/uid"),
+        Ok((
+            system.text("/metadata/uid").to_owned(),
             ExternalClusterOutputs { endpoint, certificate_authority, version, access },
         ))
     }

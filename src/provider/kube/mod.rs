@@ -6,8 +6,10 @@ mod certificates;
 mod compare;
 mod connection;
 pub mod credentials;
-pub mod drain;
+mod departure;
+mod exposure;
 mod external;
+pub mod drain;
 mod generated_secret;
 mod helm;
 mod injection;
@@ -30,6 +32,7 @@ mod trust;
 pub use access::{ClusterAccess, Identity};
 pub use certificates::Authority;
 pub use aws_auth::{AwsAuth, KubernetesUser};
+pub use exposure::Exposure;
 pub use external::ExternalCluster;
 pub use generated_secret::GeneratedSecret;
 pub use helm::{Chart, HelmRelease};
@@ -57,6 +60,7 @@ pub fn register(catalog: &mut Catalog) {
         .register::<GeneratedSecret>()
         .register::<ExternalCluster>()
         .register::<AwsAuth>()
+        .register::<Exposure>()
         .register::<HelmRelease>()
         .register::<InjectionCheck>()
         .register::<IntermediateCa>()

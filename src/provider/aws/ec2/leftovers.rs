@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use aws_sdk_ec2::Client;
-use aws_sdk_ec2::types::{NetworkInterface, NetworkInterfaceStatus};
+use aws_sdk_ec2::types::{NetworkInterface, NetworkInterfaceStatus, SecurityGroup};
 use aws_sdk_eks::types::ClusterStatus;
 use serde::{Deserialize, Serialize};
 
@@ -19,13 +19,20 @@ use crate::provider::{Context, Health, Observed, Purpose, Resource, Result};
 /// The most resources whose tags Elastic Load Balancing tells in one call.
 const TAGS_PER_CALL: usize = 20;
 
+/// The AWS Load Balancer Controller puts it on all that it makes, for Services, Ingresses and Gateways alike.
+const CONTROLLER_TAG: &str = "elbv2.k8s.aws/cluster";
+/// How the rules start that it adds to the nodes' groups.
+const CONTROLLER_RULE: &str = "elbv2.k8s.aws/targetGroupBinding";
+/// With a classic load balancer's name, the name of the group that Kubernetes' own controller makes for it.
+const CLASSIC_GROUP: &str = "k8s-elb-";
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterLeftovers {
     pub scope: Scope,
     pub cluster: String,
     pub vpc: Input<String>,
-    /// The groups that we made for the cluster. They stay; their idle interfaces and controllers' rules go.
+    /// The groups of the control plane and the nodes. They stay; what controllers put in them goes.
     pub security_groups: Input<Vec<String>>,
     /// The user's groups that the spec names. They stay whatever their tags; only controllers' rules go.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -36,8 +43,14 @@ enum Leftover {
     LoadBalancer(String),
     TargetGroup(String),
     Interface(String),
-    Rule { id: String, group: String, egress: bool },
+    Rule {
+        id: String,
+        group: String,
+        egress: bool,
+    },
     SecurityGroup(String),
+    /// Out of this service's reach, so it is only named.
+    ClassicLoadBalancer(String),
 }
 
 impl Leftover {
@@ -46,7 +59,8 @@ impl Leftover {
         | Self::TargetGroup(id)
         | Self::Interface(id)
         | Self::Rule { id, .. }
-        | Self::SecurityGroup(id)) = self;
+        | Self::SecurityGroup(id)
+        | Self::ClassicLoadBalancer(id)) = self;
         id
     }
 }
@@ -60,7 +74,15 @@ impl Resource for ClusterLeftovers {
             return Ok(Observed::ready(self.vpc.get()?, ()));
         }
         Ok(self.next(cx).await?.map_or(Observed::Absent, |leftover| {
-            Observed::found(leftover.id(), Health::Starting(format!("removing {}", leftover.id())))
+            let health = match &leftover {
+                Leftover::ClassicLoadBalancer(name) => Health::Busy(format!(
+                    "the classic load balancer {name} of one of the cluster's Services remains; \
+                     delete it with `aws elb delete-load-balancer --region {} --load-balancer-name {name}`",
+                    self.scope.region
+                )),
+                other => Health::Starting(format!("removing {}", other.id())),
+            };
+            Observed::found(leftover.id(), health)
         }))
     }
 
@@ -80,6 +102,7 @@ impl Resource for ClusterLeftovers {
             }
             Leftover::Rule { id, group, egress } => security_group_rule::revoke(&ec2, &group, &id, egress).await,
             Leftover::SecurityGroup(id) => security_group::delete(&ec2, &id).await,
+            Leftover::ClassicLoadBalancer(_) => Ok(()),
         }
     }
 }
@@ -99,10 +122,37 @@ impl ClusterLeftovers {
         }
     }
 
-    fn made_for_cluster(&self, tags: &Tags) -> bool {
-        let by_name = ["elbv2.k8s.aws/cluster", "cluster.k8s.amazonaws.com/name", "aws:eks:cluster-name"];
-        by_name.iter().any(|key| tags.get(*key) == Some(&self.cluster))
-            || tags.get(&format!("kubernetes.io/cluster/{}", self.cluster)).is_some_and(|value| value == "owned")
+    fn is_named_by(&self, tags: &Tags, key: &str) -> bool {
+        tags.get(key) == Some(&self.cluster)
+    }
+
+    /// Users put this tag on things of their own too, so it never decides alone.
+    fn has_cluster_tag(&self, tags: &Tags) -> bool {
+        tags.get(&format!("kubernetes.io/cluster/{}", self.cluster)).is_some_and(|value| value == "owned")
+    }
+
+    fn made_for_balancing(&self, tags: &Tags) -> bool {
+        self.is_named_by(tags, CONTROLLER_TAG)
+            || (self.has_cluster_tag(tags) && tags.contains_key("kubernetes.io/service-name"))
+    }
+
+    fn made_group(&self, group: &SecurityGroup) -> bool {
+        let tags = tag_map(group.tags());
+        self.is_named_by(&tags, CONTROLLER_TAG)
+            || self.is_named_by(&tags, "aws:eks:cluster-name")
+            || (self.has_cluster_tag(&tags) && classic_load_balancer(group).is_some())
+    }
+
+    /// The network plugin leaks interfaces when a node goes at the wrong moment, and may not have tagged them yet.
+    fn leaked_interface(&self, interface: &NetworkInterface, cluster_groups: &[String]) -> bool {
+        let description = owned(interface.description()).to_lowercase();
+        let is_for_pods = description.starts_with("aws-k8s-")
+            && interface.groups().iter().any(|group| cluster_groups.contains(&owned(group.group_id())));
+        interface.status() == Some(&NetworkInterfaceStatus::Available)
+            && interface.requester_managed() != Some(true)
+            && (is_for_pods
+                || interface.description() == Some(&format!("Amazon EKS {}", self.cluster))
+                || self.is_named_by(&tag_map(interface.tag_set()), "cluster.k8s.amazonaws.com/name"))
     }
 
     async fn next_of_load_balancing(&self, elb: &aws_sdk_elasticloadbalancingv2::Client) -> Result<Option<Leftover>> {
@@ -130,7 +180,7 @@ impl ClusterLeftovers {
                 elb.describe_tags().set_resource_arns(Some(batch.to_vec())).send().await?.tag_descriptions()
             {
                 let tags = described.tags().iter().map(|tag| (owned(tag.key()), owned(tag.value()))).collect();
-                if self.made_for_cluster(&tags) {
+                if self.made_for_balancing(&tags) {
                     return Ok(described.resource_arn.clone());
                 }
             }
@@ -141,33 +191,45 @@ impl ClusterLeftovers {
     async fn next_of_network(&self, ec2: &Client) -> Result<Option<Leftover>> {
         let (vpc, kept) = (self.vpc.get()?, self.security_groups.get()?);
         let groups = security_groups(ec2, filter("vpc-id", vpc)).await?;
-        let left = groups.iter().filter(|group| self.made_for_cluster(&tag_map(group.tags())));
-        let left: Vec<_> = left
-            .map(|group| owned(group.group_id()))
-            .filter(|id| !kept.contains(id) && !self.lent_groups.contains(id))
-            .collect();
-        let of_cluster = [kept.as_slice(), &left].concat();
+        let id = |group: &SecurityGroup| owned(group.group_id());
+        let stays = |id: &String| kept.contains(id) || self.lent_groups.contains(id);
+        let left: Vec<_> = groups.iter().filter(|group| self.made_group(group) && !stays(&id(group))).collect();
+        let of_cluster: Vec<_> = left.iter().copied().map(id).chain(kept.iter().cloned()).collect();
 
-        let is_left = |interface: &NetworkInterface| {
-            let in_our_group = interface.groups().iter().any(|group| of_cluster.contains(&owned(group.group_id())));
-            interface.status() == Some(&NetworkInterfaceStatus::Available)
-                && interface.requester_managed() != Some(true)
-                && (in_our_group || self.made_for_cluster(&tag_map(interface.tag_set())))
-        };
-        if let Some(interface) = interfaces(ec2, filter("vpc-id", vpc)).await?.into_iter().find(is_left) {
-            return Ok(interface.network_interface_id.map(Leftover::Interface));
+        let interfaces = interfaces(ec2, filter("vpc-id", vpc)).await?;
+        if let Some(leaked) = interfaces.iter().find(|interface| self.leaked_interface(interface, &of_cluster)) {
+            return Ok(Some(Leftover::Interface(owned(leaked.network_interface_id()))));
         }
 
-        let Some(doomed) = left.first() else { return Ok(None) };
-        for group in of_cluster.iter().chain(&self.lent_groups).filter(|group| *group != doomed) {
-            let call = ec2.describe_security_group_rules().filters(filter("group-id", group));
+        let standing_classic = |group: &SecurityGroup| {
+            let name = classic_load_balancer(group)?;
+            let description = format!("ELB {name}");
+            interfaces.iter().any(|it| it.description() == Some(&description)).then(|| name.to_owned())
+        };
+        let Some(doomed) = left.iter().find(|group| standing_classic(group).is_none()).map(|group| id(group)) else {
+            return Ok(left.into_iter().find_map(standing_classic).map(Leftover::ClassicLoadBalancer));
+        };
+        for group in groups.iter().filter(|group| id(group) != doomed && refers_to(group, &doomed)).map(id) {
+            let call = ec2.describe_security_group_rules().filters(filter("group-id", &group));
             for rule in call.into_paginator().items().send().try_collect().await? {
-                if rule.referenced_group_info().and_then(|peer| peer.group_id()) == Some(doomed) {
+                let is_controllers = of_cluster.contains(&group)
+                    || stays(&group)
+                    || rule.description().is_some_and(|description| description.starts_with(CONTROLLER_RULE));
+                if is_controllers && rule.referenced_group_info().and_then(|peer| peer.group_id()) == Some(&doomed) {
                     let (id, egress) = (owned(rule.security_group_rule_id()), rule.is_egress() == Some(true));
-                    return Ok(Some(Leftover::Rule { id, group: group.clone(), egress }));
+                    return Ok(Some(Leftover::Rule { id, group, egress }));
                 }
             }
         }
-        Ok(Some(Leftover::SecurityGroup(doomed.clone())))
+        Ok(Some(Leftover::SecurityGroup(doomed)))
     }
+}
+
+fn classic_load_balancer(group: &SecurityGroup) -> Option<&str> {
+    group.group_name()?.strip_prefix(CLASSIC_GROUP)
+}
+
+fn refers_to(group: &SecurityGroup, other: &str) -> bool {
+    let permissions = group.ip_permissions().iter().chain(group.ip_permissions_egress());
+    permissions.flat_map(|permission| permission.user_id_group_pairs()).any(|peer| peer.group_id() == Some(other))
 }

@@ -13,6 +13,7 @@ mod security_group;
 mod security_group_rule;
 mod subnet;
 mod user_data;
+mod volumes;
 mod vpc;
 mod way_out;
 mod zones;
@@ -33,9 +34,11 @@ pub use security_group::SecurityGroup;
 pub use security_group_rule::{Peer, SecurityGroupRule, Traffic};
 pub use subnet::Subnet;
 pub use user_data::{NodeSettings, UserData};
+pub use volumes::ClusterVolumes;
 pub use vpc::Vpc;
 pub(super) use way_out::{WayOut, ways_out};
 pub use zones::Zones;
+pub(super) use zones::usable_zones;
 
 use super::tags::{self, Retag};
 use super::{Tags, owned};
@@ -48,6 +51,7 @@ pub(super) fn register(catalog: &mut Catalog) {
         .register::<ClusterLeftovers>()
         .register::<GeneratedSshKey>()
         .register::<GivenNetwork>()
+        .register::<ClusterVolumes>()
         .register::<InternetGateway>()
         .register::<KeyPair>()
         .register::<LaunchTemplate>()

@@ -27,14 +27,7 @@ impl Resource for Zones {
     type Outputs = ZonesOutputs;
 
     async fn observe(&self, cx: &Context) -> Result<Observed<ZonesOutputs>> {
-        let call = self.scope.ec2(cx).await?.describe_availability_zones();
-        let answer = call.filters(filter("zone-type", "availability-zone")).send().await?;
-        let usable = answer.availability_zones().iter().filter(|zone| {
-            zone.state().is_some_and(|state| state.as_str() == "available")
-                && !zone.zone_id().is_some_and(|id| REFUSED_BY_EKS.contains(&id))
-        });
-        let mut usable: Vec<_> = usable.map(|zone| owned(zone.zone_name())).collect();
-        usable.sort();
+        let mut usable = usable_zones(&self.scope.ec2(cx).await?).await?;
 
         // Subnets stand in the zones chosen earlier, so those stay, even one that is impaired today.
         let mut names = cx.last_outputs::<ZonesOutputs>().map(|outputs| outputs.names).unwrap_or_default();
@@ -49,4 +42,16 @@ impl Resource for Zones {
         names.truncate(self.count);
         Ok(Observed::ready(names.join(","), ZonesOutputs { names }))
     }
+}
+
+pub async fn usable_zones(ec2: &aws_sdk_ec2::Client) -> Result<Vec<String>> {
+    let call = ec2.describe_availability_zones();
+    let answer = call.filters(filter("zone-type", "availability-zone")).send().await?;
+    let usable = answer.availability_zones().iter().filter(|zone| {
+        zone.state().is_some_and(|state| state.as_str() == "available")
+            && !zone.zone_id().is_some_and(|id| REFUSED_BY_EKS.contains(&id))
+    });
+    let mut usable: Vec<_> = usable.map(|zone| owned(zone.zone_name())).collect();
+    usable.sort();
+    Ok(usable)
 }

@@ -16,13 +16,13 @@ pub(super) fn register(catalog: &mut Catalog) {
     catalog.register::<LogGroup>().register::<RevivedLogGroup>();
 }
 
-struct Existing {
+pub(super) struct Existing {
     arn: String,
     retention_days: Option<i32>,
-    tags: Tags,
+    pub tags: Tags,
 }
 
-async fn find(logs: &Client, name: &str) -> Result<Option<Existing>> {
+pub(super) async fn find(logs: &Client, name: &str) -> Result<Option<Existing>> {
     let groups =
         logs.describe_log_groups().log_group_name_prefix(name).into_paginator().items().send().try_collect().await?;
     let Some(group) = groups.iter().find(|group| group.log_group_name() == Some(name)) else { return Ok(None) };

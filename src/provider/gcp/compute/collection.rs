@@ -8,7 +8,6 @@ use crate::provider::gcp::clients::Api;
 
 pub(super) trait Collection: Sized + Send {
     fn path(scope: &Scope, name: &str) -> String;
-    fn name(&self) -> &str;
     fn description(&self) -> &str;
     fn get(api: &Api<'_>, name: &str) -> impl Future<Output = Result<Option<Self>>> + Send;
     /// All that match `filter`, or all if it is `None`.
@@ -45,10 +44,6 @@ macro_rules! collection {
         impl Collection for model::$model {
             fn path(scope: &Scope, name: &str) -> String {
                 format!("{}/{}/{name}", place!($reach, scope), $plural)
-            }
-
-            fn name(&self) -> &str {
-                self.name.as_deref().unwrap_or_default()
             }
 
             fn description(&self) -> &str {
@@ -95,8 +90,6 @@ macro_rules! collection {
 
 collection!(Address, regional "addresses", addresses, set_address, insertable);
 collection!(Firewall, global "firewalls", firewalls, set_firewall, insertable);
-collection!(ForwardingRule, regional "forwardingRules", forwarding_rules, set_forwarding_rule);
 collection!(Network, global "networks", networks, set_network, insertable);
 collection!(Router, regional "routers", routers, set_router, insertable);
 collection!(Subnetwork, regional "subnetworks", subnetworks, set_subnetwork, insertable);
-collection!(TargetPool, regional "targetPools", target_pools, set_target_pool);

@@ -3,7 +3,9 @@
 //! Most of it takes no labels, so a resource is ours by its derived name and by its description.
 
 mod address;
+mod attribution;
 mod collection;
+mod disks;
 mod existing_subnet;
 mod firewall_rule;
 mod leftovers;
@@ -14,6 +16,7 @@ mod subnet;
 use google_cloud_compute_v1::model::{Operation, operation::Status};
 
 pub use address::Address;
+pub use disks::ClusterDisks;
 pub use existing_subnet::ExistingSubnet;
 pub use firewall_rule::FirewallRule;
 pub use leftovers::ClusterLeftovers;
@@ -30,6 +33,7 @@ use crate::provider::{Catalog, Context, Health, Observed, Result};
 pub(super) fn register(catalog: &mut Catalog) {
     catalog
         .register::<Address>()
+        .register::<ClusterDisks>()
         .register::<ClusterLeftovers>()
         .register::<ExistingSubnet>()
         .register::<FirewallRule>()

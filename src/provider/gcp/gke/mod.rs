@@ -25,7 +25,7 @@ use crate::provider::{Catalog, Context, Difference, Failure, Result};
 use crate::spec::KubernetesVersion;
 
 /// The object's uid.
-const OWNER_LABEL: &str = "meshwright-owner";
+pub(super) const OWNER_LABEL: &str = "meshwright-owner";
 /// The fingerprint of the entry that made it.
 const ENTRY_LABEL: &str = "meshwright-entry";
 /// On a pool that was made with its cluster: a digest of the settings that it was made with.
@@ -42,7 +42,7 @@ impl Clients {
     }
 }
 
-fn location_path(scope: &Scope) -> String {
+pub(super) fn location_path(scope: &Scope) -> String {
     format!("projects/{}/locations/{}", scope.project, scope.location)
 }
 
@@ -138,7 +138,7 @@ fn merged<V>(
 }
 
 /// The name in Google's APIs of a spec's enum value: `systemComponents` is `SYSTEM_COMPONENTS`.
-fn api_name(value: impl serde::Serialize) -> String {
+pub(super) fn api_name(value: impl serde::Serialize) -> String {
     let mut name = String::new();
     for letter in serde_json::json!(value).as_str().unwrap_or_default().chars() {
         if letter.is_ascii_uppercase() && !name.is_empty() {

@@ -1,0 +1,40 @@
+//! Whether a cluster that someone else runs can be reached.
+
+use super::Subject;
+use crate::provider::kube::ExternalCluster;
+use crate::provider::{Class, Result, Services};
+use crate::spec::{ClusterSpec, ExternalSpec, Fault, KubernetesVersion};
+
+pub(super) async fn findings(
+    services: &Services,
+    subject: &Subject,
+    spec: &ClusterSpec,
+    external: &ExternalSpec,
+) -> Result<Vec<Fault>> {
+    let asked = |spec: &ClusterSpec| (spec.version, spec.external.as_ref().map(|it| it.secret_ref.clone()));
+    if subject.running_cluster().map(asked) == Some(asked(spec)) {
+        return Ok(Vec::new());
+    }
+    Ok(match (version(services, subject, external).await?, spec.version) {
+        (Err(problem), _) => vec![Fault::new("spec.external.secretRef", problem)],
+        (Ok(runs), Some(lowest)) if runs < lowest => {
+            vec![Fault::new(
+                "spec.version",
+                format!("is {lowest}, but the cluster runs {runs}; its owner must upgrade it"),
+            )]
+        }
+        (Ok(_), _) => Vec::new(),
+    })
+}
+
+/// The version that it runs, or why it cannot be asked. Here silence is the very thing to find out.
+pub(super) async fn version(
+    services: &Services,
+    subject: &Subject,
+    external: &ExternalSpec,
+) -> Result<Result<KubernetesVersion, String>> {
+    match ExternalCluster::probe(services, &subject.team, subject.uid, &external.secret_ref).await {
+        Err(failure) if failure.class == Class::Interrupted || failure.code == "TooManyRequests" => Err(failure),
+        answer => Ok(answer.map(|(_, found)| found.version).map_err(|failure| failure.message)),
+    }
+}

@@ -1,0 +1,99 @@
+//! Compute Engine in plain JSON, for the many collections of which we only ever read or delete a few members.
+
+use std::sync::LazyLock;
+
+use google_cloud_gax::error::rpc::Status;
+use http::Method;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+use url::Url;
+
+use super::Scope;
+use super::clients::Api;
+use super::error::{self, Error};
+use crate::provider::{Failure, Result, Services};
+
+const VERSION: &str = "/compute/v1/";
+
+static HTTP: LazyLock<reqwest::Result<reqwest::Client>> =
+    LazyLock::new(|| reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build());
+
+/// Lives for one look or one action. Paths start with `projects/`.
+pub(super) struct Rest<'a> {
+    api: Api<'a>,
+    http: &'static reqwest::Client,
+    endpoint: &'a Url,
+    token: SecretString,
+}
+
+/// The path of a link that Compute Engine gave. Its host is never called.
+pub(super) fn path_of(link: &str) -> &str {
+    link.split_once(VERSION).map_or(link, |(_, path)| path)
+}
+
+pub(super) fn text<'v>(item: &'v Value, field: &str) -> &'v str {
+    item[field].as_str().unwrap_or_default()
+}
+
+pub(super) fn list<'v>(item: &'v Value, field: &str) -> &'v [Value] {
+    item[field].as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Controllers keep a JSON object in the description of what they make.
+pub(super) fn annotations(item: &Value) -> Value {
+    serde_json::from_str(text(item, "description")).unwrap_or_default()
+}
+
+impl<'a> Rest<'a> {
+    pub async fn open(services: &'a Services, scope: &'a Scope) -> Result<Self> {
+        Ok(Self {
+            api: services.gcp.api(scope).await?,
+            http: HTTP.as_ref().map_err(|error| Failure::internal(format!("cannot make an HTTP client: {error}")))?,
+            endpoint: &services.settings.compute_endpoint,
+            token: services.gcp.cluster_token(scope).await?,
+        })
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Option<Value>> {
+        self.api.read("compute.get", || self.send(Method::GET, path, &[])).await
+    }
+
+    /// Every page of a plain or an aggregated list.
+    pub async fn list(&self, path: &str, filter: Option<&str>) -> Result<Vec<Value>> {
+        let collection = path.rsplit('/').next().unwrap_or(path);
+        let (mut all, mut token) = (Vec::new(), String::new());
+        loop {
+            let query = [("filter", filter.unwrap_or_default()), ("pageToken", &token)];
+            let query: Vec<_> = query.into_iter().filter(|(_, value)| !value.is_empty()).collect();
+            let page =
+                self.api.read("compute.list", || self.send(Method::GET, path, &query)).await?.unwrap_or_default();
+            let places = page["items"].as_object().into_iter().flat_map(|places| places.values());
+            all.extend(places.flat_map(|place| list(place, collection)).chain(list(&page, "items")).cloned());
+            token = text(&page, "nextPageToken").to_owned();
+            if token.is_empty() {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Gives the path of the operation, or `None` if the resource was gone already.
+    pub async fn delete(&self, path: &str) -> Result<Option<String>> {
+        let started = error::optional(self.api.mutate("compute.delete", self.send(Method::DELETE, path, &[])).await)?;
+        Ok(started.map(|operation| path_of(text(&operation, "selfLink")).to_owned()))
+    }
+
+    async fn send(&self, method: Method, path: &str, query: &[(&str, &str)]) -> Result<Value, Error> {
+        let url = format!("{}{VERSION}{path}", self.endpoint.as_str().trim_end_matches('/'));
+        let request = self.http.request(method, url).query(query).bearer_auth(self.token.expose_secret());
+        let response = request.send().await.map_err(Error::io)?;
+        let (status, headers) = (response.status(), response.headers().clone());
+        let body = response.bytes().await.map_err(Error::io)?;
+        if status.is_success() {
+            return serde_json::from_slice(&body).map_err(Error::deser);
+        }
+        Err(match Status::try_from(&body) {
+            Ok(refusal) => Error::service_with_http_metadata(refusal, Some(status.as_u16()), Some(headers)),
+            Err(_) => Error::http(status.as_u16(), headers, body),
+        })
+    }
+}

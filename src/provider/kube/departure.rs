@@ -1,0 +1,26 @@
+//! What lives in a cluster that is being deleted goes with it, so its API server need not answer.
+
+use super::ClusterAccess;
+use crate::provider::membership::Exports;
+use crate::provider::{Context, Purpose, Result};
+use crate::spec::{Kind, Spec};
+use crate::store::{jobs, members, objects};
+
+/// Whether a resource is being removed from a cluster that its cloud is about to delete. Load balancers are the
+/// one thing that would outlive it, and the cluster's own delete sees to those.
+pub(super) async fn goes_with_cluster(cx: &Context, access: &ClusterAccess) -> Result<bool> {
+    if cx.purpose != Purpose::Remove {
+        return Ok(false);
+    }
+    let db = cx.services.store.pool();
+    let owner = objects::get(db, cx.owner()).await?;
+    let cluster = match owner.kind {
+        Kind::Cluster => Some(owner).filter(|_| cx.is_deleting_object()),
+        Kind::Mesh => members::of_mesh(db, owner.uid).await?.into_iter().find(|member| {
+            Exports::of(member).is_some_and(|exports| exports.access.get().is_ok_and(|theirs| theirs == access))
+        }),
+    };
+    let Some(cluster) = cluster.filter(|cluster| cluster.deleted_at.is_some()) else { return Ok(false) };
+    let is_in_a_cloud = matches!(cluster.typed_spec()?, Spec::Cluster(spec) if spec.external.is_none());
+    Ok(is_in_a_cloud && !jobs::options(db, cluster.job_id).await?.orphan)
+}

@@ -1,0 +1,149 @@
+//! The Services, Ingresses and Gateways that give a cluster its load balancers, whoever made them.
+//!
+//! It stands on all else in the cluster, so a delete begins here, while the controllers still run and can take
+//! down what they made. It never fails and waits only so long: the cloud's own cleanup follows the cluster's delete.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::ClusterAccess;
+use super::connection::{Connection, collection};
+use super::object::Fields;
+use crate::graph::{Input, Role, Traits};
+use crate::provider::{Class, Context, Failure, Health, Observed, Purpose, Resource, Result};
+
+const GATEWAYS: &str = "gateway.networking.k8s.io";
+/// How long controllers get, in settle times. A silent API server gets one.
+const CONTROLLERS_TIME: u32 = 10;
+const POLICY: &str = "meshwright-cluster-is-being-deleted";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Exposure {
+    pub cluster: Input<ClusterAccess>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Progress {
+    began: DateTime<Utc>,
+    silent_since: Option<DateTime<Utc>>,
+}
+
+impl Resource for Exposure {
+    const TRAITS: Traits = Traits::new("kube/exposure", Role::Patch).patience(Duration::from_hours(2));
+    type Outputs = ();
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<()>> {
+        match cx.purpose {
+            Purpose::Remove if cx.is_deleting_object() => self.look(cx).await,
+            Purpose::Remove => Ok(Observed::Absent),
+            _ => Ok(Observed::ready(&self.cluster.get()?.endpoint, ())),
+        }
+    }
+
+    async fn delete(&self, cx: &Context, _id: &str) -> Result<()> {
+        match self.withdraw(cx).await {
+            Err(failure) if failure.class != Class::Interrupted => Err(Failure { class: Class::Wait, ..failure }),
+            outcome => outcome,
+        }
+    }
+}
+
+impl Exposure {
+    async fn look(&self, cx: &Context) -> Result<Observed<()>> {
+        let answer = async { exposed(&Connection::to(cx, &self.cluster).await?).await }.await;
+        let (now, settle_time) = (cx.now(), cx.services.settings.settle_time);
+        let before = cx.memo().unwrap_or(Progress { began: now, silent_since: None });
+        let silent_since = answer.is_err().then(|| before.silent_since.unwrap_or(now));
+        cx.remember(Progress { silent_since, ..before }).await?;
+
+        let objects = match answer {
+            Ok(objects) => objects,
+            Err(_) if matches!(self.cluster.get()?.exists(&cx.services).await, Ok(false)) => Vec::new(),
+            Err(failure) if silent_since.is_some_and(|since| now < since + settle_time) => {
+                return Err(Failure { class: Class::Wait, ..failure });
+            }
+            Err(failure) => {
+                cx.note(format!("the cluster could not be asked to delete its load balancers: {}", failure.message));
+                Vec::new()
+            }
+        };
+        if objects.is_empty() {
+            return Ok(Observed::Absent);
+        }
+        let names = objects.iter().map(title).collect::<Vec<_>>().join(", ");
+        if now > before.began + settle_time * CONTROLLERS_TIME {
+            cx.note(format!("the cluster's controllers did not finish deleting {names}"));
+            return Ok(Observed::Absent);
+        }
+        Ok(if objects.iter().all(Fields::is_terminating) {
+            Observed::found(&names, Health::Busy(format!("waiting for the load balancers of {names} to go")))
+        } else {
+            Observed::ready(names, ())
+        })
+    }
+
+    /// Every call here can be repeated. One that is refused, say by a webhook, does not hold up the others.
+    async fn withdraw(&self, cx: &Context) -> Result<()> {
+        let api = Connection::to(cx, &self.cluster).await?;
+        let mut outcome = Ok(());
+        for object in ban() {
+            cx.checkpoint().await?;
+            outcome = outcome.and(api.apply(&object).await.map(drop));
+        }
+        for object in exposed(&api).await?.iter().filter(|object| !object.is_terminating()) {
+            cx.checkpoint().await?;
+            outcome = outcome.and(api.delete(object).await);
+        }
+        outcome
+    }
+}
+
+/// Gateways first, as their controllers make Services.
+async fn exposed(api: &Connection) -> Result<Vec<Value>> {
+    let group = api.read(&format!("/apis/{GATEWAYS}")).await?.unwrap_or_default();
+    let mut kinds = vec![("networking.k8s.io/v1", "Ingress", "ingresses"), ("v1", "Service", "services")];
+    for version in group.items("/versions").iter().map(|version| version.text("/groupVersion")) {
+        if api.kinds(version).await?.iter().any(|served| served.kind == "Gateway") {
+            kinds.insert(0, (version, "Gateway", "gateways"));
+            break;
+        }
+    }
+    let mut objects = Vec::new();
+    for (api_version, kind, plural) in kinds {
+        let listed = api.list(&collection(api_version, None, plural), &[]).await?;
+        let balanced = listed.iter().filter(|object| kind != "Service" || object.text("/spec/type") == "LoadBalancer");
+        // The items of a list do not say what they are.
+        objects
+            .extend(balanced.map(|it| json!({ "apiVersion": api_version, "kind": kind, "metadata": it["metadata"] })));
+    }
+    Ok(objects)
+}
+
+fn title(object: &Value) -> String {
+    format!("{} {}/{}", object.text("/kind"), object.text("/metadata/namespace"), object.name())
+}
+
+/// Keeps operators and GitOps tools from making again what is being deleted. It goes with the cluster.
+fn ban() -> [Value; 2] {
+    let object = |kind: &str, spec: Value| {
+        let api_version = "admissionregistration.k8s.io/v1";
+        json!({ "apiVersion": api_version, "kind": kind, "metadata": { "name": POLICY }, "spec": spec })
+    };
+    let rule = json!({
+        "apiGroups": ["", "networking.k8s.io", GATEWAYS],
+        "apiVersions": ["*"],
+        "resources": ["services", "ingresses", "gateways"],
+        "operations": ["CREATE"],
+    });
+    let validation = json!({
+        "expression": "request.kind.kind == 'Service' && object.spec.type != 'LoadBalancer'",
+        "message": "the cluster is being deleted, and gets no new load balancer",
+    });
+    let policy = json!({ "matchConstraints": { "resourceRules": [rule] }, "validations": [validation] });
+    let binding = json!({ "policyName": POLICY, "validationActions": ["Deny"] });
+    [object("ValidatingAdmissionPolicy", policy), object("ValidatingAdmissionPolicyBinding", binding)]
+}

@@ -1,0 +1,59 @@
+//! Answers that are the same for every cluster, such as the versions on offer, kept for a short while.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio::sync::OnceCell;
+
+use super::{Failure, Result};
+
+type Slot = Arc<OnceCell<Arc<dyn Any + Send + Sync>>>;
+
+pub struct Recent {
+    kept_for: Duration,
+    slots: Mutex<HashMap<String, (Instant, Slot)>>,
+}
+
+impl Recent {
+    pub fn new(kept_for: Duration) -> Self {
+        Self { kept_for, slots: Mutex::default() }
+    }
+
+    /// Those who ask at the same time share one call. A failure is not kept. `question` names the account too.
+    pub async fn answer<T: Any + Send + Sync>(
+        &self,
+        question: String,
+        ask: impl Future<Output = Result<T>>,
+    ) -> Result<Arc<T>> {
+        let slot = {
+            let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
+            slots.retain(|_, (asked, _)| asked.elapsed() < self.kept_for);
+            slots.entry(question).or_insert_with(|| (Instant::now(), Slot::default())).1.clone()
+        };
+        let answer = slot.get_or_try_init(|| async { Ok::<_, Failure>(Arc::new(ask.await?) as _) }).await?;
+        answer.clone().downcast().map_err(|_| Failure::internal("two look-ups share a name"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn ask(recent: &Recent, answer: Result<u8>) -> Option<u8> {
+        recent.answer("question".to_owned(), async { answer }).await.ok().map(|answer| *answer)
+    }
+
+    #[tokio::test]
+    async fn an_answer_is_kept_for_its_time_and_a_failure_never() {
+        let recent = Recent::new(Duration::MAX);
+        assert_eq!(ask(&recent, Err(Failure::wait("throttled"))).await, None);
+        assert_eq!(ask(&recent, Ok(1)).await, Some(1));
+        assert_eq!(ask(&recent, Ok(2)).await, Some(1));
+
+        let forgetful = Recent::new(Duration::ZERO);
+        assert_eq!(ask(&forgetful, Ok(1)).await, Some(1));
+        assert_eq!(ask(&forgetful, Ok(2)).await, Some(2));
+    }
+}
