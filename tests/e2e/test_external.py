@@ -95,9 +95,10 @@ def test_a_secret_is_only_its_own_teams(served, lab):
 def test_a_cluster_is_not_ready_below_its_version_or_without_a_working_login(served, lab):
     api = served.api
     store(api, "wrong", lab["kubeconfig"])
-    assert api.wait(api.submit(external("wrong", version="1.36")), "failed")["error"]["code"] == "VersionTooOld"
+    error = api.wait(api.submit(external("wrong", version="1.36")), "failed")["error"]
+    assert "spec.version: is 1.36, but the cluster runs" in error["message"]
     store(api, "wrong", edited(lab, user={"token": "expired"}))
-    assert api.wait(api.submit(external("wrong")), "failed")["error"]["code"] == "Unauthorized"
+    assert "answered 401" in api.wait(api.submit(external("wrong")), "failed")["error"]["message"]
     api.remove(external("wrong"))
 
 
