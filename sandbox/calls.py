@@ -23,6 +23,8 @@ class Call:
     error: str | None = None
     fault: str | None = None
     held: bool = False
+    # Only on Google Cloud. On AWS, the operation is its own permission.
+    permission: str | None = None
 
 
 class Selector(BaseModel):

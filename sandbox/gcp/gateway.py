@@ -9,7 +9,7 @@ from aiohttp import web
 from sandbox.calls import Call
 from sandbox.cloud import Json
 from sandbox.faults import Rule
-from sandbox.gcp import catalog, discovery, protos
+from sandbox.gcp import catalog, discovery, permissions, protos
 from sandbox.gcp.compute import api as compute
 from sandbox.gcp.errors import GoogleError, invalid, status_for
 from sandbox.gcp.gke import api as gke
@@ -37,6 +37,7 @@ class Exchange:
         mutating = http.method != "GET" and not self._method.id.endswith(".wait")
         region = place if place in catalog.ZONES else "global"
         self.call = Call("gcp", account.id, region, account.email, self._service, self._method.id, mutating)
+        self.call.permission = permissions.needed_by(self._method.id)
         self.fingerprint = f"{account.id} {http.method} {http.path} {text}"
 
     async def apply(self) -> Reply:

@@ -1,5 +1,7 @@
 """The sandbox's Google Cloud refuses what the real one does, and satisfies a client that we did not write."""
 
+import uuid
+
 import pytest
 
 from harness.cloud import Cloud
@@ -127,3 +129,50 @@ def test_compute_refuses_overlaps_and_deleting_what_is_in_use(cloud):
     assert "conflicts" in refusal(cloud, "POST", subnets, subnet | {"name": "b"})["message"]
     for path in (f"{COMPUTE}/global/networks/own", f"{subnets}/a"):
         assert refusal(cloud, "DELETE", path)["errors"][0]["reason"] == "resourceInUseByAnotherResource"
+
+
+def test_a_stale_etag_is_refused_and_a_fresh_one_is_not(cloud):
+    google, pool = cloud.google, f"{CLUSTER}/nodePools/main"
+    google.wait(create(cloud))
+    for path, change in [
+        (CLUSTER, lambda etag: {"update": {"desiredShieldedNodes": {}, "etag": etag}}),
+        (pool, lambda etag: {"labels": {"labels": {"a": "b"}}, "etag": etag}),
+    ]:
+        body = change(google.get(path)["etag"])
+        google.wait(google.put(path, body))
+        assert refusal(cloud, "PUT", path, body)["status"] == "ABORTED"
+
+
+def test_node_pools_keep_gkes_limits(cloud):
+    for words, pools in [
+        ("unique", [{"name": "a"}, {"name": "a"}]),
+        ("1000 nodes", [{"name": "a", "initialNodeCount": 1001}]),
+        ("cluster's region", [{"name": "a", "locations": ["europe-west1-b"]}]),
+        ("below the minimum", [{"name": "a", "autoscaling": {"totalMinNodeCount": 2, "totalMaxNodeCount": 1}}]),
+    ]:
+        body = {"cluster": {"name": "one", "nodePools": pools}}
+        assert words in refusal(cloud, "POST", f"{LOCATION}/clusters", body)["message"]
+    assert cloud.inventory() == []
+
+
+def test_a_delete_that_is_refused_as_busy_uses_up_no_fault(cloud):
+    cloud.google.wait(create(cloud))
+    cloud.control("POST", "/google/clusters/one/busy", {"seconds": 60}, account=cloud.account)
+    cloud.fault("fail-operation", "*.delete", count=1)
+    for path in (CLUSTER, f"{CLUSTER}/nodePools/main"):
+        assert "incompatible operation" in cloud.google.http.delete(path).text
+    assert [rule["hits"] for rule in cloud.control("GET", "/faults", account=cloud.account)["items"]] == [0]
+    assert [call["permission"] for call in cloud.calls(mutating=True)] == [
+        f"container.clusters.{verb}" for verb in ("create", "delete", "update")
+    ]
+
+
+def test_a_request_id_gives_the_first_operation_again(cloud):
+    google, networks = cloud.google, f"{COMPUTE}/global/networks"
+    network, once = {"name": "own", "autoCreateSubnetworks": False}, f"{networks}?requestId={uuid.uuid4()}"
+    first = google.wait(google.post(once, network))
+    google.wait(google.delete(f"{networks}/own"))
+    assert google.post(once, network)["name"] == first["name"]
+    assert cloud.inventory() == []
+    for bad in ("mine", uuid.UUID(int=0)):
+        assert "requestId" in refusal(cloud, "POST", f"{networks}?requestId={bad}", network)["message"]

@@ -12,6 +12,7 @@ from sandbox.gcp.project import COMPUTE_URL, Project, Request
 
 _NAME = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
 _TERM = re.compile(r'\(?\s*([\w.-]+)\s*(=|!=|eq|ne)\s*"?([^")]*)"?\s*\)?')
+_REQUEST_ID = re.compile(r"(?![-0]+$)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _PAGE = 500
 _STORED = {
     *("networks", "subnetworks", "routers", "addresses", "firewalls", "disks", "instanceGroupManagers"),
@@ -170,6 +171,8 @@ async def call(method: str, request: Request) -> Json:
         raise invalid(f"Invalid value for field '{reach[:-1]}': '{place}'. Unknown {reach[:-1]}.")
     # A repeated request id gets the first operation again, whatever has happened since.
     answered, request_id = request.project.answered_requests, request.query.get("requestId", "")
+    if request_id and not _REQUEST_ID.fullmatch(request_id):
+        raise invalid(f"Invalid value for field 'requestId': '{request_id}'. Must be a UUID other than zero.")
     answer = answered.get(request_id) or await handler(request)
     if request_id:
         answered[request_id] = answer

@@ -1,5 +1,7 @@
 """A cluster's state, and the operations that run on it one at a time."""
 
+import hashlib
+import json
 import secrets
 import time
 import uuid
@@ -57,6 +59,7 @@ class Cluster:
             "enablePrivateEndpoint": not endpoints["enablePublicEndpoint"],
         }
         return self.data | {
+            "etag": _etag(self.data),
             "nodePools": pools,
             "currentNodeCount": count,
             "privateClusterConfig": private,
@@ -64,7 +67,8 @@ class Cluster:
         }
 
     def pool_view(self, name: str) -> Json:
-        return self.pools[name] | {"selfLink": f"{CONTAINER_URL}{self.path}/nodePools/{name}"}
+        pool = self.pools[name]
+        return pool | {"selfLink": f"{CONTAINER_URL}{self.path}/nodePools/{name}", "etag": _etag(pool)}
 
     def refuse_while_busy(self) -> None:
         if self.running:
@@ -107,7 +111,8 @@ class Cluster:
                     raise failure
                 await work()
                 subject["status"] = before
-            except GoogleError as error:
+            except (GoogleError, kube.KubeError) as cause:
+                error = cause if isinstance(cause, GoogleError) else GoogleError("INTERNAL", str(cause))
                 subject["status"] = "ERROR" if status == "PROVISIONING" else before
                 if status == "PROVISIONING":
                     subject["conditions"] = [{"message": error.message}]
@@ -121,6 +126,16 @@ class Cluster:
 
         self.project.clock.spawn(run())
         return operation
+
+
+def _etag(resource: Json) -> str:
+    settings = {name: value for name, value in resource.items() if name != "status"}
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def refuse_stale(etag: str | None, resource: Json) -> None:
+    if etag and etag != _etag(resource):
+        raise GoogleError("ABORTED", "The etag does not match the resource's current one.")
 
 
 def dig(value: Json, dotted: str) -> Any:

@@ -112,6 +112,8 @@ async def create(request: Request) -> Json:
     data["labelFingerprint"] = secrets.token_hex(4)
     data["maintenancePolicy"] = data["maintenancePolicy"] | {"resourceVersion": secrets.token_hex(4)}
     cluster.pools = {pool["name"]: pool for pool in (pools.admit(cluster, wanted) for wanted in wanted_pools)}
+    if len(cluster.pools) < len(wanted_pools):
+        raise invalid("Node pool names must be unique within a cluster.")
     validation.cluster(data, list(cluster.pools.values()))
 
     project.clusters[cluster.path], request.created = cluster, cluster.path
@@ -145,6 +147,7 @@ async def list_all(request: Request) -> Json:
 
 async def delete(request: Request) -> Json:
     project, cluster = request.project, pools.cluster_of(request)
+    cluster.refuse_while_busy()
 
     async def remove() -> None:
         await asyncio.gather(cluster.kube.stop(), project.clock.sleep(DELETE_SECONDS))

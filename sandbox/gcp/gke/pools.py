@@ -6,7 +6,7 @@ from sandbox.cloud import Json
 from sandbox.gcp import catalog
 from sandbox.gcp.errors import GoogleError, invalid, not_simulated
 from sandbox.gcp.gke import nodes, validation
-from sandbox.gcp.gke.cluster import Cluster, overlay
+from sandbox.gcp.gke.cluster import Cluster, overlay, refuse_stale
 from sandbox.gcp.project import Request
 
 CREATE_SECONDS = 70
@@ -90,6 +90,7 @@ async def list_all(request: Request) -> Json:
 
 async def delete(request: Request) -> Json:
     cluster, name = _pool_of(request)
+    cluster.refuse_while_busy()
 
     async def remove() -> None:
         await cluster.project.clock.sleep(DELETE_SECONDS)
@@ -115,6 +116,7 @@ def _change(request: Request, kind: str, fields: Json, then: Callable[[Cluster, 
 
 async def update(request: Request) -> Json:
     cluster, name = _pool_of(request)
+    refuse_stale(request.body.get("etag"), cluster.pools[name])
     config, fields = dict(cluster.pools[name]["config"]), dict[str, object]()
     wanted = {field: value for field, value in request.body.items() if field not in ("name", "etag", "nodePoolId")}
     if not wanted:
@@ -147,4 +149,5 @@ async def set_management(request: Request) -> Json:
 
 async def set_size(request: Request) -> Json:
     count = request.body.get("nodeCount", 0)
+    validation.node_count(count)
     return _change(request, "SET_NODE_POOL_SIZE", {}, lambda cluster, name: nodes.resize(cluster, name, count))

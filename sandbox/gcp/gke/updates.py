@@ -7,7 +7,7 @@ from sandbox.cloud import Json
 from sandbox.gcp import catalog
 from sandbox.gcp.errors import GoogleError, invalid, not_simulated
 from sandbox.gcp.gke import validation
-from sandbox.gcp.gke.cluster import Cluster, overlay
+from sandbox.gcp.gke.cluster import Cluster, overlay, refuse_stale
 from sandbox.gcp.gke.pools import cluster_of
 from sandbox.gcp.project import Request
 
@@ -37,7 +37,7 @@ def _upgrade(request: Request, cluster: Cluster, alias: str) -> Json:
 
 async def update(request: Request) -> Json:
     cluster, wanted = cluster_of(request), dict(request.body.get("update", {}))
-    wanted.pop("etag", None)
+    refuse_stale(wanted.pop("etag", None), cluster.data)
     if len(wanted) != 1:
         raise invalid("Exactly one field must be specified in an update.")
     ((desired, value),) = wanted.items()

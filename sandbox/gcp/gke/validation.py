@@ -12,11 +12,17 @@ _NAME = re.compile(r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?")
 _LABEL = re.compile(r"[a-z][-_a-z0-9]{0,62}=[-_a-z0-9]{0,63}")
 _RESERVED_METADATA = {"startup-script", "user-data", "kube-env", "cluster-name", "configure-sh"}
 _MOST_AUTHORIZED = 50
+_MOST_NODES_PER_ZONE = 1000
 
 
 def name(text: str) -> None:
     if not _NAME.fullmatch(text):
         raise invalid(f'Invalid name "{text}": must match {_NAME.pattern}.')
+
+
+def node_count(per_zone: int) -> None:
+    if not 0 <= per_zone <= _MOST_NODES_PER_ZONE:
+        raise invalid(f"A node pool has 0 to {_MOST_NODES_PER_ZONE} nodes per zone.")
 
 
 def _labels(labels: Json) -> None:
@@ -64,7 +70,12 @@ def pool(data: Json, cluster_data: Json) -> None:
     config, scaling = data["config"], data.get("autoscaling", {})
     name(data.get("name", ""))
     _labels({key: value for key, value in config.get("resourceLabels", {}).items() if not key.startswith("goog-")})
+    node_count(data.get("initialNodeCount", 0))
+    zones = catalog.ZONES[catalog.region_of(cluster_data["location"])]
     refusals = {
+        "Node locations must be zones of the cluster's region.": set(data["locations"]) - set(zones),
+        "The total maximum node count is below the minimum.": scaling.get("totalMaxNodeCount", 0)
+        < scaling.get("totalMinNodeCount", 0),
         f'Invalid machine type "{config["machineType"]}".': config["machineType"] not in catalog.MACHINE_TYPES,
         f"Image type {config['imageType']} is not supported.": not config["imageType"].endswith("_CONTAINERD"),
         "Disk size must be at least 10 GB.": config["diskSizeGb"] < 10,
