@@ -34,6 +34,7 @@ def open_project(project: Project) -> None:
 def _offer(request: Request) -> dict[str, Json]:
     """The read-only collections that a path lies in, by path."""
     base = f"projects/{request.project.name}"
+    found: dict[str, Json]
     if "/machineTypes" in request.path:
         zone, sizes = request.parts[0], catalog.MACHINE_TYPES.items()
         found = {
