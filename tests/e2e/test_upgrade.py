@@ -96,6 +96,26 @@ def test_eks_hops_survive_a_kill_and_a_newer_spec(light_stack):
     assert plan(api, SHOP)["changes"] == []
 
 
+def test_eks_groups_keep_to_their_pins_on_the_way(stack):
+    api = stack.serve().api
+    group = {"instanceTypes": ["t3.medium"], "size": {"min": 1, "max": 2}}
+    own = {"quick": group, "slow": group | {"version": "1.34"}}
+    pinned = {"initial": {"release": "1.34.10-20261105"}}
+    api.provision(bare_eks("1.34", managedNodeGroups=pinned, selfManagedNodeGroups=own))
+
+    pins = {
+        "managedNodeGroups": {"initial": {"release": "1.36.3-20261105"}},
+        "selfManagedNodeGroups": {"slow": {"version": "1.35"}},
+    }
+    api.wait(change(api, SHOP, version="1.36", eks=pins))
+
+    assert eks_versions(stack.cloud)["nodes"] == "1.36.3-20261105"
+    assert len(accepted(stack.cloud, "eks:UpdateNodegroupVersion")) == 2
+    assert len(accepted(stack.cloud, "cloudformation:UpdateStack")) == 2 + 1
+    nodes = stack.kube("shop").kubectl("get", "nodes")["items"]
+    assert sorted(node["status"]["nodeInfo"]["kubeletVersion"][:5] for node in nodes) == ["v1.35", *["v1.36"] * 3]
+
+
 def test_only_a_refresh_takes_up_newer_releases(light_stack):
     cloud, api = light_stack.cloud, light_stack.serve().api
     api.provision(bare_eks("1.35", addons={"vpc-cni": {"version": "v1.20.1-eksbuild.1"}}))
