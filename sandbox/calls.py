@@ -8,6 +8,9 @@ from fnmatch import fnmatchcase
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
+KUBERNETES = "kubernetes"
+"""The cloud of writes to clusters. Only a selector that names it matches them."""
+
 
 @dataclass
 class Call:
@@ -43,7 +46,7 @@ class Selector(BaseModel):
         globs = [self.operation] if isinstance(self.operation, str) else self.operation
         return (
             self.account in (None, call.account)
-            and self.cloud in (None, call.cloud)
+            and (self.cloud == call.cloud or (self.cloud is None and call.cloud != KUBERNETES))
             and self.region in (None, call.region)
             and self.caller in (None, call.caller)
             and self.mutating in (None, call.mutating)

@@ -32,6 +32,15 @@ class Footing:
     kubernetes: "Kubernetes"
 
 
+@dataclass(frozen=True)
+class DumpItem:
+    cloud: str
+    region: str
+    type: str
+    id: str
+    details: Json
+
+
 class Cloud(Protocol):
     def open_account(self, account: str, footing: Footing) -> None:
         """Sets up a fresh account that shares nothing with any other."""
@@ -44,6 +53,9 @@ class Cloud(Protocol):
 
     def inventory(self, account: str) -> Iterable[InventoryItem]:
         """All that the account holds beyond what it was opened with."""
+
+    def dump(self, account: str) -> Iterable[DumpItem]:
+        """The inventory and the default networks, with all settings and links."""
 
 
 @runtime_checkable

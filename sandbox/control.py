@@ -1,5 +1,6 @@
 """The routes under /sandbox, through which tests look at the clouds and disturb them."""
 
+import json
 import secrets
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -30,6 +31,7 @@ class Control:
             web.post("/sandbox/accounts", self._create_account),
             web.delete("/sandbox/accounts/{id}", self._delete_account),
             web.get("/sandbox/inventory", self._inventory),
+            web.get("/sandbox/dump", self._dump),
             web.get("/sandbox/calls", self._calls),
             web.get("/sandbox/faults", self._list_faults),
             web.post("/sandbox/faults", self._add_fault),
@@ -89,6 +91,11 @@ class Control:
             for item in cloud.inventory(owner)
             if request.query.get("cloud") in (None, item.cloud) and request.query.get("region") in (None, item.region)
         )
+
+    async def _dump(self, request: web.Request) -> web.Response:
+        account = self._named_account(request) or DEFAULT_ACCOUNT
+        items = [vars(item) for cloud in self._clouds for item in cloud.dump(account)]
+        return web.json_response(text=json.dumps({"items": items}, default=str))
 
     async def _calls(self, request: web.Request) -> web.Response:
         self._named_account(request)

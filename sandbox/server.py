@@ -33,7 +33,7 @@ class Settings:
 def build_app(settings: Settings, url: str, clock: Clock) -> web.Application:
     app = web.Application(client_max_size=16 * 2**20)
     traffic = Traffic()
-    kubernetes = kube.mount(app, settings.state, light=settings.light)
+    kubernetes = kube.mount(app, settings.state, light=settings.light, traffic=traffic)
     charts.mount(app)
     aws = Aws(url, traffic, settings.lint_templates)
     google = Google(url, settings.state, traffic)

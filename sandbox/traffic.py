@@ -19,6 +19,12 @@ class Reply:
     hide: Callable[[float], None] | None = None
 
 
+class Client(Protocol):
+    @property
+    def transport(self) -> asyncio.WriteTransport | None:
+        """None once it has hung up."""
+
+
 class Exchange(Protocol):
     """One decoded request to a cloud."""
 
@@ -37,7 +43,7 @@ class Traffic:
         self.calls = CallLog()
         self.faults = Faults()
 
-    async def serve(self, request: web.Request, exchange: Exchange) -> web.Response:
+    async def serve(self, request: Client, exchange: Exchange) -> web.Response:
         call = exchange.call
         self.calls.add(call)
         reply = await self._disturb_request(request, exchange) or await exchange.apply()
@@ -46,7 +52,7 @@ class Traffic:
             await self._disturb_reply(request, exchange, reply)
         return reply.response
 
-    async def _disturb_request(self, request: web.Request, exchange: Exchange) -> Reply | None:
+    async def _disturb_request(self, request: Client, exchange: Exchange) -> Reply | None:
         faults = self.faults.striking(exchange.call, exchange.fingerprint, lambda r: r.acts_before)
         for fault in faults:
             if fault.rule.effect == "delay":
@@ -59,7 +65,7 @@ class Traffic:
                 return exchange.refuse(fault.rule)
         return None
 
-    async def _disturb_reply(self, request: web.Request, exchange: Exchange, reply: Reply) -> None:
+    async def _disturb_reply(self, request: Client, exchange: Exchange, reply: Reply) -> None:
         call, fingerprint = exchange.call, exchange.fingerprint
         if reply.hide:
             for fault in self.faults.striking(call, fingerprint, lambda r: r.effect == "lag"):
@@ -72,7 +78,7 @@ class Traffic:
             elif request.transport:
                 request.transport.abort()
 
-    async def _hold(self, request: web.Request, call: Call, fault: Fault) -> None:
+    async def _hold(self, request: Client, call: Call, fault: Fault) -> None:
         call.held = True
         self.calls.notify()
         # aiohttp has no event for a client that hangs up; it only drops the transport.

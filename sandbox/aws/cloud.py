@@ -7,11 +7,11 @@ from importlib import import_module
 
 from aiohttp import web
 
-from sandbox.aws import inventory
+from sandbox.aws import dump, inventory
 from sandbox.aws.account import Account, Credential, Identity, World
 from sandbox.aws.gateway import Gateway
 from sandbox.aws.iam import trust_policy
-from sandbox.cloud import DEFAULT_ACCOUNT, Footing, InventoryItem
+from sandbox.cloud import DEFAULT_ACCOUNT, DumpItem, Footing, InventoryItem
 from sandbox.traffic import Traffic
 
 # Importing one of these registers its operations.
@@ -82,3 +82,6 @@ class Aws:
 
     def inventory(self, account: str) -> Iterable[InventoryItem]:
         return inventory.of(self._world.accounts[account])
+
+    def dump(self, account: str) -> Iterable[DumpItem]:
+        return dump.of(self._world.accounts[account])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from sandbox.cloud import DEFAULT_ACCOUNT, Footing, InventoryItem
+from sandbox.cloud import DEFAULT_ACCOUNT, DumpItem, Footing, InventoryItem
 from sandbox.gcp import catalog, gateway
 from sandbox.gcp.compute import api as compute
 from sandbox.gcp.compute.store import collection_of
@@ -19,6 +19,10 @@ from sandbox.traffic import Traffic
 
 def _singular(collection: str) -> str:
     return collection.replace("addresses", "addresss").replace("Proxies", "Proxys").removesuffix("s")
+
+
+def _place(path: str) -> str:
+    return "global" if "/global/" in path else catalog.region_of(path.split("/")[3])
 
 
 class Google:
@@ -70,14 +74,22 @@ class Google:
         for project in self.accounts[account].projects.values():
             for path, resource in project.resources.items():
                 if path not in project.opened_with:
-                    place = "global" if "/global/" in path else catalog.region_of(path.split("/")[3])
                     kind = f"compute:{_singular(collection_of(path))}"
-                    yield InventoryItem("gcp", account, place, kind, path, resource.get("labels", {}))
+                    yield InventoryItem("gcp", account, _place(path), kind, path, resource.get("labels", {}))
             for path, cluster in project.clusters.items():
                 item = partial(InventoryItem, "gcp", account, cluster.region)
                 yield item("container:cluster", path, cluster.data.get("resourceLabels", {}))
                 for name, pool in cluster.pools.items():
                     yield item("container:nodePool", f"{path}/nodePools/{name}", pool["config"]["resourceLabels"])
+
+    def dump(self, account: str) -> Iterable[DumpItem]:
+        for project in self.accounts[account].projects.values():
+            for path, resource in project.resources.items():
+                yield DumpItem("gcp", _place(path), f"compute:{_singular(collection_of(path))}", path, resource)
+            for path, cluster in project.clusters.items():
+                yield DumpItem("gcp", cluster.region, "container:cluster", path, cluster.data)
+                for name, pool in cluster.pools.items():
+                    yield DumpItem("gcp", cluster.region, "container:nodePool", f"{path}/nodePools/{name}", pool)
 
     def _owner(self, token: str) -> Account | None:
         return next((account for account in self.accounts.values() if token in account.tokens), None)

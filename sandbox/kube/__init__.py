@@ -4,17 +4,19 @@ from pathlib import Path
 
 from aiohttp import web
 
+from sandbox.traffic import Traffic
+
 from .fleet import Fleet
 from .interface import Kubernetes
 from .light import LightKubernetes
 from .routes import ControlRoutes
 
 
-def mount(app: web.Application, state_dir: Path, light: bool = False) -> Kubernetes:
+def mount(app: web.Application, state_dir: Path, light: bool = False, traffic: Traffic | None = None) -> Kubernetes:
     """Add the control routes to `app`, and stop all clusters when it is cleaned up."""
     if light:
         return LightKubernetes()
-    fleet = Fleet(state_dir.resolve() / "kube")
+    fleet = Fleet(state_dir.resolve() / "kube", traffic or Traffic())
     app.add_routes(ControlRoutes(fleet).table())
     app.on_cleanup.append(lambda _: fleet.close())
     return fleet

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from sandbox.traffic import Traffic
+
 from .aws_controller import AwsController
 from .control_plane import ControlPlane, kubeconfig
 from .egress import Egress, UnreachableError
@@ -22,6 +24,7 @@ from .nodes import Nodes
 from .programs import Program
 from .scheduler import Scheduler
 from .watching import Stores, cancel_all
+from .writes import Writes
 
 
 class RunningCluster:
@@ -34,6 +37,7 @@ class RunningCluster:
         directory: Path,
         egress_socket: Path,
         peers: dict[str, "RunningCluster"],
+        traffic: Traffic,
     ) -> None:
         self.config = config
         self.peers = peers
@@ -47,7 +51,7 @@ class RunningCluster:
         self._tasks: list[asyncio.Task[None]] = []
         self.api = self._control_plane.admin
         self.ca_pem = self._control_plane.ca_pem
-        self.front = Front(self._control_plane, config.version)
+        self.front = Front(self._control_plane, config.version, Writes(traffic, config))
         self.endpoint = f"https://127.0.0.1:{self.front.port}"
         self.stores = Stores(self.api)
         self.kubelet = Kubelet(self.api, self.stores, self._launch, partial(proxy_fault, self))

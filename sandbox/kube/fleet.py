@@ -6,6 +6,8 @@ import tempfile
 from itertools import count
 from pathlib import Path
 
+from sandbox.traffic import Traffic
+
 from .cluster import RunningCluster
 from .etcd import Etcd
 from .interface import ClusterConfig
@@ -14,10 +16,11 @@ from .interface import ClusterConfig
 class Fleet:
     """Implements `interface.Kubernetes`."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, traffic: Traffic) -> None:
         self.clusters: dict[str, RunningCluster] = {}
         """By endpoint."""
         self._directory = directory
+        self._traffic = traffic
         self._etcd = Etcd(directory / "etcd")
         self._numbers = count(1)
         self._sockets: Path | None = None
@@ -26,7 +29,8 @@ class Fleet:
         # The state directory's path may be longer than a socket's can be.
         self._sockets = self._sockets or Path(tempfile.mkdtemp(prefix="sandbox-"))
         name = f"cluster-{next(self._numbers)}"
-        cluster = RunningCluster(config, self._etcd, self._directory / name, self._sockets / name, self.clusters)
+        directory, socket = self._directory / name, self._sockets / name
+        cluster = RunningCluster(config, self._etcd, directory, socket, self.clusters, self._traffic)
         await cluster.front.open()
         self.clusters[cluster.endpoint] = cluster
         return cluster

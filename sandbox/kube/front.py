@@ -11,11 +11,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 
 from . import pki
 from .control_plane import ControlPlane
 from .interface import KubeError
+from .watching import cancel_all
 from .wire import Connections, Request, read_request, response
+from .writes import Writes
+
+_CHUNK = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -28,11 +33,12 @@ class Hold:
 
 
 class Front:
-    def __init__(self, control_plane: ControlPlane, version: str) -> None:
+    def __init__(self, control_plane: ControlPlane, version: str, writes: Writes) -> None:
         self.version = version
         self.held: list[Request] = []
         self.something_held = asyncio.Event()
         self._control_plane = control_plane
+        self._writes = writes
         self._hold: Hold | None = None
         self._released = asyncio.Event()
         self._down = False
@@ -72,6 +78,12 @@ class Front:
                     await self._await_release(request, reader)
                 if request.method == "GET" and request.path.rstrip("/") == "/version":
                     writer.write(await self._version(request))
+                elif self._writes.include(request):
+                    # A fault may keep the answer back.
+                    await cancel_all([copying])
+                    forward = partial(_exchange, request, upstream, answers)
+                    writer.write(await self._writes.serve(request, writer, forward))
+                    copying = asyncio.create_task(_copy(answers, writer))
                 else:
                     upstream.write(request.raw)
         finally:
@@ -110,9 +122,14 @@ class Front:
         return response(status, body)
 
 
+async def _exchange(request: Request, upstream: asyncio.StreamWriter, answers: asyncio.StreamReader) -> bytes:
+    upstream.write(request.raw)
+    return await answers.read(_CHUNK)
+
+
 async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     with suppress(OSError):
-        while chunk := await reader.read(1 << 18):
+        while chunk := await reader.read(_CHUNK):
             writer.write(chunk)
             await writer.drain()
     writer.close()

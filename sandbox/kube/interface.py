@@ -120,6 +120,8 @@ class ClusterConfig:
     cloud: Cloud
     service_cidr: str = "10.100.0.0/16"
     issuer: str = "https://kubernetes.default.svc"
+    account: str | None = None
+    """The cloud account in whose call log the cluster's writes appear."""
 
 
 class Cluster(Protocol):

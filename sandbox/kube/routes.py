@@ -128,6 +128,7 @@ def _summary(cluster: RunningCluster) -> Object:
     return {
         "id": str(cluster.front.port),
         "name": cluster.config.name,
+        "account": cluster.config.account,
         "flavor": cluster.config.flavor,
         "version": cluster.front.version,
         "endpoint": cluster.endpoint,

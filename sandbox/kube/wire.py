@@ -16,6 +16,7 @@ Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]
 class Request:
     method: str
     path: str
+    query: str
     headers: dict[str, str]
     body: bytes
     raw: bytes
@@ -31,7 +32,8 @@ async def read_request(reader: asyncio.StreamReader) -> Request:
         body, framed = await _read_chunks(reader)
     else:
         body = framed = await reader.readexactly(int(headers.get("content-length", 0)))
-    return Request(method, target.partition("?")[0], headers, body, head + framed)
+    path, _, query = target.partition("?")
+    return Request(method, path, query, headers, body, head + framed)
 
 
 async def _read_chunks(reader: asyncio.StreamReader) -> tuple[bytes, bytes]:

@@ -72,6 +72,13 @@ class Cloud:
         items = self.control("GET", "/inventory", account=self.account)["items"]
         return [item for item in items if kind in (None, item["type"])]
 
+    def dump(self):
+        return self.control("GET", "/dump", account=self.account)["items"]
+
+    def clusters(self):
+        """Those that have an API server."""
+        return [each for each in self.control("GET", "/kube/clusters")["items"] if each["account"] == self.account]
+
     def calls(self, **filters):
         return self.control("GET", "/calls", account=self.account, **filters)["items"]
 

@@ -52,6 +52,11 @@ class Service:
         """SIGKILL to the service alone: as in a real crash, its children live on."""
         self._end(signal.SIGKILL)
 
+    def kill_with_children(self):
+        """As when its machine is lost."""
+        self.kill()
+        self._kill_orphans()
+
     def children(self, program=None):
         found = []
         for child in psutil.Process(self.daemon.pid).children(recursive=True):
@@ -62,10 +67,13 @@ class Service:
 
     def close(self):
         self.daemon.stop()
-        for orphan in self._orphans:
-            with suppress(psutil.NoSuchProcess):
-                orphan.kill()
+        self._kill_orphans()
         self.api.close()
+
+    def _kill_orphans(self):
+        while self._orphans:
+            with suppress(psutil.NoSuchProcess):
+                self._orphans.pop().kill()
 
     def _end(self, number):
         self._orphans += self.children()

@@ -95,6 +95,7 @@ async def _create(cluster: Cluster, preinstall: bool) -> None:
         cloud=ClusterProvider(cluster),
         service_cidr=data["kubernetesNetworkConfig"]["serviceIpv4Cidr"],
         issuer=issuer,
+        account=region.account.id,
     )
     try:
         cluster.kube = await region.account.kubernetes.create_cluster(config)

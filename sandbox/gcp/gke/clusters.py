@@ -117,7 +117,14 @@ async def create(request: Request) -> Json:
     validation.cluster(data, list(cluster.pools.values()))
 
     project.clusters[cluster.path], request.created = cluster, cluster.path
-    config = ClusterConfig(data["name"], "gke", f"v{version}", ClusterProvider(cluster), data["servicesIpv4Cidr"])
+    config = ClusterConfig(
+        data["name"],
+        "gke",
+        f"v{version}",
+        ClusterProvider(cluster),
+        data["servicesIpv4Cidr"],
+        account=project.account.id,
+    )
     cluster.kube = await project.account.kubernetes.create_cluster(config)
 
     async def provision() -> None:
