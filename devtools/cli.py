@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from devtools import checks, demo, install, stack
+from devtools import checks, demo, install, soak, stack
 from devtools.shell import DevError
 
 _SETTINGS = """\
@@ -29,6 +29,10 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("up", help="start PostgreSQL, the sandbox and the service, or those that have died")
     commands.add_parser("down", help="stop them and discard their data")
     commands.add_parser("test", help="run the linters and all tests; further arguments go to pytest")
+    soaking = commands.add_parser("soak", help="put the examples through every fault, and print the totals")
+    soaking.add_argument("specs", nargs="*", metavar="SPEC", help="a name in examples/ (default: the five main ones)")
+    soaking.add_argument("--fault", action="append", default=[], metavar="NAME", help="only this fault")
+    soaking.add_argument("--seed", type=int, default=0, metavar="N", help="chooses the random points (default: 0)")
     commands.add_parser("lint", help="run the formatters' checks, the linters and the type checker")
     commands.add_parser("install", help="only install the tools, to run pytest by hand")
     return parser
@@ -49,6 +53,8 @@ def main(argv: list[str]) -> int:
                 stack.down()
             case "test":
                 checks.test(rest)
+            case "soak":
+                soak.soak(arguments.specs, arguments.fault, arguments.seed)
             case "lint":
                 checks.lint()
             case "install":
