@@ -47,8 +47,8 @@ class Postgres:
             shutil.rmtree(self._home.resolve())
         self._home.unlink(missing_ok=True)
 
-    def execute(self, statement: str) -> None:
-        self._output("psql", "--no-psqlrc", f"--command={statement}")
+    def execute(self, statement: str, database: str = "postgres") -> None:
+        self._output("psql", "--no-psqlrc", f"--dbname={database}", f"--command={statement}")
 
     def dump(self, database: str) -> str:
         return self._output("pg_dump", f"--dbname={database}")
@@ -68,6 +68,8 @@ class Postgres:
                 os.chown(path, self._owner.pw_uid, self._owner.pw_gid)
         options = [f"--username={_USER}", f"--pwfile={home / 'password'}", "--auth=scram-sha-256", "--no-sync"]
         options += ["--encoding=UTF8", "--no-locale", f"--pgdata={home / 'data'}"]
+        # The password is random, so stretching it adds nothing, and each login would cost a debug build dearly.
+        options += ["--set=scram_iterations=1"]
         self.daemon.start([POSTGRES / "bin" / "initdb", *options], self._environment(), self._owner)
         if self.daemon.wait(timeout=120) != 0:
             raise DevError(f"initdb failed; see {self.daemon.log}")
