@@ -1,4 +1,5 @@
 mod chart_values;
+mod rotation;
 mod topologies;
 
 use serde_json::{Value, json};

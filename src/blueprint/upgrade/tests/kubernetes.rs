@@ -111,6 +111,23 @@ fn at_each_stop(cloud: Value, entries: &[(&str, Value)], pointer: &str) -> Value
     route.stops.iter().map(|stop| json!(value(&stop.spec))).collect()
 }
 
+fn eks_group(list: &str, mut group: Value) -> Value {
+    json_patch::merge(&mut group, &json!({ "instanceTypes": ["m5.large"], "size": { "min": 1, "max": 1 } }));
+    json!({ "eks": { "region": "us-west-2", list: { "a": group } } })
+}
+
+#[test]
+fn nodes_with_a_version_of_their_own_follow_as_far_as_that() {
+    let expected = json!(["1.33", "1.34", "1.34"]);
+    let pool = json!({ "machineType": "e2-medium", "sizePerZone": { "min": 1, "max": 1 }, "version": "1.34" });
+    let gke = json!({ "gke": { "project": "p", "location": "us-east1", "nodePools": { "a": pool } } });
+    assert_eq!(at_each_stop(gke, &[], "/gke/nodePools/a/version"), expected);
+    for list in ["managedNodeGroups", "selfManagedNodeGroups"] {
+        let spec = eks_group(list, json!({ "version": "1.34" }));
+        assert_eq!(at_each_stop(spec, &[], &format!("/eks/{list}/a/version")), expected);
+    }
+}
+
 #[test]
 fn an_addon_keeps_a_pin_that_stays_and_takes_a_new_one_last() {
     let versions = |wanted: Value, entries: &[(&str, Value)]| {
@@ -122,4 +139,15 @@ fn an_addon_keeps_a_pin_that_stays_and_takes_a_new_one_last() {
     assert_eq!(versions(json!("v4"), &entries[..1]), json!(["v1", null, null]));
     assert_eq!(versions(Value::Null, &entries[..1]), json!(["v1", null, null]));
     assert_eq!(versions(json!("v4"), &entries), json!([null, null, null]));
+}
+
+#[test]
+fn an_image_for_the_wanted_version_is_not_used_on_the_way() {
+    let spec = eks_group("managedNodeGroups", json!({ "release": "1.36.1-1" }));
+    let entries = [("node-group/a", json!({ "software": { "kubernetes": "1.33", "release": "1.33.1-1" } }))];
+    assert_eq!(at_each_stop(spec, &entries, "/eks/managedNodeGroups/a/release"), json!(["1.33.1-1", null, null]));
+
+    let spec = eks_group("selfManagedNodeGroups", json!({ "imageId": "ami-new" }));
+    let entries = [("self-managed-group/a/launch-template", json!({ "machine": { "own": { "image": "ami-old" } } }))];
+    assert_eq!(at_each_stop(spec, &entries, "/eks/selfManagedNodeGroups/a/imageId"), json!(["ami-old"; 3].to_vec()));
 }
