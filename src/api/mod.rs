@@ -2,6 +2,7 @@
 
 mod access;
 mod actions;
+mod adopt;
 mod events;
 mod extract;
 mod jobs;
@@ -69,6 +70,7 @@ fn routes() -> OpenApiRouter<App> {
         router = router.nest(&format!("/v1/{}", kind.plural()), object_routes(kind));
     }
     router
+        .routes(routes!(adopt::adopt))
         .routes(routes!(access::get_kubeconfig))
         .routes(routes!(access::issue_credentials))
         .routes(routes!(rotation::rotate))

@@ -105,7 +105,13 @@ impl Blueprint {
 
 /// Fails for a spec that is valid in itself but cannot work in these circumstances.
 pub fn draw(spec: &Spec, inputs: &Inputs, settings: &Settings) -> Result<Blueprint, Vec<Fault>> {
-    upgrade::draw(spec, inputs, |spec| draw_without_hops(spec, inputs, settings))
+    let mut blueprint = upgrade::draw(spec, inputs, |spec| draw_without_hops(spec, inputs, settings))?;
+    // Deleting an object whose adoption failed must not clean up after a cluster that is still its owner's.
+    let is_taken_over = inputs.inventory.output(&"cluster".into(), "").is_some();
+    if matches!(spec, Spec::Cluster(cluster) if cluster.is_adopted()) && !is_taken_over {
+        blueprint.stages.iter_mut().for_each(|stage| stage.graph.retain(|key| !key.as_str().starts_with("cleanup/")));
+    }
+    Ok(blueprint)
 }
 
 fn draw_without_hops(spec: &Spec, inputs: &Inputs, settings: &Settings) -> Result<Blueprint, Vec<Fault>> {

@@ -21,7 +21,7 @@ pub enum Command {
     /// Run the service: the API and the workers
     Serve(Box<crate::server::Options>),
     #[command(flatten)]
-    Remote(Remote),
+    Remote(Box<Remote>),
     /// Check files without a service
     Validate(Files),
     /// Print the JSON Schema of spec files, for editors
@@ -59,6 +59,8 @@ pub enum Remote {
     Kubeconfig(Connected<Kubeconfig>),
     /// Print the private SSH key that was generated for a cluster's nodes
     SshKey(Connected<SshKey>),
+    /// Take over a running EKS or GKE cluster, and print its document
+    Adopt(Connected<Adopt>),
 }
 
 #[derive(Args)]
@@ -224,6 +226,27 @@ pub struct Action {
     pub target: Target,
     #[command(flatten)]
     pub waiting: Waiting,
+}
+
+#[derive(Args)]
+pub struct Adopt {
+    /// The name for the new object
+    pub name: String,
+    /// The cluster's name in the cloud [default: NAME]
+    #[arg(long)]
+    pub cloud_name: Option<String>,
+    /// An EKS cluster's region
+    #[arg(long, required_unless_present = "project", conflicts_with = "project")]
+    pub region: Option<String>,
+    /// A GKE cluster's project
+    #[arg(long, requires = "location")]
+    pub project: Option<String>,
+    /// A GKE cluster's region or zone
+    #[arg(long, requires = "project")]
+    pub location: Option<String>,
+    /// Only print the document
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(Args)]

@@ -1,5 +1,6 @@
 //! The command line. Apart from `serve` and the offline commands, each is a plain client of the HTTP API.
 
+mod adopt;
 mod answers;
 mod args;
 mod change;
@@ -37,7 +38,7 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> Result<()> {
     match command {
         Command::Serve(options) => block_on(crate::server::serve(*options)),
-        Command::Remote(command) => block_on(remote(command)),
+        Command::Remote(command) => block_on(remote(*command)),
         Command::Validate(input) => validate(&input),
         Command::Schema => output::line(format_args!("{:#}", crate::spec::json_schema())),
         Command::Openapi => output::text(&crate::api::openapi_json()),
@@ -70,6 +71,7 @@ async fn remote(command: Remote) -> Result<()> {
         Remote::Job(call) => change::job(&call.client()?, call.args).await,
         Remote::Secret(call) => secret::run(&call.client()?, call.args).await,
         Remote::Get(call) => inspect::get(&call.client()?, call.args).await,
+        Remote::Adopt(call) => adopt::adopt(&call.client()?, call.args).await,
         Remote::SshKey(call) => inspect::ssh_key(&call.client()?, &call.args.name).await,
         Remote::Kubeconfig(call) => inspect::kubeconfig(&call.client()?, call.args).await,
     }

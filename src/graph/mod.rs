@@ -92,6 +92,10 @@ impl Graph {
         self.nodes.entry(key).insert_entry(node).into_mut()
     }
 
+    pub fn retain(&mut self, keep: impl Fn(&Key) -> bool) {
+        self.nodes.retain(|key, _| keep(key));
+    }
+
     pub fn get(&self, key: &Key) -> Option<&Node> {
         self.nodes.get(key)
     }

@@ -24,7 +24,7 @@ pub fn order(
     let in_the_way = |entry: &Entry| -> BTreeSet<Key> {
         let blocked = applies.iter().filter(|apply| {
             // One that was never ready serves nobody, and going first frees its plain name.
-            let is_stillborn = apply.id.key == entry.id.key && entry.outputs.is_none();
+            let is_stillborn = apply.id.key == entry.id.key && entry.outputs.is_none() && !entry.was_ready;
             is_stillborn
                 || (apply.node.kind == entry.kind && same_identity(&apply.traits, &entry.config, &apply.expected))
         });

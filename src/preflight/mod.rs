@@ -44,6 +44,8 @@ pub struct Subject {
 pub async fn findings(services: &Services, subject: &Subject) -> Result<Vec<Fault>> {
     match &subject.spec {
         Spec::Mesh(spec) => mesh::findings(services, subject, spec).await,
+        // Adopting asks nothing new of a cloud.
+        Spec::Cluster(spec) if spec.is_adopted() && subject.running.is_none() => Ok(Vec::new()),
         Spec::Cluster(spec) => match (&spec.eks, &spec.gke, &spec.external, spec.version) {
             (Some(eks), _, _, Some(version)) => eks::findings(services, subject, spec, eks, version).await,
             (_, Some(gke), _, Some(version)) => gke::findings(services, subject, spec, gke, version).await,

@@ -1,5 +1,6 @@
 //! Providers: the only code that talks to clouds and clusters. One file per kind of resource.
 
+pub mod adoption;
 pub mod aws;
 pub mod budget;
 mod catalog;

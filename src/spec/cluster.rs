@@ -49,6 +49,15 @@ fn default_account() -> String {
 }
 
 impl ClusterSpec {
+    pub fn is_adopted(&self) -> bool {
+        self.eks.as_ref().is_some_and(|eks| eks.adopted.is_some())
+            || self.gke.as_ref().is_some_and(|gke| gke.adopted.is_some())
+    }
+
+    pub fn forces_drains(&self) -> bool {
+        self.eks.as_ref().is_some_and(|eks| eks.force_drain) || self.gke.as_ref().is_some_and(|gke| gke.force_drain)
+    }
+
     /// The name in the cloud of the cluster whose `metadata.name` is `name`.
     pub fn cloud_name<'a>(&'a self, name: &'a str) -> &'a str {
         self.cloud_name.as_deref().unwrap_or(name)

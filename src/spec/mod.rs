@@ -4,6 +4,7 @@
 //! parser is guided by that schema, so a new field needs only its declaration and, at most, a line in the `check`
 //! method beside it.
 
+pub mod adopted;
 mod certificates;
 mod check;
 mod cluster;
@@ -36,7 +37,7 @@ pub use external::ExternalSpec;
 pub use fault::{Fault, Invalid};
 pub use gke::GkeSpec;
 pub use membership::validate_members;
-pub use mesh::{Gateway, IstioValues, Member, MeshSpec, Scheme};
+pub use mesh::{Gateway, Member, MeshSpec, Scheme};
 pub use nodes::{Capacity, Size, Taint, TaintEffect};
 pub use parse::{Expect, decode, merge_patch, parse};
 pub use scalar::{Cidr, HumanDuration};

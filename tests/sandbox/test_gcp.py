@@ -4,45 +4,16 @@ import uuid
 
 import pytest
 
+from devtools.paths import ROOT
 from harness.cloud import Cloud
 from harness.tofu import Tofu
 from harness.waiting import eventually
 
 LOCATION = "/v1/projects/example-project/locations/us-central1-a"
-CLUSTER = f"{LOCATION}/clusters/one"
+CLUSTER = f"{LOCATION}/clusters/shop"
 COMPUTE = "/compute/v1/projects/example-project"
 
-CONFIGURATION = """
-terraform {
-  required_providers {
-    google = { source = "registry.terraform.io/hashicorp/google" }
-  }
-}
-provider "google" {
-  project = "example-project"
-}
-resource "google_container_cluster" "one" {
-  name                     = "one"
-  location                 = "us-central1-a"
-  min_master_version       = "1.35"
-  initial_node_count       = 1
-  remove_default_node_pool = true
-  deletion_protection      = false
-  resource_labels          = { purpose = "proof" }
-}
-resource "google_container_node_pool" "main" {
-  name       = "main"
-  cluster    = google_container_cluster.one.id
-  node_count = 2
-  node_config {
-    machine_type = "e2-standard-4"
-    labels       = { role = "main" }
-  }
-}
-output "endpoint" {
-  value = google_container_cluster.one.endpoint
-}
-"""
+CONFIGURATION = (ROOT / "tests" / "tofu" / "gke.tf").read_text()
 
 
 @pytest.fixture
@@ -63,7 +34,7 @@ def refusal(cloud, method, path, body=None):
 
 
 def create(cloud, **fields):
-    cluster = {"name": "one", "nodePools": [{"name": "main", "initialNodeCount": 1}], **fields}
+    cluster = {"name": "shop", "nodePools": [{"name": "main", "initialNodeCount": 1}], **fields}
     return cloud.google.post(f"{LOCATION}/clusters", {"cluster": cluster})
 
 
@@ -94,7 +65,7 @@ def test_a_cluster_keeps_gkes_rules(cloud):
     assert google.get(CLUSTER, **{"$alt": "json;enum-encoding=int"})["status"] == 2
     pool, two = f"{CLUSTER}/nodePools/main", {"desiredShieldedNodes": {}, "desiredReleaseChannel": {}}
     for words, *call in [
-        ("Already exists", "POST", f"{LOCATION}/clusters", {"cluster": {"name": "one", "initialNodeCount": 1}}),
+        ("Already exists", "POST", f"{LOCATION}/clusters", {"cluster": {"name": "shop", "initialNodeCount": 1}}),
         ("Exactly one", "PUT", CLUSTER, {"update": two}),
         ("one minor", "PUT", CLUSTER, {"update": {"desiredMasterVersion": "1.35"}}),
         ("No valid versions", "PUT", CLUSTER, {"update": {"desiredMasterVersion": "1.37"}}),
@@ -106,7 +77,7 @@ def test_a_cluster_keeps_gkes_rules(cloud):
     ]:
         assert words in refusal(cloud, *call)["message"]
 
-    cloud.control("POST", "/google/clusters/one/busy", {"seconds": 60}, account=cloud.account)
+    cloud.control("POST", "/google/clusters/shop/busy", {"seconds": 60}, account=cloud.account)
     busy = google.http.delete(CLUSTER).json()["error"]
     assert (busy["status"], busy["details"][0]["reason"]) == ("FAILED_PRECONDITION", "CLUSTER_ALREADY_HAS_OPERATION")
 

@@ -23,11 +23,23 @@ impl Drawing<'_> {
         }
         let mode = if was_closed || access.entries_only {
             AuthenticationMode::Api
+        } else if self.stays_with_config_map() {
+            AuthenticationMode::ConfigMap
         } else {
             AuthenticationMode::ApiAndConfigMap
         };
         self.blueprint.resolve("authenticationMode", mode);
         mode
+    }
+
+    /// An adopted cluster gets access entries only once the spec needs one, as there is no way back.
+    fn stays_with_config_map(&self) -> bool {
+        let access = &self.eks.access;
+        self.eks.adopted.as_ref().is_some_and(|adopted| adopted.config_map_only)
+            && self.reached().is_none_or(|cluster| cluster.authentication_mode == AuthenticationMode::ConfigMap)
+            && access.principals.is_empty()
+            && access.service_account_roles.is_empty()
+            && self.eks.self_managed_node_groups.is_empty()
     }
 
     pub(super) fn access(&mut self, cluster: &Handle<ClusterOutputs>, oidc_provider: Option<&Input<String>>) {

@@ -41,7 +41,9 @@ impl Drawing<'_> {
     }
 
     fn addon(&mut self, cluster: &Handle<ClusterOutputs>, name: &str, wanted: &eks::Addon, after: &[Key]) -> Key {
-        let version = match &wanted.version {
+        let adopted = self.eks.adopted.as_ref().filter(|adopted| adopted.addons.contains_key(name));
+        let found = adopted.filter(|adopted| adopted.version == self.version).and_then(|it| it.addons.get(name));
+        let version = match wanted.version.as_ref().or(found) {
             Some(version) => version.clone().into(),
             None => {
                 let lookup =
@@ -58,6 +60,7 @@ impl Drawing<'_> {
             configuration: wanted.configuration.clone(),
             preserve: wanted.preserve,
             may_be_degraded: !self.starts_with_nodes(),
+            adopted: adopted.is_some(),
             tags: self.tags(),
         };
         Key::from(&self.graph.add(format!("addon/{name}"), addon).after_all(after.to_vec()).handle())

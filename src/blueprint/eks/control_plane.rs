@@ -21,27 +21,32 @@ impl Drawing<'_> {
     pub(super) fn control_plane(&mut self, network: &Network, firewall: &Firewall) -> Handle<ClusterOutputs> {
         let key = self.key();
         let attached = self.eks.firewall.control_plane.security_groups.iter().map(|id| id.as_str().into());
+        let adopted = self.eks.adopted.as_ref();
+        let own_group = adopted.is_none().then(|| firewall.control_plane.id.clone());
         let cluster = Cluster {
             scope: self.scope(),
             name: self.name.to_owned(),
             version: self.version,
-            role: self.cluster_role(key.as_ref()),
+            role: adopted.map_or_else(|| self.cluster_role(key.as_ref()), |it| it.role_arn.clone().into()),
             subnets: network.control_plane_subnets.clone(),
-            security_groups: Input::list([firewall.control_plane.id.clone()].into_iter().chain(attached)),
+            security_groups: Input::list(own_group.into_iter().chain(attached)),
             endpoint: self.endpoint(network),
             log_types: self.eks.logging.types.iter().copied().collect(),
             authentication_mode: self.authentication_mode(),
             key,
+            adopted: adopted.is_some(),
             tags: self.tags(),
         };
         let volumes = ClusterVolumes { scope: self.scope(), cluster: self.name.to_owned() };
         let volumes = Key::from(&self.graph.add("cleanup/volumes", volumes).handle());
-        let prerequisites = [self.logs(), self.leftovers(network, firewall), volumes];
+        let prerequisites =
+            [adopted.is_none().then(|| self.logs()), Some(self.leftovers(network, firewall)), Some(volumes)];
         let cluster = (self.graph.add(CLUSTER, cluster))
-            .after_all(prerequisites)
+            .after_all(prerequisites.into_iter().flatten())
             .spec_field("scope.account", "spec.account")
             .spec_field("scope.region", "spec.eks.region")
             .spec_field("name", "spec.cloudName")
+            .spec_field("role", "spec.eks.adopted")
             .spec_field("subnets", network.subnets_field)
             .handle();
 
@@ -63,7 +68,11 @@ impl Drawing<'_> {
 
     /// Gives the provider's ARN.
     pub(super) fn oidc_provider(&mut self, cluster: &Handle<ClusterOutputs>) -> Option<Input<String>> {
-        self.eks.oidc_provider.then(|| {
+        let adopted = self.eks.adopted.as_ref();
+        if let Some(theirs) = adopted.and_then(|adopted| adopted.oidc_provider_arn.clone()) {
+            return Some(theirs.into());
+        }
+        (self.eks.oidc_provider || (adopted.is_some() && self.wants_load_balancer_controller())).then(|| {
             let provider = OidcProvider { scope: self.scope(), issuer: cluster.oidc_issuer(), tags: self.tags() };
             let arn = self.graph.add("iam/oidc-provider", provider).handle().arn();
             self.blueprint.output("oidcProviderArn", &arn);

@@ -53,19 +53,34 @@ fn ends(cidrs: &[Cidr], groups: &[String]) -> Vec<End> {
 
 impl Drawing<'_> {
     pub(super) fn firewall(&mut self, network: &Network) -> Firewall {
-        let control_plane = self.security_group("control-plane", network, self.named_tags("control-plane"));
-        let nodes = self.nodes_group(network);
+        // All parts of an adopted cluster are in the group that EKS made for it, which is open to itself.
+        let shared = |name: &str| {
+            let id = self.eks.adopted.as_ref()?.security_group.clone().into();
+            Some(Group { name: name.to_owned(), id, is_lent: true })
+        };
+        let (control_plane, nodes) = (
+            shared("control-plane"),
+            shared("nodes").filter(|_| self.eks.firewall.nodes.existing_security_group.is_none()),
+        );
+        let needs_no_rules = nodes.is_some();
+        let control_plane = control_plane
+            .unwrap_or_else(|| self.security_group("control-plane", network, self.named_tags("control-plane")));
+        let nodes = nodes.unwrap_or_else(|| self.nodes_group(network));
         let mut made: Vec<_> =
             [&control_plane, &nodes].iter().filter(|it| !it.is_lent).map(|it| it.id.clone()).collect();
         let ssh_groups = self.ssh_groups(network);
         made.extend(ssh_groups.values().cloned());
 
-        let essential_rules = vec![
-            self.allow(&control_plane, tcp_in(443), nodes.end(), "Nodes and pods to the API server"),
-            self.allow(&nodes, tcp_in(443), control_plane.end(), "API server to extension servers"),
-            self.allow(&nodes, tcp_in(10250), control_plane.end(), "API server to kubelets"),
-            self.allow(&nodes, EVERYTHING_IN, nodes.end(), "Nodes and pods to each other"),
-        ];
+        let essential_rules = if needs_no_rules {
+            Vec::new()
+        } else {
+            vec![
+                self.allow(&control_plane, tcp_in(443), nodes.end(), "Nodes and pods to the API server"),
+                self.allow(&nodes, tcp_in(443), control_plane.end(), "API server to extension servers"),
+                self.allow(&nodes, tcp_in(10250), control_plane.end(), "API server to kubelets"),
+                self.allow(&nodes, EVERYTHING_IN, nodes.end(), "Nodes and pods to each other"),
+            ]
+        };
         let firewall = Firewall { control_plane, nodes, essential_rules, ssh_groups, made };
         let (to_api, to_nodes) = (&self.eks.firewall.control_plane, &self.eks.firewall.nodes);
         for end in ends(&to_api.allow_cidrs, &to_api.allow_security_groups) {

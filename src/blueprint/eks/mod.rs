@@ -5,6 +5,7 @@
 
 mod access;
 mod addons;
+mod adopted;
 mod autoscaler;
 #[cfg(test)]
 mod capacity_tests;

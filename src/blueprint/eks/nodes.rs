@@ -21,6 +21,14 @@ pub struct Ground<'a> {
     pub prerequisites: Vec<Key>,
 }
 
+/// What a managed group's machines are made from.
+pub struct Footing {
+    pub role: Input<String>,
+    pub template: Option<Input<String>>,
+    pub template_version: Option<Input<String>>,
+    pub disk_size: Option<i32>,
+}
+
 impl Drawing<'_> {
     /// Whether pods such as CoreDNS have anywhere to run in a new cluster.
     pub(super) fn starts_with_nodes(&self) -> bool {
@@ -28,47 +36,57 @@ impl Drawing<'_> {
     }
 
     pub(super) fn managed_groups(&mut self, ground: &Ground) -> Vec<Key> {
-        if self.eks.managed_node_groups.is_empty() {
-            return Vec::new();
-        }
+        let groups = self.eks.managed_node_groups.iter();
+        groups.map(|(name, wanted)| self.managed_group(name, wanted, ground)).collect()
+    }
+
+    fn own_footing(&mut self, group: &Group, wanted: &ManagedNodeGroup, ground: &Ground) -> Footing {
         let role = self.node_role(None);
         let role = self.graph.add("iam/node-role", role).handle().arn();
         self.blueprint.output("nodeRoleArn", &role);
-        let groups = self.eks.managed_node_groups.iter();
-        groups.map(|(name, wanted)| self.managed_group(name, wanted, &role, ground)).collect()
+        let mut machine = self.machine(group, ground.firewall);
+        machine.user_data =
+            wanted.pre_bootstrap.clone().map(|script| UserData::Nodeadm { node: None, script: Some(script) });
+        let template = self.launch_template(group, machine);
+        Footing { role, template: Some(template.id()), template_version: Some(template.version()), disk_size: None }
     }
 
-    fn managed_group(&mut self, name: &str, wanted: &ManagedNodeGroup, role: &Input<String>, ground: &Ground) -> Key {
+    fn managed_group(&mut self, name: &str, wanted: &ManagedNodeGroup, ground: &Ground) -> Key {
         let group = Group::managed(name, wanted.machines());
         let (key, path, ami_type) = (&group.key, &group.path, group.machines.ami_type());
         let kubernetes = self.node_version(&group, wanted.version, MOST_MINORS_BEHIND, ground.cluster);
-        let is_new = self.inputs.inventory.current(&key.as_str().into()).is_none();
+        let (adopted, found) = (self.adopted_group(name), self.found_software(name, wanted.version));
+        let kubernetes = found.as_ref().map_or(kubernetes, |(version, _)| (*version).into());
+        let is_new = adopted.is_none() && self.inputs.inventory.current(&key.as_str().into()).is_none();
         if is_new && wanted.version.is_some_and(|held| held < self.version) {
             let message = format!("must be {}: EKS makes new groups only at the cluster's version", self.version);
             self.fault(&format!("spec.eks.{path}.version"), message);
         }
-        let release = wanted.release.clone().map(Input::from).unwrap_or_else(|| {
-            let image = NodeImage { scope: self.scope(), ami_type, kubernetes: kubernetes.clone() };
-            self.graph.add(format!("{key}/image"), image).handle().release()
-        });
+        let release =
+            wanted.release.clone().or(found.map(|(_, release)| release)).map(Input::from).unwrap_or_else(|| {
+                let image = NodeImage { scope: self.scope(), ami_type, kubernetes: kubernetes.clone() };
+                self.graph.add(format!("{key}/image"), image).handle().release()
+            });
         self.blueprint.resolve(&format!("{path}.release"), &release);
 
-        let mut machine = self.machine(&group, ground.firewall);
-        machine.user_data =
-            wanted.pre_bootstrap.clone().map(|script| UserData::Nodeadm { node: None, script: Some(script) });
-        let template = self.launch_template(&group, machine);
+        let Footing { role, template, template_version, disk_size } = match adopted {
+            Some(found) => self.found_footing(&group, found),
+            None => self.own_footing(&group, wanted, ground),
+        };
         let settings = NodeGroup {
             scope: self.scope(),
             cluster: ground.cluster.name(),
             access: ground.cluster.access(),
             name: name.to_owned(),
-            role: role.clone(),
+            role,
             subnets: group.subnets(&ground.network.node_subnets),
             instance_types: wanted.instance_types.clone(),
             capacity: wanted.capacity,
             ami_type,
-            launch_template: template.id(),
-            software: NodeSoftware { kubernetes, release, template_version: template.version() },
+            launch_template: template,
+            disk_size,
+            adopted: adopted.is_some(),
+            software: NodeSoftware { kubernetes, release, template_version },
             size: wanted.size,
             labels: wanted.labels.clone(),
             taints: wanted.taints.clone(),

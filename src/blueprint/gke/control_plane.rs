@@ -45,6 +45,7 @@ impl Drawing<'_> {
             managed_prometheus: gke.monitoring.managed_prometheus(),
             daily_maintenance_start: gke.maintenance.as_ref().map(|window| window.daily_start.clone()),
             labels: self.spec.tags.clone(),
+            adopted: gke.adopted.as_ref().map(|adopted| adopted.id.clone()),
             initial_pools: self.initial_pools(),
         };
         let cluster = (self.graph.add(CLUSTER, cluster))

@@ -121,6 +121,10 @@ impl<'a> Drawing<'a> {
 
     /// The network tag of all the cluster's nodes. Namesakes from other places may share a network.
     fn node_tag(&self) -> String {
+        // An adopted cluster's nodes are left as they are, so it is the tag that GKE gave them.
+        if let Some(adopted) = &self.gke.adopted {
+            return format!("gke-{}-{}-node", self.name, adopted.id.get(..8).unwrap_or_default());
+        }
         format!("meshwright-{}-{}", self.name, &digest(format!("{}/{}", self.gke.project, self.gke.location))[..8])
     }
 

@@ -31,6 +31,8 @@ impl Drawing<'_> {
             let pool = NodePool {
                 scope: self.scope.clone(),
                 cluster: cluster.name(),
+                access: cluster.access(),
+                adopted: self.gke.adopted.as_ref().is_some_and(|adopted| adopted.node_pools.contains(name)),
                 name: name.clone(),
                 version: wanted.version.map_or(cluster.version(), |own| own.min(self.version).into()),
                 holds_version: wanted.version.is_some(),
@@ -93,7 +95,12 @@ impl Drawing<'_> {
             size_per_zone: wanted.size_per_zone,
             labels: wanted.labels.clone(),
             taints: wanted.taints.clone(),
-            network_tags: wanted.network_tags.iter().cloned().chain([self.node_tag()]).collect(),
+            network_tags: wanted
+                .network_tags
+                .iter()
+                .cloned()
+                .chain(self.gke.adopted.is_none().then(|| self.node_tag()))
+                .collect(),
             private_nodes: self.gke.private_nodes,
             workload_identity: self.gke.workload_identity,
             auto_repair: wanted.auto_repair,

@@ -92,7 +92,7 @@ impl<'a> Write<'a> {
             tokio::try_join!(self.aws.cluster(name), self.aws.is_log_group_taken(&logs, uid))?;
         let holder = match cluster {
             Some(cluster) if cluster.owner != Some(uid.to_string()) => format!("the EKS cluster {name}"),
-            _ if logs_are_taken => format!("the log group {logs}"),
+            _ if logs_are_taken && self.eks.adopted.is_none() => format!("the log group {logs}"),
             _ => return Ok(Vec::new()),
         };
         Ok(vec![name_taken(self.spec, &format!("{holder} in {}", self.eks.region))])

@@ -5,10 +5,7 @@ use aws_sdk_autoscaling::types::ScalingActivityStatusCode;
 use super::ec2::{WayOut, ways_out};
 use super::error::Answer;
 use super::{Scope, owned};
-use crate::provider::kube::{ClusterAccess, Nodes, drain};
 use crate::provider::{Context, Result};
-use crate::spec::Spec;
-use crate::store::objects;
 
 /// What a group's machines depend on to become nodes.
 pub struct Joining<'a> {
@@ -62,20 +59,4 @@ impl Joining<'_> {
         let is_missing = kind.as_deref() != Some("EC2_LINUX");
         Ok(is_missing.then(|| format!("{role} has no access entry of type EC2_LINUX")).into_iter().collect())
     }
-}
-
-/// Fails with a wait until the nodes are empty. Nothing is drained where no pod would have anywhere to go, or
-/// where none can have been relied on.
-pub async fn drain_before_removal(cx: &Context, cluster: &ClusterAccess, nodes: &Nodes) -> Result<()> {
-    if cx.is_deleting_object() || !cx.entry().was_ready {
-        return Ok(());
-    }
-    drain::drain(cx, cluster, nodes, is_drain_forced(cx).await?).await?;
-    cx.checkpoint().await
-}
-
-/// Read from the newest spec, as a group that is on its way out has only the settings that it last had.
-pub async fn is_drain_forced(cx: &Context) -> Result<bool> {
-    let spec = objects::get(cx.services.store.pool(), cx.owner()).await?.typed_spec()?;
-    Ok(matches!(spec, Spec::Cluster(cluster) if cluster.eks.as_ref().is_some_and(|eks| eks.force_drain)))
 }

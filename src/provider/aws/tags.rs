@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Deserialize;
 
-use crate::provider::{Context, Difference};
+use crate::provider::{Context, Difference, Health, Observed, Result, adoption};
 
 pub type Tags = BTreeMap<String, String>;
 
@@ -24,6 +24,23 @@ pub fn with_ownership<C: FromIterator<(String, String)>>(cx: &Context, tags: &Ta
 
 pub fn are_ours(cx: &Context, actual: &Tags) -> bool {
     ownership(cx).iter().all(|(key, value)| actual.get(*key) == Some(value))
+}
+
+/// For a resource without our tags: the tags to set if it is to be `adopted`, and otherwise that it is foreign.
+pub fn not_yet_ours<O>(
+    cx: &Context,
+    adopted: bool,
+    (arn, what): (String, String),
+    actual: &Tags,
+    differences: impl FnOnce() -> Result<Vec<Difference>>,
+) -> Result<Observed<O>> {
+    if !adopted || !adoption::is_open(cx) || actual.contains_key(OWNER) {
+        return Ok(Observed::Foreign(what));
+    }
+    adoption::take_over(cx, &what, &differences()?)?;
+    let unset = ownership(cx).map(|(key, value)| Difference::between(format!("tags.{key}"), value, ()));
+    Ok(Observed::found(arn, Health::Starting(format!("taking over {what}")))
+        .with_differences(unset.into_iter().flatten()))
 }
 
 pub fn from_map(map: Option<&HashMap<String, String>>) -> Tags {

@@ -12,12 +12,14 @@ use super::connection::{Connection, collection};
 use super::object::Fields;
 use super::{ClusterAccess, Nodes};
 use crate::provider::{Context, Failure, Result};
+use crate::spec::Spec;
+use crate::store::objects;
 
 const BLOCKED_PODS_SHOWN: usize = 5;
 
 /// Cordons the nodes and evicts their pods. It fails with a wait until they are empty, and every call in it can be
 /// repeated. With `force`, a pod that a disruption budget protects is deleted, and a silent cluster is no obstacle.
-pub async fn drain(cx: &Context, cluster: &ClusterAccess, nodes: &Nodes, force: bool) -> Result<()> {
+async fn drain(cx: &Context, cluster: &ClusterAccess, nodes: &Nodes, force: bool) -> Result<()> {
     match evict_all(cx, cluster, nodes, force).await {
         Err(failure) if force && failure.code == "ClusterUnreachable" => Ok(()),
         outcome => outcome,
@@ -104,6 +106,22 @@ fn covers(budget: &Value, pod: &Value) -> bool {
     let labels = BTreeMap::deserialize(&pod["metadata"]["labels"]).unwrap_or_default();
     let selector = LabelSelector::deserialize(&budget["spec"]["selector"]).ok();
     selector.and_then(|selector| Selector::try_from(selector).ok()).is_some_and(|selector| selector.matches(&labels))
+}
+
+/// Fails with a wait until the nodes are empty. Nothing is drained where no pod would have anywhere to go, or
+/// where none can have been relied on.
+pub async fn drain_before_removal(cx: &Context, cluster: &ClusterAccess, nodes: &Nodes) -> Result<()> {
+    if cx.is_deleting_object() || !cx.entry().was_ready {
+        return Ok(());
+    }
+    drain(cx, cluster, nodes, is_drain_forced(cx).await?).await?;
+    cx.checkpoint().await
+}
+
+/// Read from the newest spec, as a group that is on its way out has only the settings that it last had.
+pub async fn is_drain_forced(cx: &Context) -> Result<bool> {
+    let spec = objects::get(cx.services.store.pool(), cx.owner()).await?.typed_spec()?;
+    Ok(matches!(spec, Spec::Cluster(cluster) if cluster.forces_drains()))
 }
 
 #[cfg(test)]

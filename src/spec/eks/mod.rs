@@ -105,6 +105,9 @@ pub struct EksSpec {
     /// Traffic to allow beyond what the cluster and its mesh need. Default: none.
     #[serde(default)]
     pub firewall: Firewall,
+    /// For a cluster that someone else made: what it came with. Adopting a cluster fills it in. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adopted: Option<super::adopted::AdoptedEks>,
 }
 
 fn yes() -> bool {

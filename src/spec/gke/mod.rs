@@ -110,6 +110,13 @@ pub struct GkeSpec {
     pub maintenance: Option<Maintenance>,
     /// Node pools, by name: 1 to 30.
     pub node_pools: BTreeMap<String, NodePool>,
+    /// Whether pods are deleted when their disruption budget blocks the removal of a node pool. Default: false, which
+    /// waits and names the pod.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub force_drain: bool,
+    /// For a cluster that someone else made: what it came with. Adopting a cluster fills it in. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adopted: Option<super::adopted::AdoptedGke>,
 }
 
 fn yes() -> bool {

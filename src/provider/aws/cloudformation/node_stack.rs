@@ -13,7 +13,8 @@ use super::rollout::Attempt;
 use super::stack::{self, Phase};
 use crate::graph::{Impact, Input, Role, Traits, outputs};
 use crate::provider::aws::error::Answer;
-use crate::provider::aws::{Scope, Tags, differs, entry_difference, nodes, owned, required, tags};
+use crate::provider::aws::{Scope, Tags, differs, entry_difference, owned, required, tags};
+use crate::provider::kube::drain;
 use crate::provider::kube::{ClusterAccess, Nodes};
 use crate::provider::{Context, Difference, Failure, Health, Observed, Purpose, Resource, Result};
 use crate::spec::eks::{CpuScaling, HealthCheck, RollingUpdate, Schedule};
@@ -138,7 +139,7 @@ impl Resource for NodeStack {
             Phase::Updating | Phase::RollingBack => self.wind_up(cx, &client, &stack).await,
             _ => {
                 let machines = self.auto_scaling_group(cx).await?.as_ref().map(instances).unwrap_or_default();
-                nodes::drain_before_removal(cx, self.access.get()?, &Nodes::OnMachines(machines)).await?;
+                drain::drain_before_removal(cx, self.access.get()?, &Nodes::OnMachines(machines)).await?;
                 delete_stack(cx, &client, &stack).await
             }
         }

@@ -25,6 +25,9 @@ pub struct Addon {
     pub preserve: bool,
     /// Whether being degraded is as good as it gets, as in a cluster without nodes.
     pub may_be_degraded: bool,
+    /// Whether it is there already, to be taken over.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
     pub tags: Tags,
 }
 
@@ -43,7 +46,15 @@ impl Resource for Addon {
         let Some(addon) = found.and_then(|answer| answer.addon) else { return Ok(Observed::Absent) };
         let actual_tags = tags::from_map(addon.tags());
         if !tags::are_ours(cx, &actual_tags) {
-            return Ok(Observed::Foreign(format!("add-on {} of cluster {cluster}", self.name)));
+            let which =
+                (required(addon.addon_arn(), "add-on's ARN")?, format!("add-on {} of cluster {cluster}", self.name));
+            return tags::not_yet_ours(cx, self.adopted, which, &actual_tags, || {
+                let version = Difference::between("version", self.version.get()?, addon.addon_version());
+                Ok(version
+                    .into_iter()
+                    .chain(Difference::between("configuration", &self.configuration, configuration(&addon)))
+                    .collect())
+            });
         }
         let arn = required(addon.addon_arn(), "add-on's ARN")?;
         Ok(Observed::found(arn, updating.map_or_else(|| self.health(cx, &addon), Health::Busy))
@@ -114,7 +125,7 @@ impl Addon {
 }
 
 /// Text that is not JSON was set by someone else, and so differs from whatever we want.
-fn configuration(addon: &types::Addon) -> Value {
+pub(super) fn configuration(addon: &types::Addon) -> Value {
     let text = addon.configuration_values().filter(|text| !text.trim().is_empty()).unwrap_or("{}");
     serde_json::from_str(text).unwrap_or_else(|_| text.into())
 }

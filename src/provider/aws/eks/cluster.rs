@@ -46,6 +46,9 @@ pub struct Cluster {
     pub authentication_mode: AuthenticationMode,
     /// The ARN of a KMS key. It can be added to a cluster, but then neither changed nor removed.
     pub key: Option<Input<String>>,
+    /// Whether it is there already, to be taken over.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
     pub tags: Tags,
 }
 
@@ -99,10 +102,11 @@ impl Resource for Cluster {
         let updating = update::in_progress(cx, eks.describe_update().name(&self.name)).await?;
         let Some(cluster) = describe_cluster(&eks, &self.name).await? else { return Ok(Observed::Absent) };
         let actual_tags = tags::from_map(cluster.tags());
-        if !tags::are_ours(cx, &actual_tags) {
-            return Ok(Observed::Foreign(format!("EKS cluster {} in {}", self.name, self.scope.region)));
-        }
         let arn = required(cluster.arn(), "cluster's ARN")?;
+        if !tags::are_ours(cx, &actual_tags) {
+            let what = format!("EKS cluster {} in {}", self.name, self.scope.region);
+            return tags::not_yet_ours(cx, self.adopted, (arn, what), &actual_tags, || self.differences(&cluster));
+        }
         Ok(match updating.map_or_else(|| self.health(&cluster), |reason| Ok(Health::Busy(reason)))? {
             ready @ Health::Ready(_) => Observed::found(arn, ready)
                 .with_differences(self.differences(&cluster)?)
@@ -112,6 +116,9 @@ impl Resource for Cluster {
     }
 
     async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        if self.adopted {
+            crate::provider::adoption::refuse_to_create(cx, &format!("EKS cluster {}", self.name))?;
+        }
         let eks = self.scope.eks(cx).await?;
         let network = (self.endpoint.request()?)
             .set_subnet_ids(Some(self.subnets.get()?.clone()))

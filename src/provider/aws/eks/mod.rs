@@ -9,6 +9,7 @@ mod fargate_profile;
 mod node_group;
 mod node_image;
 mod pod_identity;
+mod reading;
 mod update;
 
 use aws_sdk_eks::Client;

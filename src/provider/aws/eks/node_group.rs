@@ -14,8 +14,9 @@ use super::cluster::parse_version;
 use super::{CLUSTER_BUSY, Issues, api_name, being_created, retag, update};
 use crate::graph::{Impact, Input, Role, Traits, outputs};
 use crate::provider::aws::error::Answer;
-use crate::provider::aws::nodes::{self, Joining};
+use crate::provider::aws::nodes::Joining;
 use crate::provider::aws::{Scope, Tags, entry_difference, owned, required, tags};
+use crate::provider::kube::drain;
 use crate::provider::kube::{ClusterAccess, Nodes};
 use crate::provider::{Context, Difference, Failure, Health, Observed, Purpose, Resource, Result};
 use crate::spec::eks::AmiType;
@@ -39,11 +40,17 @@ pub struct NodeGroup {
     pub instance_types: Vec<String>,
     pub capacity: Capacity,
     pub ami_type: AmiType,
-    pub launch_template: Input<String>,
+    /// Only a group that was adopted can lack one, and it then has a `disk_size`.
+    pub launch_template: Option<Input<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk_size: Option<i32>,
     pub software: NodeSoftware,
     pub size: Size,
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
+    /// Whether it is there already, to be taken over.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
     pub tags: Tags,
 }
 
@@ -54,7 +61,7 @@ pub struct NodeSoftware {
     /// A floor, like the cluster's version.
     pub kubernetes: Input<KubernetesVersion>,
     pub release: Input<String>,
-    pub template_version: Input<String>,
+    pub template_version: Option<Input<String>>,
 }
 
 outputs! {
@@ -77,6 +84,7 @@ impl Resource for NodeGroup {
             "capacity",
             "amiType",
             "launchTemplate",
+            "diskSize",
         ])
         .rolling(&["software"])
         .impact(Impact::Rolling, Impact::Destructive)
@@ -88,10 +96,12 @@ impl Resource for NodeGroup {
         let updating = update::in_progress(cx, eks.describe_update().name(cluster).nodegroup_name(&name)).await?;
         let Some(group) = self.describe(cx, &eks).await? else { return Ok(Observed::Absent) };
         let actual_tags = tags::from_map(group.tags());
-        if !tags::are_ours(cx, &actual_tags) {
-            return Ok(Observed::Foreign(format!("node group {name} of cluster {cluster}")));
-        }
         let arn = required(group.nodegroup_arn(), "node group's ARN")?;
+        if !tags::are_ours(cx, &actual_tags) {
+            let differences = || Ok([self.config_differences(cx, &group), self.software_differences(&group)?].concat());
+            let what = format!("node group {name} of cluster {cluster}");
+            return tags::not_yet_ours(cx, self.adopted, (arn, what), &actual_tags, differences);
+        }
         let health = updating.map_or_else(|| health(cx, &group, name), Health::Busy);
         Ok(Observed::found(arn, self.explained(cx, &group, health).await?)
             .with_differences(self.config_differences(cx, &group))
@@ -116,7 +126,8 @@ impl Resource for NodeGroup {
             .ami_type(api_name(self.ami_type).as_str().into())
             .version(self.software.kubernetes.get()?.to_string())
             .release_version(self.software.release.get()?)
-            .launch_template(self.template()?)
+            .set_launch_template(self.template()?)
+            .set_disk_size(self.disk_size)
             .scaling_config(self.scaling(Some(count(self.size.initial()))))
             .set_labels((!self.labels.is_empty()).then(|| self.labels.clone().into_iter().collect()))
             .set_taints((!self.taints.is_empty()).then(|| self.taints.iter().map(taint).collect()))
@@ -144,7 +155,7 @@ impl Resource for NodeGroup {
     async fn delete(&self, cx: &Context, _arn: &str) -> Result<()> {
         // EKS drains too, but gives up on a disruption budget after a few minutes.
         let nodes = Nodes::labelled(format!("eks.amazonaws.com/nodegroup={}", self.cloud_name(cx)));
-        nodes::drain_before_removal(cx, self.access.get()?, &nodes).await?;
+        drain::drain_before_removal(cx, self.access.get()?, &nodes).await?;
         let call = self.scope.eks(cx).await?.delete_nodegroup().cluster_name(self.cluster.get()?);
         call.nodegroup_name(self.cloud_name(cx)).send().await.optional().map(drop)
     }
@@ -178,9 +189,11 @@ impl NodeGroup {
         Ok(health)
     }
 
-    fn template(&self) -> Result<LaunchTemplateSpecification> {
-        let template = LaunchTemplateSpecification::builder().id(self.launch_template.get()?);
-        Ok(template.version(self.software.template_version.get()?).build())
+    fn template(&self) -> Result<Option<LaunchTemplateSpecification>> {
+        let (Some(id), Some(version)) = (&self.launch_template, &self.software.template_version) else {
+            return Ok(None);
+        };
+        Ok(Some(LaunchTemplateSpecification::builder().id(id.get()?).version(version.get()?).build()))
     }
 
     fn scaling(&self, desired: Option<i32>) -> NodegroupScalingConfig {
@@ -219,7 +232,7 @@ impl NodeGroup {
         let differences = [
             Difference::between("software.kubernetes", kubernetes, group.version()),
             Difference::between("software.release", release, group.release_version()),
-            Difference::between("software.templateVersion", self.software.template_version.get()?, template_version),
+            Difference::between("software.templateVersion", &self.software.template_version, template_version),
         ];
         Ok(differences.into_iter().flatten().collect())
     }
@@ -261,7 +274,7 @@ impl NodeGroup {
     }
 
     async fn roll(&self, cx: &Context, eks: &Client, group: &types::Nodegroup) -> Result<()> {
-        let force = nodes::is_drain_forced(cx).await?;
+        let force = drain::is_drain_forced(cx).await?;
         // Left out, the release would become the newest.
         let (kubernetes, release) = self.target(group)?;
         let call = eks
@@ -270,7 +283,7 @@ impl NodeGroup {
             .nodegroup_name(self.cloud_name(cx))
             .version(kubernetes)
             .release_version(release)
-            .launch_template(self.template()?)
+            .set_launch_template(self.template()?)
             .force(force)
             .client_request_token(cx.client_token(if force { "forced-roll" } else { "roll" }));
         update::started(cx, call.send().await.wait_on(&NOT_VISIBLE_YET).map(|answer| answer.update)).await

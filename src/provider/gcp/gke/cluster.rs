@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ENTRY_LABEL, Endpoint, Placement, PoolSettings, cluster_path};
 use crate::graph::{Impact, Role, Traits, outputs};
+use crate::provider::adoption;
 use crate::provider::gcp::Scope;
 use crate::provider::kube::{ClusterAccess, Identity};
 use crate::provider::{Context, Difference, Health, Observed, Purpose, Resource, Result};
@@ -36,6 +37,9 @@ pub struct Cluster {
     pub managed_prometheus: bool,
     pub daily_maintenance_start: Option<String>,
     pub labels: BTreeMap<String, String>,
+    /// GKE's id of a cluster that is there already, to be taken over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adopted: Option<String>,
     /// The pools that the create carries, by their names in the spec. Afterwards each has a resource of its own,
     /// and one that is taken off this list before it got one is deleted.
     pub initial_pools: BTreeMap<String, InitialPool>,
@@ -83,7 +87,13 @@ impl Resource for Cluster {
         }
         let Some(cluster) = super::get_cluster(&api, &self.name).await? else { return Ok(Observed::Absent) };
         if cluster.resource_labels.get(ENTRY_LABEL) != Some(&cx.fingerprint()) {
-            return Ok(Observed::Foreign(format!("the cluster {path}")));
+            let is_free = !cluster.resource_labels.contains_key(super::OWNER_LABEL);
+            if !is_free || self.adopted.as_ref() != Some(&cluster.id) || !adoption::is_open(cx) {
+                return Ok(Observed::Foreign(format!("the cluster {path}")));
+            }
+            let differences = self.changes(cx, &cluster)?.into_iter().map(|change| change.difference);
+            let differences: Vec<_> = differences.filter(|difference| difference.field != "labels").collect();
+            adoption::take_over(cx, &format!("the cluster {path}"), &differences)?;
         }
         let situation = format!("the cluster is {}", cluster.status);
         let health = match cluster.status {
@@ -97,6 +107,9 @@ impl Resource for Cluster {
     }
 
     async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        if self.adopted.is_some() {
+            adoption::refuse_to_create(cx, &format!("the cluster {}", self.path()))?;
+        }
         let api = self.scope.api(cx).await?;
         let call = api.session.gke.create_cluster().set_parent(super::location_path(&self.scope));
         super::follow(cx, api.mutate("clusters.create", call.set_cluster(self.body(cx)?).send()).await?).await?;

@@ -93,7 +93,14 @@ impl Cluster {
         endpoints = model::ControlPlaneEndpointsConfig::new()
             .set_ip_endpoints_config(self.endpoint.config().set_or_clear_global_access(global_access));
         let endpoints = ClusterUpdate::new().set_desired_control_plane_endpoints_config(endpoints);
-        let endpoint = change("endpoint", &self.endpoint, Endpoint::of(cluster), endpoints);
+        let mut actual = Endpoint::of(cluster);
+        // The names that an adopted list came with may be empty or alike, so a spec cannot repeat them.
+        if let (Some(_), Some(actual), Some(wanted)) =
+            (&self.adopted, &mut actual.authorized, &self.endpoint.authorized)
+        {
+            actual.iter_mut().for_each(|(range, name)| *name = wanted.get(range).unwrap_or(name).clone());
+        }
+        let endpoint = change("endpoint", &self.endpoint, actual, endpoints);
 
         let is_private = cluster.network_config.as_ref().and_then(|config| config.default_enable_private_nodes);
         let update = ClusterUpdate::new().set_desired_default_enable_private_nodes(self.private_nodes);
@@ -105,7 +112,8 @@ impl Cluster {
     fn label_change(&self, cx: &Context, cluster: &model::Cluster) -> Option<Change> {
         let actual: BTreeMap<_, _> = cluster.resource_labels.clone().into_iter().collect();
         let earlier = cx.earlier::<Self>().into_iter().map(|settings| settings.labels);
-        let labels = merged(self.labels.clone(), earlier, actual.clone());
+        let marks = super::cluster_settings::ownership(cx, super::ENTRY_LABEL, cx.fingerprint());
+        let labels = merged(self.labels.clone().into_iter().chain(marks).collect(), earlier, actual.clone());
         change(
             "labels",
             labels.clone(),

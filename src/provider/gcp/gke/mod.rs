@@ -8,6 +8,7 @@ mod cluster_settings;
 mod cluster_update;
 mod node_pool;
 mod pool_settings;
+mod reading;
 
 use std::collections::BTreeMap;
 

@@ -11,9 +11,11 @@ use super::cluster_settings::ownership;
 use super::pool_settings::by_key_and_effect;
 use super::{ENTRY_LABEL, INITIAL_LABEL, OWNER_LABEL, PoolSettings, below_floor, cluster_path, merged, minor_of};
 use crate::graph::{Impact, Input, Role, Traits, outputs};
-use crate::inventory::EntryState;
+use crate::inventory::{Entry, EntryState};
 use crate::provider::gcp::clients::Api;
 use crate::provider::gcp::{Scope, operation};
+use crate::provider::kube::{ClusterAccess, Nodes, drain};
+use crate::provider::{Class, adoption};
 use crate::provider::{Context, Difference, Failure, Health, Observed, Purpose, Resource, Result};
 use crate::spec::{HumanDuration, KubernetesVersion};
 
@@ -24,6 +26,10 @@ const NAME_LIMIT: usize = 40;
 pub struct NodePool {
     pub scope: Scope,
     pub cluster: Input<String>,
+    pub access: Input<ClusterAccess>,
+    /// Whether it is there already, to be taken over.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
     /// A pool that replaces another gets a suffix, as both exist for a while.
     pub name: String,
     /// A floor.
@@ -77,7 +83,15 @@ impl Resource for NodePool {
         // A late call cannot bring an initial pool back without its cluster, so a deleted entry has no claim to one.
         let may_be_initial = cx.entry().state != EntryState::Gone && label(OWNER_LABEL) == Some(cx.owner().to_string());
         let made_with = label(INITIAL_LABEL).filter(|_| may_be_initial);
-        if made_with.is_none() && label(ENTRY_LABEL) != Some(cx.fingerprint()) {
+        // An adopted pool is ours by its name and its cluster, since relabelling a pool may replace its nodes.
+        let Entry { id, state, was_ready, .. } = cx.entry().clone();
+        let is_adopted =
+            self.adopted && id.incarnation == 1 && state != EntryState::Gone && label(OWNER_LABEL).is_none();
+        if is_adopted && !was_ready {
+            let differences: Vec<_> = self.changes(cx, &pool)?.into_iter().map(|(difference, _)| difference).collect();
+            adoption::take_over(cx, &format!("the node pool {path}"), &differences)?;
+        }
+        if !is_adopted && made_with.is_none() && label(ENTRY_LABEL) != Some(cx.fingerprint()) {
             return Ok(Observed::Foreign(format!("the node pool {path}")));
         }
         let is_outdated = !cx.entry().was_ready && made_with.is_some_and(|digest| digest != self.settings.digest());
@@ -134,6 +148,12 @@ impl Resource for NodePool {
 
     /// GKE drains the nodes first.
     async fn delete(&self, cx: &Context, path: &str) -> Result<()> {
+        // GKE drains too, but overrides a disruption budget after an hour. It will have to do if the API is silent.
+        let nodes = Nodes::labelled(format!("cloud.google.com/gke-nodepool={}", self.cloud_name(cx)));
+        match drain::drain_before_removal(cx, self.access.get()?, &nodes).await {
+            Err(failure) if matches!(failure.class, Class::Transient | Class::Unanswered) => cx.checkpoint().await?,
+            drained => drained?,
+        }
         let api = self.scope.api(cx).await?;
         let call = api.session.gke.delete_node_pool().set_name(path);
         super::follow_delete(cx, api.mutate("nodePools.delete", call.send()).await).await
@@ -166,7 +186,9 @@ impl NodePool {
         let (wanted, config) = (&self.settings, pool.config.clone().unwrap_or_default());
         let autoscaling = pool.autoscaling.clone().unwrap_or_default();
         let bounds = autoscaling.enabled.then_some([autoscaling.min_node_count, autoscaling.max_node_count]);
-        let bounds = Difference::between("sizePerZone", [wanted.size_per_zone.min, wanted.size_per_zone.max], bounds);
+        let (size, fixed) = (wanted.size_per_zone, pool.initial_node_count.max(1).cast_unsigned());
+        let is_as_found = self.adopted && bounds.is_none() && [size.min, size.max] == [fixed, fixed];
+        let bounds = Difference::between("sizePerZone", [size.min, size.max], bounds).filter(|_| !is_as_found);
         let flags = |it: model::NodeManagement| json!({ "autoRepair": it.auto_repair, "autoUpgrade": it.auto_upgrade });
         let management = pool.management.clone().unwrap_or_default();
         let management = Difference::between("management", flags(wanted.management()), flags(management));

@@ -1,0 +1,140 @@
+//! Adopting a cluster that is already running.
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::{IntoParams, ToSchema};
+
+use super::App;
+use super::extract::{Named, Parameters, Payload, Segment};
+use super::model::{Answer, Applied, Receipt};
+use super::problem::{Code, Problem, Result};
+use crate::admission::{self, Caller, Options, Precondition};
+use crate::provider::adoption::Reading;
+use crate::provider::{Class, Services, aws, gcp};
+use crate::spec::{self, API_VERSION, Expect, Fault, Invalid, Kind};
+
+/// Where the cluster runs. Give exactly one of `eks` and `gke`.
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Whereabouts {
+    /// Its name in the cloud. Default: the name in the path.
+    cloud_name: Option<String>,
+    /// A cloud account from the service's configuration. Default: `default`.
+    account: Option<String>,
+    eks: Option<InEks>,
+    gke: Option<InGke>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct InEks {
+    #[schema(examples("us-west-2"))]
+    region: String,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct InGke {
+    project: String,
+    /// A region or a zone.
+    location: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct AdoptParameters {
+    /// Answer with the document, and store nothing.
+    #[serde(default)]
+    dry_run: bool,
+}
+
+/// The answer to a write, with the document that was read from the cloud.
+#[derive(Serialize, ToSchema)]
+pub struct Adoption {
+    #[serde(flatten)]
+    receipt: Receipt,
+    /// The `Cluster` document, to keep in git.
+    document: Value,
+}
+
+/// Adopt a running cluster
+///
+/// Reads an EKS or GKE cluster into a spec, and starts a job that marks it as this object's and changes nothing else.
+/// Its network and roles stay yours.
+#[utoipa::path(
+    post, path = "/v1/clusters/{name}/adopt", operation_id = "adoptCluster", tag = "Clusters",
+    params(Named, AdoptParameters), request_body = Whereabouts,
+    responses(
+        (status = 200, description = "A dry run.", body = Adoption),
+        (status = 202, description = "The document is stored, and its job has started.", body = Adoption),
+        (status = 404, description = "The name cannot be read."),
+        (status = 409, description = "`already-exists` or `deleting`."),
+        (status = 422, description = "There is no such cluster, it has an owner, or no spec can stand for it."),
+        (status = 502, description = "The cloud refused, or did not answer."),
+    ),
+)]
+pub async fn adopt(
+    State(app): State<App>,
+    caller: Caller,
+    Segment(path): Segment<Named>,
+    Parameters(AdoptParameters { dry_run }): Parameters<AdoptParameters>,
+    Payload(body): Payload,
+) -> Result<Answer<Adoption>> {
+    let place: Whereabouts =
+        serde_json::from_slice(&body).map_err(|error| fault("", format!("is not the JSON expected: {error}")))?;
+    let Reading { mut spec, warnings } = read(&app.services, &path.name, &place).await?;
+    for (field, value) in [("cloudName", place.cloud_name), ("account", place.account)] {
+        if let Some(value) = value {
+            spec[field] = value.into();
+        }
+    }
+    let metadata = json!({ "name": path.name });
+    let mut document = json!({ "apiVersion": API_VERSION, "kind": Kind::Cluster, "metadata": metadata, "spec": spec });
+    let documents = spec::parse(document.to_string().as_bytes(), Expect::default())?;
+    let options = Options { dry_run, ..Options::default() };
+    let decision = admission::apply(&app.services, &caller, &documents, &Precondition::Absent, &options).await?;
+
+    let (status, Json(mut applied)) = Applied::of(decision);
+    let mut receipt = applied.items.pop().ok_or_else(|| Problem::internal("a write has no result"))?;
+    // The plan knows only the inventory, so it would show as creates what is merely taken over.
+    let foreseen = receipt.plan.take().map(|plan| plan.warnings).unwrap_or_default();
+    receipt.warnings.extend(foreseen.into_iter().chain(warnings));
+    document["spec"] = documents.into_iter().next().map(|parsed| parsed.raw_spec).unwrap_or_default();
+    Ok((status, Json(Adoption { receipt, document })))
+}
+
+async fn read(services: &Services, name: &str, place: &Whereabouts) -> Result<Reading> {
+    let name = place.cloud_name.as_deref().unwrap_or(name);
+    let account = place.account.clone().unwrap_or_else(|| aws::Scope::DEFAULT_ACCOUNT.to_owned());
+    // These become parts of host names and paths, before the spec's own checks have seen them.
+    let plain = |field, text: &str| {
+        let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        is_plain.then(|| text.to_owned()).ok_or_else(|| fault(field, "must be letters, digits, - and _".to_owned()))
+    };
+    plain("cloudName", name)?;
+    let found = match (&place.eks, &place.gke) {
+        (Some(eks), None) => {
+            services.aws.read_cluster(&aws::Scope { account, region: plain("eks.region", &eks.region)? }, name).await
+        }
+        (None, Some(gke)) => {
+            let (project, location) = (plain("gke.project", &gke.project)?, plain("gke.location", &gke.location)?);
+            services.gcp.read_cluster(&gcp::Scope { account, project, location }, name).await
+        }
+        _ => return Err(fault("", "must have exactly one of eks and gke".to_owned())),
+    };
+    match found {
+        Ok(Some(reading)) => Ok(reading),
+        Ok(None) => Err(fault("cloudName", format!("there is no cluster named {name} there"))),
+        Err(failure) if failure.class == Class::Fatal => {
+            Err(fault("cloudName", format!("{name} cannot be adopted: {}", failure.message)))
+        }
+        Err(failure) => Err(Problem::new(Code::ClusterUnavailable, format!("cannot read the cluster: {failure}"))),
+    }
+}
+
+fn fault(path: &str, message: String) -> Problem {
+    Invalid::from(Fault::new(path, message)).into()
+}

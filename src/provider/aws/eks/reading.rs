@@ -1,0 +1,153 @@
+//! Reads a running cluster into a spec, for adopting it.
+
+use aws_sdk_eks::Client;
+use aws_sdk_eks::types::{self, AuthenticationMode, CapacityTypes, NodegroupStatus};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{addon, describe_cluster};
+use crate::provider::adoption::{Reading, tidied};
+use crate::provider::aws::error::Answer;
+use crate::provider::aws::{Clients, Scope, required, tags};
+use crate::provider::{Failure, Result};
+use crate::spec::eks::AmiType;
+
+/// The parts of one sort: as the spec has them, and as its `adopted` has them.
+#[derive(Default)]
+struct Parts {
+    wanted: Map<String, Value>,
+    adopted: Map<String, Value>,
+}
+
+impl Clients {
+    pub async fn read_cluster(&self, scope: &Scope, name: &str) -> Result<Option<Reading>> {
+        let session = self.session(scope).await?;
+        let Some(cluster) = describe_cluster(&session.eks, name).await? else { return Ok(None) };
+        let mut tags = tags::from_map(cluster.tags());
+        if let Some(owner) = tags.get(tags::OWNER) {
+            let message = format!("it belongs to the object {owner}; if that is gone, remove its tags meshwright.io/*");
+            return Err(Failure::fatal("AlreadyOwned", message));
+        }
+        tags.retain(|key, _| !key.starts_with("aws:") && !key.starts_with("kubernetes.io/cluster/"));
+
+        let mut warnings = Vec::new();
+        let version = required(cluster.version(), "cluster's version")?;
+        let groups = node_groups(&session.eks, name, &version, &mut warnings).await?;
+        let addons = addons(&session.eks, name, &mut warnings).await?;
+        let profiles = session.eks.list_fargate_profiles().cluster_name(name).into_paginator().items().send();
+        warnings.extend(profiles.try_collect().await?.iter().map(|it| format!("the Fargate profile {it} stays yours")));
+
+        let issuer = cluster.identity().and_then(|identity| identity.oidc()?.issuer()).unwrap_or_default();
+        let providers = session.iam.list_open_id_connect_providers().send().await?;
+        let suffix = format!(":oidc-provider/{}", issuer.trim_start_matches("https://"));
+        let provider = providers
+            .open_id_connect_provider_list()
+            .iter()
+            .find_map(|it| it.arn().filter(|arn| arn.ends_with(&suffix)));
+
+        let network =
+            cluster.resources_vpc_config().ok_or_else(|| Failure::wait("EKS has not told the network yet"))?;
+        let mode = cluster.access_config().and_then(|access| access.authentication_mode());
+        let setups = cluster.logging().map(|logging| logging.cluster_logging()).unwrap_or_default();
+        let logged = setups.iter().filter(|setup| setup.enabled() == Some(true)).flat_map(|setup| setup.types());
+        let key = cluster.encryption_config().first().and_then(|config| config.provider()?.key_arn());
+        let eks = json!({
+            "region": scope.region,
+            "network": { "existing": { "vpcId": network.vpc_id(), "controlPlaneSubnets": network.subnet_ids() } },
+            "endpoint": {
+                "public": network.endpoint_public_access,
+                "private": network.endpoint_private_access,
+                "publicCidrs": network.endpoint_public_access.then(|| network.public_access_cidrs()),
+            },
+            "encryption": { "keyArn": key },
+            "logging": { "types": logged.map(types::LogType::as_str).collect::<Vec<_>>() },
+            "oidcProvider": provider.is_some(),
+            "access": { "entriesOnly": (mode == Some(&AuthenticationMode::Api)).then_some(true) },
+            "firewall": { "controlPlane": { "securityGroups": network.security_group_ids() } },
+            "addons": addons.wanted,
+            "managedNodeGroups": groups.wanted,
+            "adopted": {
+                "version": version,
+                "roleArn": cluster.role_arn(),
+                "securityGroup": network.cluster_security_group_id(),
+                "oidcProviderArn": provider,
+                "configMapOnly": mode.is_none_or(|mode| *mode == AuthenticationMode::ConfigMap),
+                "addons": addons.adopted,
+                "nodeGroups": groups.adopted,
+            },
+        });
+        let spec = json!({ "version": version, "tags": tags, "eks": eks });
+        Ok(Some(Reading { spec: tidied(spec, &["types", "addons"]), warnings }))
+    }
+}
+
+async fn node_groups(eks: &Client, cluster: &str, version: &str, warnings: &mut Vec<String>) -> Result<Parts> {
+    let mut parts = Parts::default();
+    for name in eks.list_nodegroups().cluster_name(cluster).into_paginator().items().send().try_collect().await? {
+        let found = eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(&name).send().await.optional()?;
+        let Some(group) = found.and_then(|answer| answer.nodegroup) else { continue };
+        if let Some(reason) = unsupported(&group) {
+            warnings.push(format!("the node group {name} stays yours, as {reason}"));
+            continue;
+        }
+        let bounds = group
+            .scaling_config()
+            .map(|it| json!({ "min": it.min_size, "max": it.max_size, "initial": it.desired_size }));
+        let taints = group.taints().iter().map(|it| {
+            tidied(json!({ "key": it.key(), "value": it.value(), "effect": it.effect().map(|it| it.as_str()) }), &[])
+        });
+        let mut labels = tags::from_map(group.labels());
+        labels.retain(|key, _| !key.starts_with("eks.amazonaws.com/"));
+        let wanted = json!({
+            "instanceTypes": group.instance_types(),
+            "size": bounds,
+            "capacity": group.capacity_type().map(CapacityTypes::as_str),
+            "amiType": group.ami_type().map(|it| it.as_str()),
+            "version": group.version().filter(|own| *own != version),
+            "subnets": group.subnets(),
+            "disk": { "sizeGb": group.disk_size() },
+            "labels": labels,
+            "taints": taints.collect::<Vec<_>>(),
+        });
+        let adopted = json!({
+            "roleArn": group.node_role(),
+            "version": group.version(),
+            "release": group.release_version(),
+            "launchTemplate": group.launch_template().map(|it| json!({ "id": it.id(), "version": it.version() })),
+        });
+        parts.wanted.insert(name.clone(), wanted);
+        parts.adopted.insert(name, adopted);
+    }
+    Ok(parts)
+}
+
+/// Why a spec cannot stand for `group`: one made again from it would not be the same.
+fn unsupported(group: &types::Nodegroup) -> Option<String> {
+    let ami_type = group.ami_type().map_or("unknown", |it| it.as_str());
+    if AmiType::deserialize(json!(ami_type)).is_err() {
+        Some(format!("its image type is {ami_type}"))
+    } else if group.instance_types().is_empty() {
+        Some("its launch template sets the instance type".to_owned())
+    } else if group.remote_access().is_some() {
+        Some("it has remote access without a launch template".to_owned())
+    } else {
+        group.status().filter(|status| **status != NodegroupStatus::Active).map(|status| format!("it is {status}"))
+    }
+}
+
+async fn addons(eks: &Client, cluster: &str, warnings: &mut Vec<String>) -> Result<Parts> {
+    let mut parts = Parts::default();
+    for name in eks.list_addons().cluster_name(cluster).into_paginator().items().send().try_collect().await? {
+        let found = eks.describe_addon().cluster_name(cluster).addon_name(&name).send().await.optional()?;
+        let Some(found) = found.and_then(|answer| answer.addon) else { continue };
+        let configuration = addon::configuration(&found);
+        if found.service_account_role_arn().is_some() || !configuration.is_object() {
+            warnings
+                .push(format!("the add-on {name} stays yours, as it has a role or a configuration that is not JSON"));
+            continue;
+        }
+        parts.wanted.insert(name.clone(), tidied(json!({ "configuration": configuration }), &[]));
+        parts.adopted.insert(name, json!(found.addon_version()));
+    }
+    Ok(parts)
+}
