@@ -1,0 +1,103 @@
+"""Plans that change nothing, scheduled drift checks, orphaning, and a member that is made again."""
+
+import pytest
+
+from harness import specs
+from harness.api import expect, problem
+from harness.waiting import eventually
+
+OBJECT = "/v1/clusters/shop"
+GKE = "/v1/projects/example-project/locations/us-central1-a/clusters/shop"
+LOG_GROUP = "/aws/eks/shop/cluster"
+
+
+def on_gke():
+    pool = {"machineType": "e2-standard-4", "sizePerZone": {"min": 1, "max": 2}}
+    gke = {"project": "example-project", "location": "us-central1-a", "nodePools": {"main": pool}}
+    return specs.eks_cluster(eks=None, gke=gke)
+
+
+class Eks:
+    document = specs.eks_cluster(eks={"loadBalancerController": None, "addons": None})
+    drift = ("logs/group", "retentionDays")
+
+    @staticmethod
+    def meddle(cloud):
+        cloud.aws("logs").put_retention_policy(logGroupName=LOG_GROUP, retentionInDays=1)
+
+    @staticmethod
+    def is_meddled_with(cloud):
+        return (
+            cloud.aws("logs").describe_log_groups(logGroupNamePrefix=LOG_GROUP)["logGroups"][0]["retentionInDays"] == 1
+        )
+
+
+class Gke:
+    document = on_gke()
+    drift = ("cluster", "legacyAbac")
+
+    @staticmethod
+    def meddle(cloud):
+        cloud.google.wait(cloud.google.post(f"{GKE}:setLegacyAbac", {"enabled": True}))
+
+    @staticmethod
+    def is_meddled_with(cloud):
+        return cloud.google.get(GKE)["legacyAbac"].get("enabled", False)
+
+
+@pytest.mark.parametrize("case", [Eks, Gke])
+def test_drift_is_reported_unasked_repaired_by_policy_and_left_alone_by_an_orphan(light_stack, case):
+    api, cloud = light_stack.serve(drift_interval="2s").api, light_stack.cloud
+
+    def status():
+        return api.read(OBJECT)["status"]
+
+    def changes_since(mark):
+        return [call["operation"] for call in cloud.calls(after=mark, mutating=True)]
+
+    api.provision(case.document)
+    mark = cloud.calls()[-1]["seq"]
+    edited = specs.merged(case.document, {"spec": {"tags": {"purpose": "other"}}})
+    changes = expect(api.put(OBJECT, json=edited, params={"dryRun": "true"}), 200)["plan"]["changes"]
+    (diff,) = next(change["diff"] for change in changes if change["resource"] == "cluster")
+    assert (diff["before"], diff["after"]) == ("storefront", "other")
+    expect(api.put(OBJECT, json=case.document), 200)
+    eventually(lambda: status()["driftCheckedAt"], "a scheduled check")
+    assert (status()["drift"], changes_since(mark)) == ([], [])
+
+    case.meddle(cloud)
+    found = eventually(lambda: status()["drift"], "drift")
+    assert [(entry["resource"], entry["field"]) for entry in found] == [case.drift]
+    assert case.is_meddled_with(cloud)
+
+    api.provision(specs.merged(case.document, {"spec": {"driftPolicy": "repair"}}))
+    eventually(lambda: (status()["drift"], status()["phase"]) == ([], "Ready"), "a repair")
+    assert not case.is_meddled_with(cloud)
+
+    mark, inventory = cloud.calls()[-1]["seq"], cloud.inventory()
+    api.wait(expect(api.delete(OBJECT, params={"orphan": "true"}), 202)["job"]["id"])
+    problem(api.get(OBJECT), 404)
+    assert (changes_since(mark), cloud.inventory()) == ([], inventory)
+
+
+def test_a_member_that_is_made_again_gets_its_mesh_back_and_its_peer_a_new_secret(stack):
+    api, cloud = stack.serve().api, stack.cloud
+    peer = specs.merged(on_gke(), {"metadata": {"name": "peer"}})
+    mesh = specs.mesh(members={"shop": {"gateways": None}, "peer": {}})
+    api.provision(on_gke(), peer, mesh)
+    at_peer = stack.kube("peer")
+
+    def secret():
+        return at_peer.kubectl("get", "secret", "-n", "istio-system", "istio-remote-secret-shop")["data"]
+
+    before, first_job = secret(), api.read("/v1/meshes/shop")["status"]["job"]["id"]
+    cloud.google.wait(cloud.google.delete(GKE))
+    api.wait(expect(api.post(f"{OBJECT}/repair"), 202)["job"]["id"])
+    follow_up = api.read("/v1/meshes/shop")["status"]["job"]["id"]
+    assert follow_up != first_job
+    api.wait(follow_up)
+
+    assert stack.kube("shop").kubectl("get", "deployment", "-n", "istio-system", "istiod")["status"]["readyReplicas"]
+    assert secret() != before
+    api.remove(on_gke(), peer, mesh)
+    assert cloud.inventory() == []
