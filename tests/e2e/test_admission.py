@@ -121,7 +121,7 @@ def test_a_cluster_on_its_way_out_cannot_join(api):
 
 def test_a_member_cannot_be_edited_out_of_its_meshs_range(api):
     api.apply(specs.eks_cluster("ranged"), specs.mesh("strict", member="ranged"))
-    assert "strict" in faults(api.patch("/v1/clusters/ranged", json={"spec": {"version": "1.30"}}))["spec"]
+    assert "strict" in faults(api.patch("/v1/clusters/ranged", json={"spec": {"version": "1.30"}}))["spec.version"]
 
 
 def test_a_dropped_member_can_be_deleted_but_cannot_join_another_mesh_yet(api):

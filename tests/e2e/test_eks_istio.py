@@ -199,7 +199,7 @@ def test_the_gateways_address_is_a_public_network_load_balancer(shop, api, aws):
 def test_steps_start_only_after_those_they_depend_on(shop, api):
     for job in (shop.cluster_job, shop.mesh_job):
         steps = {step["name"]: step for step in api.steps(job)}
-        assert next(iter(steps)) == "plan"
+        assert list(steps)[:2] == ["preflight", "plan"]
         assert {step["state"] for step in steps.values()} == {"succeeded"}
         edges = [(steps[name], step) for step in steps.values() for name in step["dependsOn"]]
         assert edges

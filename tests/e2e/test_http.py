@@ -92,7 +92,7 @@ def test_a_shutdown_ends_event_streams(stack):
     events = service.api.events(service.api.submit(specs.eks_cluster()))
     assert next(events).data["state"] == "queued"
     service.stop()
-    assert [event.name for event in events] == ["step"]
+    assert [event.name for event in events] == ["step", "step"]
 
 
 def test_a_fault_of_the_service_shows_its_cause_only_in_the_log(stack):
