@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from devtools import checks, demo, install, soak, stack
+from devtools import checks, demo, install, reference, soak, stack
 from devtools.shell import DevError
 
 _SETTINGS = """\
@@ -34,6 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     soaking.add_argument("--fault", action="append", default=[], metavar="NAME", help="only this fault")
     soaking.add_argument("--seed", type=int, default=0, metavar="N", help="chooses the random points (default: 0)")
     commands.add_parser("lint", help="run the formatters' checks, the linters and the type checker")
+    commands.add_parser("docs", help="write the spec reference and the OpenAPI document anew")
     commands.add_parser("install", help="only install the tools, to run pytest by hand")
     return parser
 
@@ -57,6 +58,8 @@ def main(argv: list[str]) -> int:
                 soak.soak(arguments.specs, arguments.fault, arguments.seed)
             case "lint":
                 checks.lint()
+            case "docs":
+                reference.write()
             case "install":
                 install.for_tests()
             case _:

@@ -24,7 +24,6 @@ PYTHON = VENV / "bin" / "python"
 TOOLS = CACHE / "tools"
 LINTERS = CACHE / "linters"
 TOFU = CACHE / "tofu"
-NODE_PEERS = CACHE / "bench-node"
 BINARY = STATE / "bin" / "meshwright"
 
 # PostgreSQL refuses to run as root, and the user that runs it instead cannot read below root's home.

@@ -22,6 +22,8 @@ class Call:
     operation: str
     mutating: bool
     seq: int = 0
+    # The request's User-Agent.
+    client: str = ""
     status: int | None = None
     error: str | None = None
     fault: str | None = None

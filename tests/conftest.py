@@ -14,6 +14,7 @@ from devtools import cargo
 from devtools.daemon import free_port, local_environment, tail
 from devtools.paths import BINARY
 from devtools.postgres import Postgres
+from harness import permissions
 from harness.cloud import Sandbox
 from harness.stack import Stack
 
@@ -88,7 +89,9 @@ def _stack(request, binary, postgres, sandbox, pytestconfig, tmp_path_factory):
     with _logs_shown(pytestconfig, tmp_path_factory.mktemp("stack")) as directory:
         stack = Stack(binary, directory, postgres, sandbox, **account)
         yield stack
+        calls = stack.cloud.calls()
         stack.close()
+        assert permissions.not_allowed(calls) == [], "docs/permissions lacks what the service used"
 
 
 stack = pytest.fixture(_stack, name="stack")

@@ -1,0 +1,27 @@
+"""The docs that can go stale unnoticed."""
+
+import re
+
+from devtools import reference
+from devtools.paths import ROOT
+from harness import permissions
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("sandbox/**/*.md")]
+
+
+def test_the_spec_reference_is_that_of_the_binary(binary):
+    assert reference.SPEC_REFERENCE.read_text() == reference.spec_reference(binary), "run ./dev docs"
+
+
+def test_every_link_leads_to_a_file():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())]
+    assert links
+    assert [f"{page.name}: {link}" for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_a_call_beyond_the_documented_permissions_is_noticed(light_stack):
+    """Each stack makes this check on its own calls as it closes."""
+    light_stack.cloud.aws("iam").create_user(UserName="made-by-a-test")
+    (call,) = light_stack.cloud.calls()
+    assert permissions.not_allowed([call]) == []
+    assert permissions.not_allowed([call | {"client": "aws-sdk-rust"}]) == ["iam:CreateUser"]
