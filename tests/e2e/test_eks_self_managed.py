@@ -191,6 +191,11 @@ def test_an_existing_vpc_serves_fargate_alone_then_nodes_and_is_left_as_found(st
     (subnet,) = ec2.describe_subnets(SubnetIds=network["publicSubnets"])["Subnets"]
     assert subnet["Tags"] == [{"Key": "kubernetes.io/role/elb", "Value": "1"}]
     assert cluster.rules(group) > found[1]
+
+    moved = network["nodeSubnets"]
+    stack.api.wait(cluster.edit(network={"existing": {"controlPlaneSubnets": moved}}))
+    placed = cluster.aws("eks").describe_cluster(name="guest")["cluster"]["resourcesVpcConfig"]["subnetIds"]
+    assert set(placed) == set(moved) != set(network["controlPlaneSubnets"])
     assert cluster.drift() == []
 
     stack.api.remove(cluster.document)

@@ -28,6 +28,10 @@ impl Drawing<'_> {
             name: self.name.to_owned(),
             version: self.version,
             role: adopted.map_or_else(|| self.cluster_role(key.as_ref()), |it| it.role_arn.clone().into()),
+            foundation: match &self.eks.network {
+                crate::spec::eks::Network::Existing(_) => Input::list([network.vpc.clone()]),
+                _ => network.control_plane_subnets.clone(),
+            },
             subnets: network.control_plane_subnets.clone(),
             security_groups: Input::list(own_group.into_iter().chain(attached)),
             endpoint: self.endpoint(network),
@@ -47,7 +51,7 @@ impl Drawing<'_> {
             .spec_field("scope.region", "spec.eks.region")
             .spec_field("name", "spec.cloudName")
             .spec_field("role", "spec.eks.adopted")
-            .spec_field("subnets", network.subnets_field)
+            .spec_field("foundation", network.subnets_field)
             .handle();
 
         self.blueprint.resolve("version", cluster.version());
@@ -72,7 +76,11 @@ impl Drawing<'_> {
         if let Some(theirs) = adopted.and_then(|adopted| adopted.oidc_provider_arn.clone()) {
             return Some(theirs.into());
         }
-        (self.eks.oidc_provider || (adopted.is_some() && self.wants_load_balancer_controller())).then(|| {
+        // Adopting makes nothing, so such a cluster gets one only once something uses it.
+        let is_used = self.wants_load_balancer_controller()
+            || self.eks.cluster_autoscaler.enabled
+            || !self.eks.access.service_account_roles.is_empty();
+        (self.eks.oidc_provider && (adopted.is_none() || is_used)).then(|| {
             let provider = OidcProvider { scope: self.scope(), issuer: cluster.oidc_issuer(), tags: self.tags() };
             let arn = self.graph.add("iam/oidc-provider", provider).handle().arn();
             self.blueprint.output("oidcProviderArn", &arn);

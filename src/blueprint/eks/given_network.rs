@@ -18,7 +18,7 @@ impl Drawing<'_> {
             vpc: given.vpc_id.clone().into(),
             control_plane_subnets: in_order(&given.control_plane_subnets),
             node_subnets: in_order(given.node_subnets()),
-            ..Self::given(&found, "spec.eks.network.existing.controlPlaneSubnets")
+            ..Self::given(&found, "spec.eks.network.existing.vpcId")
         };
         self.offer_to_load_balancers(network, public, &found)
     }

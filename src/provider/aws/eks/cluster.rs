@@ -39,6 +39,9 @@ pub struct Cluster {
     /// A floor: a cluster that EKS has moved further is left there.
     pub version: KubernetesVersion,
     pub role: Input<String>,
+    /// What it cannot leave: the user's VPC, or else the very subnets, which stand for their zones.
+    pub foundation: Input<Vec<String>>,
+    /// EKS takes other subnets of the same VPC and zones.
     pub subnets: Input<Vec<String>>,
     pub security_groups: Input<Vec<String>>,
     pub endpoint: Endpoint,
@@ -90,7 +93,7 @@ outputs! {
 impl Resource for Cluster {
     const TRAITS: Traits = Traits::new("aws/eks-cluster", Role::Owned)
         .identity(&["scope", "name"])
-        .immutable(&["role", "subnets"])
+        .immutable(&["role", "foundation"])
         .volatile(&["version"])
         .irreplaceable()
         .impact(Impact::Destructive, Impact::Destructive)
@@ -152,9 +155,12 @@ impl Resource for Cluster {
             change("endpoint").resources_vpc_config(self.endpoint.request()?.build())
         } else if differs(differences, "logTypes") {
             change("logging").logging(self.logging())
-        } else if differs(differences, "securityGroups") {
-            let groups = VpcConfigRequest::builder().set_security_group_ids(Some(self.security_groups.get()?.clone()));
-            change("security-groups").resources_vpc_config(groups.build())
+        } else if differs(differences, "subnets") || differs(differences, "securityGroups") {
+            let subnets = differs(differences, "subnets").then(|| self.subnets.get().cloned()).transpose()?;
+            let groups = VpcConfigRequest::builder()
+                .set_subnet_ids(subnets)
+                .set_security_group_ids(Some(self.security_groups.get()?.clone()));
+            change("placement").resources_vpc_config(groups.build())
         } else if let Some(mode) = difference(differences, "authenticationMode") {
             let from_start = mode.actual == api_name(AuthenticationMode::ConfigMap);
             let next = if from_start { AuthenticationMode::ApiAndConfigMap } else { self.authentication_mode };
@@ -236,6 +242,7 @@ impl Cluster {
             Difference::between("endpoint.private", self.endpoint.private, network.endpoint_private_access),
             Difference::between("endpoint.publicCidrs", cidrs, set(network.public_access_cidrs()))
                 .filter(|_| self.endpoint.public),
+            Difference::between("subnets", set(self.subnets.get()?), set(network.subnet_ids())),
             Difference::between("securityGroups", set(self.security_groups.get()?), set(network.security_group_ids())),
             Difference::between("logTypes", self.log_types.iter().map(api_name).collect::<BTreeSet<_>>(), logged),
             Difference::between("authenticationMode", self.authentication_mode, mode),

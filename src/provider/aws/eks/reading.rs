@@ -61,7 +61,6 @@ impl Clients {
             },
             "encryption": { "keyArn": key },
             "logging": { "types": logged.map(types::LogType::as_str).collect::<Vec<_>>() },
-            "oidcProvider": provider.is_some(),
             "access": { "entriesOnly": (mode == Some(&AuthenticationMode::Api)).then_some(true) },
             "firewall": { "controlPlane": { "securityGroups": network.security_group_ids() } },
             "addons": addons.wanted,
