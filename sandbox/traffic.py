@@ -45,7 +45,8 @@ class Traffic:
 
     async def serve(self, request: Client, exchange: Exchange) -> web.Response:
         call = exchange.call
-        call.client = request.headers.get("User-Agent", "")
+        if isinstance(request, web.Request):
+            call.client = request.headers.get("User-Agent", "")
         self.calls.add(call)
         reply = await self._disturb_request(request, exchange) or await exchange.apply()
         call.status, call.error = reply.response.status, reply.error

@@ -69,6 +69,7 @@ includedPermissions:
   - compute.regionUrlMaps.get
   - compute.regionUrlMaps.list
   - compute.regions.get
+  - compute.regions.list
   - compute.routers.create
   - compute.routers.delete
   - compute.routers.get

@@ -184,7 +184,7 @@ def test_a_terminal_gets_a_live_tree_and_ctrl_c_leaves_the_job_alone(binary, idl
         def is_redrawn():
             with suppress(BlockingIOError):
                 screen.extend(os.read(ours, 4096))
-            return screen.count("└─".encode()) > 1 and b"\x1b[2A" in screen
+            return screen.count("└─".encode()) > 1 and b"\x1b[3A" in screen
 
         try:
             eventually(is_redrawn, "the tree to be drawn over itself")

@@ -105,7 +105,11 @@ def test_the_delete_clears_leftovers_and_names_what_is_foreign(shop):
     ec2.authorize_security_group_ingress(GroupId=outputs["nodeSecurityGroup"], IpPermissions=[rule])
     elb.create_load_balancer(Name="left", Subnets=outputs["publicSubnets"], SecurityGroups=[group], Tags=tags)
     elb.create_target_group(Name="left", Protocol="TCP", Port=80, VpcId=outputs["vpcId"], Tags=tags)
-    ec2.create_network_interface(SubnetId=outputs["privateSubnets"][0], Groups=[outputs["nodeSecurityGroup"]])
+    ec2.create_network_interface(
+        SubnetId=outputs["privateSubnets"][0],
+        Groups=[outputs["nodeSecurityGroup"]],
+        Description="aws-K8S-i-0123456789abcdef0",
+    )
     foreign = ec2.create_network_interface(SubnetId=outputs["privateSubnets"][1])["NetworkInterface"]
 
     job = shop.api.start_deleting(CLUSTER)

@@ -300,6 +300,24 @@ def test_a_pool_is_replaced_by_making_the_new_one_first(media, google):
     assert {node["metadata"]["labels"]["cloud.google.com/gke-nodepool"] for node in nodes} == {name}
 
 
+def test_a_blocked_drain_names_the_pod_and_its_budget_until_it_is_forced(media, google):
+    api, kube = media.api, media.kube("media")
+    kube.run("kubectl", "run", "ledger", "--image=ledger", "--labels=app=ledger")
+    kube.run("kubectl", "create", "pdb", "keep-ledger", "--selector=app=ledger", "--min-available=1")
+    kube.run("kubectl", "wait", "pod/ledger", "--for=condition=Ready", "--timeout=120s")
+    (old,) = set(pools(google)) - {"gpu"}
+
+    def patch(gke):
+        return expect(api.patch(OBJECT, json={"spec": {"gke": gke}}), 202)["job"]["id"]
+
+    job = patch({"nodePools": {"main": {"capacity": "spot"}}})
+    step = api.wait_for_step(job, lambda step: "keep-ledger" in (step.get("message") or ""), "a blocked drain")
+    assert "default/ledger" in step["message"]
+    assert len(pools(google)) == 3
+    api.wait(patch({"forceDrain": True}))
+    assert old not in pools(google)
+
+
 def test_the_delete_clears_load_balancers_and_names_a_foreign_rule(media, google):
     api, kube = media.api, media.kube("media")
     service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}}

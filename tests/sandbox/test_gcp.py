@@ -121,14 +121,14 @@ def test_node_pools_keep_gkes_limits(cloud):
         ("cluster's region", [{"name": "a", "locations": ["europe-west1-b"]}]),
         ("below the minimum", [{"name": "a", "autoscaling": {"totalMinNodeCount": 2, "totalMaxNodeCount": 1}}]),
     ]:
-        body = {"cluster": {"name": "one", "nodePools": pools}}
+        body = {"cluster": {"name": "shop", "nodePools": pools}}
         assert words in refusal(cloud, "POST", f"{LOCATION}/clusters", body)["message"]
     assert cloud.inventory() == []
 
 
 def test_a_delete_that_is_refused_as_busy_uses_up_no_fault(cloud):
     cloud.google.wait(create(cloud))
-    cloud.control("POST", "/google/clusters/one/busy", {"seconds": 60}, account=cloud.account)
+    cloud.control("POST", "/google/clusters/shop/busy", {"seconds": 60}, account=cloud.account)
     cloud.fault("fail-operation", "*.delete", count=1)
     for path in (CLUSTER, f"{CLUSTER}/nodePools/main"):
         assert "incompatible operation" in cloud.google.http.delete(path).text
