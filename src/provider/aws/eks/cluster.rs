@@ -155,12 +155,12 @@ impl Resource for Cluster {
             change("endpoint").resources_vpc_config(self.endpoint.request()?.build())
         } else if differs(differences, "logTypes") {
             change("logging").logging(self.logging())
-        } else if differs(differences, "subnets") || differs(differences, "securityGroups") {
-            let subnets = differs(differences, "subnets").then(|| self.subnets.get().cloned()).transpose()?;
-            let groups = VpcConfigRequest::builder()
-                .set_subnet_ids(subnets)
-                .set_security_group_ids(Some(self.security_groups.get()?.clone()));
-            change("placement").resources_vpc_config(groups.build())
+        } else if differs(differences, "subnets") {
+            let subnets = VpcConfigRequest::builder().set_subnet_ids(Some(self.subnets.get()?.clone()));
+            change("subnets").resources_vpc_config(subnets.build())
+        } else if differs(differences, "securityGroups") {
+            let groups = VpcConfigRequest::builder().set_security_group_ids(Some(self.security_groups.get()?.clone()));
+            change("security-groups").resources_vpc_config(groups.build())
         } else if let Some(mode) = difference(differences, "authenticationMode") {
             let from_start = mode.actual == api_name(AuthenticationMode::ConfigMap);
             let next = if from_start { AuthenticationMode::ApiAndConfigMap } else { self.authentication_mode };
