@@ -12,10 +12,10 @@ use super::pool_settings::by_key_and_effect;
 use super::{ENTRY_LABEL, INITIAL_LABEL, OWNER_LABEL, PoolSettings, below_floor, cluster_path, merged, minor_of};
 use crate::graph::{Impact, Input, Role, Traits, outputs};
 use crate::inventory::{Entry, EntryState};
+use crate::provider::adoption;
 use crate::provider::gcp::clients::Api;
 use crate::provider::gcp::{Scope, operation};
 use crate::provider::kube::{ClusterAccess, Nodes, drain};
-use crate::provider::{Class, adoption};
 use crate::provider::{Context, Difference, Failure, Health, Observed, Purpose, Resource, Result};
 use crate::spec::{HumanDuration, KubernetesVersion};
 
@@ -151,7 +151,7 @@ impl Resource for NodePool {
         // GKE drains too, but overrides a disruption budget after an hour. It will have to do if the API is silent.
         let nodes = Nodes::labelled(format!("cloud.google.com/gke-nodepool={}", self.cloud_name(cx)));
         match drain::drain_before_removal(cx, self.access.get()?, &nodes).await {
-            Err(failure) if matches!(failure.class, Class::Transient | Class::Unanswered) => cx.checkpoint().await?,
+            Err(failure) if failure.code == "ClusterUnreachable" => cx.checkpoint().await?,
             drained => drained?,
         }
         let api = self.scope.api(cx).await?;
