@@ -119,6 +119,37 @@ def test_cross_cloud_from_nothing_to_ready_and_back(stack):
     assert stack.cloud.inventory() == []
 
 
+@pytest.mark.parametrize("remote", [False, True], ids=["multi-primary", "primary-remote"])
+def test_one_network_has_a_gateway_only_for_a_remotes_istiod(stack, remote):
+    api, kubes = stack.serve().api, {}
+    for name in ("east", "west"):
+        made = stack.cloud.control("POST", "/kube/clusters", {"name": name, "version": "v1.35.0", "nodes": 1})
+        put_secret(api, name, made["kubeconfig"])
+        api.provision(external(name))
+        kubes[name] = stack.kube_from(made["kubeconfig"])
+    east, west = kubes.values()
+    flat = {"network": "flat"}
+    document = mesh({"east": flat, "west": flat | ({"controlPlane": "east"} if remote else {})})
+    api.provision(document)
+
+    wait_for_links(stack, east, {"west": remote})
+    assert ("istio-eastwestgateway" in east.releases()) == remote
+    assert "istio-eastwestgateway" not in west.releases()
+    if remote:
+        address = api.read(MESH)["status"]["outputs"]["eastWestAddresses"]["east"]
+        assert west.get("endpointslice", "istiod", SYSTEM)["endpoints"][0]["addresses"] == [address]
+    else:
+        wait_for_links(stack, west, {"east": False})
+    for kube in (east, west):
+        assert kube.get("namespace", SYSTEM)["metadata"]["labels"]["topology.istio.io/network"] == "flat"
+        assert "cross-network-gateway" not in names(kube, "gateways.networking.istio.io")
+    assert drift(api) == []
+
+    api.remove(document)
+    for kube in (east, west):
+        assert set(kube.releases()) == set()
+
+
 @pytest.fixture(scope="module")
 def api(module_stack):
     api = module_stack.serve().api
