@@ -1,5 +1,6 @@
 """A throwaway PostgreSQL server on loopback."""
 
+import csv
 import os
 import pwd
 import shutil
@@ -49,6 +50,10 @@ class Postgres:
 
     def execute(self, statement: str, database: str = "postgres") -> None:
         self._output("psql", "--no-psqlrc", f"--dbname={database}", f"--command={statement}")
+
+    def rows(self, query: str, database: str = "postgres") -> list[list[str]]:
+        options = ["--no-psqlrc", "--csv", "--tuples-only", f"--dbname={database}", f"--command={query}"]
+        return list(csv.reader(self._output("psql", *options).splitlines()))
 
     def dump(self, database: str) -> str:
         return self._output("pg_dump", f"--dbname={database}")

@@ -68,6 +68,9 @@ class Cloud:
     def google(self):
         return Google(self.env)
 
+    def add_project(self, project):
+        self.control("POST", "/google/projects", {"project": project}, account=self.account)
+
     def inventory(self, kind=None):
         items = self.control("GET", "/inventory", account=self.account)["items"]
         return [item for item in items if kind in (None, item["type"])]
