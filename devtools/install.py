@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from devtools.paths import CACHE, LINTERS, POSTGRES, PYTHON, ROOT, TOFU, TOOLS, VENV
+from devtools.paths import CACHE, LINTERS, NODE, NODE_PACKAGES, POSTGRES, PYTHON, ROOT, TOFU, TOOLS, VENV
 from devtools.shell import exclusive, run, say
 
 REQUIREMENTS = ROOT / "requirements"
@@ -31,6 +31,28 @@ def for_tests() -> None:
     _programs("tofu.conda.txt", TOFU)
 
 
+def for_benchmarks() -> None:
+    for_tests()
+    _node_packages("bench")
+
+
+def _node_packages(name: str) -> None:
+    """Installs `NAME.npm.txt` into a directory of that name."""
+    _programs("node.conda.txt", NODE)
+    pins, prefix = REQUIREMENTS / f"{name}.npm.txt", NODE_PACKAGES / name
+
+    def install() -> None:
+        options = ["--silent", "--ignore-scripts", "--no-audit", "--no-fund", f"--prefix={prefix}"]
+        path = os.pathsep.join([str(NODE / "bin"), os.environ.get("PATH", os.defpath)])
+        run(NODE / "bin" / "npm", "install", *options, *_specs(pins), env={"PATH": path})
+
+    _once(prefix, [pins], install)
+
+
+def _specs(pins: Path) -> list[str]:
+    return [spec for line in pins.read_text().splitlines() if (spec := line.partition("#")[0].strip())]
+
+
 def _python_packages(name: str) -> None:
     pins, constraints = REQUIREMENTS / name, REQUIREMENTS / "constraints.txt"
 
@@ -44,13 +66,12 @@ def _python_packages(name: str) -> None:
 
 def _programs(name: str, prefix: Path) -> None:
     pins = REQUIREMENTS / name
-    specs = [spec for line in pins.read_text().splitlines() if (spec := line.partition("#")[0].strip())]
 
     def install() -> None:
         # Whatever the caller's mask, the user that runs PostgreSQL must be able to read the programs.
         mask = os.umask(0o022)
         try:
-            run(PYTHON, "-m", "devtools.conda", prefix, *specs)
+            run(PYTHON, "-m", "devtools.conda", prefix, *_specs(pins))
         finally:
             os.umask(mask)
 

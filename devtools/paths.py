@@ -24,6 +24,8 @@ PYTHON = VENV / "bin" / "python"
 TOOLS = CACHE / "tools"
 LINTERS = CACHE / "linters"
 TOFU = CACHE / "tofu"
+NODE = CACHE / "node"
+NODE_PACKAGES = CACHE / "node-packages"
 BINARY = STATE / "bin" / "meshwright"
 
 # PostgreSQL refuses to run as root, and the user that runs it instead cannot read below root's home.
