@@ -18,6 +18,11 @@ pub fn random_bytes() -> Result<[u8; 32], CryptoError> {
     Ok(bytes)
 }
 
+/// A bearer token. Its prefix lets secret scanners know it.
+pub fn generate_token() -> Result<SecretString, CryptoError> {
+    Ok(format!("mw_{}", hex::encode(random_bytes()?)).into())
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum CryptoError {
     #[error("an encryption key is 32 bytes in base64; `openssl rand -base64 32` makes one")]

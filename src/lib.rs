@@ -2,8 +2,10 @@
 
 mod admission;
 mod api;
+mod audit;
 mod blueprint;
 mod cli;
+mod config;
 mod crypto;
 mod engine;
 mod graph;
@@ -11,6 +13,7 @@ mod id;
 mod inventory;
 mod job;
 mod object;
+mod oidc;
 mod plan;
 mod planning;
 mod preflight;

@@ -3,15 +3,23 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use http::HeaderValue;
 use humantime::parse_duration;
 use ipnet::Ipv4Net;
 use url::Url;
+
+use crate::config::Config;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Settings {
     /// Where keys, the admin token, Helm's cache and the private PostgreSQL live [default: ~/.local/share/meshwright]
     #[arg(long, env = "MESHWRIGHT_DATA_DIR", default_value_os_t = default_data_dir(), hide_default_value = true)]
     pub data_dir: PathBuf,
+
+    /// A TOML file of cloud accounts, token issuers and webhook endpoints
+    #[arg(long, env = "MESHWRIGHT_CONFIG", value_name = "FILE", value_parser = Config::load)]
+    #[arg(default_value = "", hide_default_value = true)]
+    pub config: Config,
 
     /// How many steps this replica runs at once. A waiting step takes no place
     #[arg(long, env = "MESHWRIGHT_WORKERS", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
@@ -40,6 +48,22 @@ pub struct Settings {
     /// How long finished jobs and their events are kept
     #[arg(long, env = "MESHWRIGHT_RETENTION", default_value = "30d", value_parser = positive_duration)]
     pub retention: Duration,
+
+    /// How long audit records are kept
+    #[arg(long, env = "MESHWRIGHT_AUDIT_RETENTION", default_value = "400d", value_parser = positive_duration)]
+    pub audit_retention: Duration,
+
+    /// Requests a second that a replica takes from each token, with bursts of ten times that; 0 for no limit
+    #[arg(long, env = "MESHWRIGHT_REQUEST_RATE", default_value_t = 100)]
+    pub request_rate: u32,
+
+    /// How many event streams and waits each token may hold open on a replica
+    #[arg(long, env = "MESHWRIGHT_MAX_STREAMS", default_value_t = 500, value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_streams: u32,
+
+    /// The web origins whose pages may call the API [default: none]
+    #[arg(long, env = "MESHWRIGHT_CORS_ORIGINS", value_delimiter = ',', value_parser = web_origin)]
+    pub cors_origins: Vec<HeaderValue>,
 
     /// Calls a second to each AWS account and region, and to each Google project, from all replicas; 0 for no limit
     #[arg(long, env = "MESHWRIGHT_CLOUD_RATE", default_value_t = 40)]
@@ -95,6 +119,13 @@ fn url_without_login(text: &str) -> Result<Url, String> {
         Ok(url) if !url.username().is_empty() || url.password().is_some() => Err("must not hold a login".to_owned()),
         parsed => parsed.map_err(|error| error.to_string()),
     }
+}
+
+/// Browsers send an origin in exactly this form, so any other would never match.
+fn web_origin(text: &str) -> Result<HeaderValue, String> {
+    let is_origin = !text.contains('*') && Url::parse(text).is_ok_and(|url| url.origin().ascii_serialization() == text);
+    let origin = HeaderValue::from_str(text).ok().filter(|_| is_origin);
+    origin.ok_or_else(|| "must be an origin such as https://portal.example.com, with no path and no *".to_owned())
 }
 
 pub fn positive_duration(text: &str) -> Result<Duration, String> {

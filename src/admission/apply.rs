@@ -122,6 +122,9 @@ fn check_writable(
     precondition: &Precondition,
 ) -> Result<()> {
     let (kind, metadata) = (document.kind, &document.metadata);
+    if let Some(team) = metadata.team.as_ref().filter(|team| !caller.sees(team)) {
+        return Err(Refusal::Forbidden(format!("metadata.team is {team}, and the caller's team is {}", caller.team)));
+    }
     match found {
         Some(object) if !caller.sees(&object.team) => Err(Refusal::AlreadyExists(kind, metadata.name.clone())),
         Some(object) if object.deleted_at.is_some() => Err(Refusal::Deleting(kind, metadata.name.clone())),

@@ -18,7 +18,7 @@ pub mod secrets;
 
 pub use actions::{cancel, retry, start};
 pub use apply::{apply, patch};
-pub use caller::{Caller, DEFAULT_TEAM, Role};
+pub use caller::{Caller, Credential, DEFAULT_TEAM, Role};
 pub use delete::delete;
 pub use precondition::{Identity, Precondition, revision};
 pub use prune::Set;

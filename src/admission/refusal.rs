@@ -12,6 +12,8 @@ pub type Result<T, E = Refusal> = std::result::Result<T, E>;
 pub enum Refusal {
     #[error(transparent)]
     Invalid(#[from] Invalid),
+    #[error("{0}")]
+    Forbidden(String),
     #[error("there is no {0} named {1}")]
     NoSuchObject(Kind, String),
     #[error("there is no job {0}")]

@@ -28,7 +28,7 @@ pub(super) async fn check(
     if outcome.starts_job() {
         match &document.spec {
             Spec::Cluster(cluster) => {
-                faults.extend(check_cloud_name(db, object, cluster).await?);
+                faults.extend(check_cloud_name(db, caller, object, cluster).await?);
                 faults.extend(check_fits_its_mesh(db, object, all).await?);
             }
             Spec::Mesh(mesh) => {
@@ -43,7 +43,12 @@ pub(super) async fn check(
     Ok(faults)
 }
 
-async fn check_cloud_name(db: &mut PgConnection, object: &Object, cluster: &ClusterSpec) -> Result<Option<Fault>> {
+async fn check_cloud_name(
+    db: &mut PgConnection,
+    caller: &Caller,
+    object: &Object,
+    cluster: &ClusterSpec,
+) -> Result<Option<Fault>> {
     let place = |spec: &ClusterSpec| {
         let gke = spec.gke.as_ref().map(|gke| (gke.project.clone(), gke.location.clone()));
         (spec.account.clone(), spec.eks.as_ref().map(|eks| eks.region.clone()), gke)
@@ -53,7 +58,9 @@ async fn check_cloud_name(db: &mut PgConnection, object: &Object, cluster: &Clus
         if other.uid != object.uid
             && matches!(other.typed_spec()?, Spec::Cluster(spec) if place(&spec) == place(cluster))
         {
-            let message = format!("cluster {} is already called {cloud_name} in this account and region", other.name);
+            let holder =
+                if caller.sees(&other.team) { format!("cluster {}", other.name) } else { "another cluster".to_owned() };
+            let message = format!("{holder} is already called {cloud_name} in this account and region");
             return Ok(Some(Fault::new("spec.cloudName", message)));
         }
     }
@@ -64,12 +71,16 @@ async fn check_cloud_name(db: &mut PgConnection, object: &Object, cluster: &Clus
 async fn enlist(db: &mut PgConnection, caller: &Caller, mesh: &Object, name: &str) -> Result<Option<String>> {
     let found = objects::find(&mut *db, Kind::Cluster, name).await?;
     let Some(cluster) = found.filter(|cluster| caller.sees(&cluster.team)) else {
-        let known = documents::names(db, Kind::Cluster, caller.confined_to()).await?;
+        let known = documents::names(db, Kind::Cluster, Some(&mesh.team)).await?;
         return Ok(Some(match closest(name, &known) {
             Some(likely) => format!("there is no cluster named {name}; did you mean {likely}?"),
             None => format!("there is no cluster named {name}; create it first, or in the same apply"),
         }));
     };
+    // A mesh reads and writes in all of its members, so not even an admin can join two teams in one.
+    if cluster.team != mesh.team {
+        return Ok(Some(format!("cluster {name} belongs to team {}, and the mesh to {}", cluster.team, mesh.team)));
+    }
     if cluster.deleted_at.is_some() {
         return Ok(Some(format!("cluster {name} is being deleted")));
     }

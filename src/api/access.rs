@@ -11,13 +11,14 @@ use humantime::format_duration;
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::App;
 use super::extract::{Named, NoParameters, Payload, Segment};
 use super::problem::{Code, Problem, Result};
-use crate::admission::{self, Caller};
+use super::trail::Trail;
+use crate::admission::{self, Caller, Role};
 use crate::provider::Failure;
 use crate::provider::kube::ClusterAccess;
 use crate::provider::kube::credentials::{self, CredentialsRequest, CredentialsRole, MAX_TTL, MIN_TTL};
@@ -76,7 +77,8 @@ pub async fn get_kubeconfig(
 
 /// Issue credentials for a cluster
 ///
-/// They are a short-lived token of a service account for this caller, never the service's own cloud identity.
+/// They are a short-lived token of a service account for this caller, never the service's own cloud identity. Only an
+/// operator gets `admin`.
 #[utoipa::path(
     post, path = "/v1/clusters/{name}/credentials", operation_id = "issueCredentials", tag = "Clusters", params(Named),
     request_body(content = Wanted, example = json!({"role": "view", "ttl": "30m"})),
@@ -91,14 +93,20 @@ pub async fn get_kubeconfig(
 pub async fn issue_credentials(
     State(app): State<App>,
     caller: Caller,
+    trail: Trail,
     Segment(path): Segment<Named>,
     _: NoParameters,
     Payload(body): Payload,
 ) -> Result<impl IntoResponse> {
     let request = read_request(&caller, &body)?;
+    let ttl = HumanDuration(request.ttl);
+    trail.note("credentials", json!({ "role": request.role, "namespaces": request.namespaces, "ttl": ttl }));
+    if request.role == CredentialsRole::Admin {
+        caller.require(Role::Operator, "asking for admin credentials")?;
+    }
     let access = access(&app, &caller, &path.name).await?;
     let issued = credentials::issue(&app.services, &access, &path.name, &request).await.map_err(explain)?;
-    tracing::info!(caller = %caller.name, cluster = %path.name, role = ?request.role, "issued cluster credentials");
+    trail.note("serviceAccount", request.account());
     let answer =
         Credentials { kubeconfig: issued.kubeconfig.expose_secret().to_owned(), expires_at: issued.expires_at };
     Ok(([(CACHE_CONTROL, "no-store")], Json(answer)))
@@ -130,7 +138,8 @@ fn read_request(caller: &Caller, body: &[u8]) -> Result<CredentialsRequest, Inva
     for (index, _) in namespaces.iter().enumerate().filter(|(_, name)| !NAME.matches(name)) {
         faults.push(Fault::new(format!("namespaces[{index}]"), format!("must be {}", NAME.description)));
     }
-    let caller = format!("{}/{}", caller.team, caller.name);
+    let person = caller.on_behalf_of.as_ref().map(|person| format!(" for {person}")).unwrap_or_default();
+    let caller = format!("{}/{}{person}", caller.team, caller.name);
     let role = role.filter(|_| faults.is_empty()).ok_or(Invalid { faults })?;
     Ok(CredentialsRequest { caller, role, namespaces, ttl })
 }

@@ -1,6 +1,6 @@
 //! Following a job as server-sent events.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::extract::State;
 use axum::http::HeaderMap;
@@ -9,14 +9,15 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use futures::{Stream, TryStreamExt};
 use serde::Deserialize;
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
 use utoipa::IntoParams;
 
 use super::App;
 use super::extract::{OfJob, Parameters, Segment};
 use super::problem::{Code, Problem, Result};
-use crate::admission::{self, Caller};
+use super::throttle::Seat;
+use crate::admission::{self, Caller, Credential};
 use crate::id::JobId;
+use crate::store::tokens::{self, TokenState};
 use crate::store::{self, events, listing};
 
 /// Notifications can be lost, so a watcher also looks this often.
@@ -25,20 +26,42 @@ const EVENTS_PER_READ: i64 = 500;
 
 /// Tells when a job is worth another look. It holds no connection meanwhile.
 pub struct Watch {
+    app: App,
     news: watch::Receiver<()>,
-    shutdown: CancellationToken,
+    credential: Credential,
+    last_vetted: Instant,
+    _seat: Seat,
 }
 
 impl Watch {
     /// Covers only what happens from now on, so read the job after this.
-    pub fn new(app: &App, job: JobId) -> Self {
-        Self { news: app.signals.watch(job), shutdown: app.shutdown.clone() }
+    pub fn new(app: &App, caller: &Caller, job: JobId) -> Result<Self> {
+        let (streams, credential) = (&app.gate.streams, caller.credential.clone());
+        let full = || format!("a caller may hold {} event streams and waits open", streams.most);
+        let seat = streams.take(credential.to_string()).ok_or_else(|| Problem::too_many(full(), POLL_INTERVAL))?;
+        Ok(Self {
+            app: app.clone(),
+            news: app.signals.watch(job),
+            credential,
+            last_vetted: Instant::now(),
+            _seat: seat,
+        })
     }
 
-    /// False once the service is shutting down.
+    /// False once the service is shutting down, or the caller's token has ended.
     pub async fn next_look(&mut self) -> bool {
         let look = tokio::time::timeout(POLL_INTERVAL, self.news.changed());
-        self.shutdown.run_until_cancelled(look).await.is_some()
+        self.app.shutdown.run_until_cancelled(look).await.is_some() && self.is_still_welcome().await
+    }
+
+    async fn is_still_welcome(&mut self) -> bool {
+        match self.credential {
+            Credential::Token(id) if self.last_vetted.elapsed() >= POLL_INTERVAL => {
+                self.last_vetted = Instant::now();
+                matches!(tokens::get(self.app.pool(), id).await, Ok(Some(token)) if token.state == TokenState::Active)
+            }
+            _ => true,
+        }
     }
 }
 
@@ -83,14 +106,15 @@ pub async fn follow_job(
         }
     };
     let job = admission::find_job(app.pool(), &caller, path.id).await?;
-    let stream = stream(app, job.id, after.into()).inspect_err(|error| tracing::warn!(%error, "an event stream broke"));
+    let watch = Watch::new(&app, &caller, job.id)?;
+    let stream =
+        stream(app, watch, job.id, after.into()).inspect_err(|error| tracing::warn!(%error, "an event stream broke"));
     // Without this header, nginx holds events back until its buffer is full.
     Ok(([("x-accel-buffering", "no")], Sse::new(stream).keep_alive(KeepAlive::default())))
 }
 
-fn stream(app: App, job: JobId, mut seen: i64) -> impl Stream<Item = store::Result<Event>> {
+fn stream(app: App, mut watch: Watch, job: JobId, mut seen: i64) -> impl Stream<Item = store::Result<Event>> {
     async_stream::try_stream! {
-        let mut watch = Watch::new(&app, job);
         loop {
             // In this order, the events that are read include all up to the end that was seen.
             let live = listing::job_is_live(app.pool(), job).await?;

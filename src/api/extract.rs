@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
-use axum::http::header::{AUTHORIZATION, IF_MATCH};
+use axum::http::header::IF_MATCH;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use serde::Deserialize;
@@ -13,23 +13,29 @@ use url::form_urlencoded;
 use utoipa::IntoParams;
 
 use super::problem::{Code, Problem, Result};
+use super::trail::Trail;
 use super::{App, MAX_BODY_BYTES};
 use crate::admission::{Caller, Precondition};
 use crate::id::JobId;
-use crate::store::tokens;
 
-/// The one gate: every handler under `/v1` takes a caller before any other part of the request.
 impl FromRequestParts<App> for Caller {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let header = parts.headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
-        let Some((_, token)) = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
-            return Err(Problem::new(Code::Unauthenticated, "send a token, as `Authorization: Bearer TOKEN`"));
-        };
-        let caller = tokens::authenticate(app.pool(), token.trim()).await?;
-        caller.ok_or_else(|| Problem::new(Code::Unauthenticated, "this service does not know the token"))
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self> {
+        left_by_gate(parts)
     }
+}
+
+impl FromRequestParts<App> for Trail {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self> {
+        left_by_gate(parts)
+    }
+}
+
+fn left_by_gate<T: Clone + Send + Sync + 'static>(parts: &Parts) -> Result<T> {
+    parts.extensions.get().cloned().ok_or_else(|| Problem::internal("a handler needs more than its rule provides"))
 }
 
 /// The variable part of the path.

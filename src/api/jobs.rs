@@ -88,7 +88,7 @@ pub async fn get_job(
     let job = admission::find_job(app.pool(), &caller, path.id).await?;
     let Some(wait) = asked.wait.filter(|_| job.state.is_live()) else { return Ok(Json(job)) };
     let deadline = Instant::now() + wait.0.min(MAX_WAIT);
-    let mut watch = Watch::new(&app, job.id);
+    let mut watch = Watch::new(&app, &caller, job.id)?;
     while Instant::now() < deadline && listing::job_is_live(app.pool(), job.id).await? {
         if tokio::time::timeout_at(deadline, watch.next_look()).await != Ok(true) {
             break;

@@ -3,8 +3,11 @@
 mod access;
 mod actions;
 mod adopt;
+mod audit;
 mod events;
 mod extract;
+mod gate;
+mod identity;
 mod jobs;
 mod metrics;
 mod model;
@@ -12,28 +15,37 @@ mod objects;
 mod openapi;
 mod operations;
 mod page;
+mod policy;
 mod problem;
 mod rotation;
 mod secrets;
 mod ssh_key;
+mod throttle;
+mod tokens;
+mod trail;
 mod view;
 mod writes;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{DefaultBodyLimit, Request};
-use axum::http::header::AUTHORIZATION;
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, ETAG, IF_MATCH, RETRY_AFTER};
+use axum::http::{HeaderName, HeaderValue, Method};
 use axum::response::IntoResponse;
-use axum::{Extension, Router};
+use axum::{Extension, Router, middleware};
 pub use openapi::openapi_json;
 use tokio_util::sync::CancellationToken;
 use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::cors::CorsLayer;
 use tower_http::request_id::{MakeRequestUuid, PropagateRequestIdLayer, SetRequestIdLayer};
 use tower_http::sensitive_headers::SetSensitiveRequestHeadersLayer;
 use tower_http::trace::TraceLayer;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use self::gate::Gate;
+use self::policy::Policy;
 use self::problem::{Code, Problem};
 use crate::provider::Services;
 use crate::spec::Kind;
@@ -45,6 +57,7 @@ const MAX_BODY_BYTES: usize = 2 * 1024 * 1024;
 struct App {
     services: Arc<Services>,
     signals: Arc<Signals>,
+    gate: Arc<Gate>,
     /// Ends event streams and long polls, which would otherwise hold up a shutdown.
     shutdown: CancellationToken,
 }
@@ -56,7 +69,23 @@ impl App {
 }
 
 pub fn router(services: Arc<Services>, signals: Arc<Signals>, shutdown: CancellationToken) -> Router {
-    with_middleware(Router::from(routes()).with_state(App { services, signals, shutdown }))
+    let (routes, mut document) = routes().split_for_parts();
+    let gate = Arc::new(Gate::new(Policy::of(&mut document), &services.settings));
+    let origins = services.settings.cors_origins.clone();
+    let app = App { services, signals, gate, shutdown };
+    let guarded = routes.route_layer(middleware::from_fn_with_state(app.clone(), gate::guard));
+    let router = with_middleware(guarded.with_state(app));
+    if origins.is_empty() { router } else { router.layer(cors(origins)) }
+}
+
+/// Pages send a bearer token of their own, so cookies stay off.
+fn cors(origins: Vec<HeaderValue>) -> CorsLayer {
+    CorsLayer::new()
+        .allow_origin(origins)
+        .allow_methods([Method::GET, Method::PUT, Method::POST, Method::PATCH, Method::DELETE])
+        .allow_headers([AUTHORIZATION, CONTENT_TYPE, IF_MATCH, HeaderName::from_static("last-event-id")])
+        .expose_headers([ETAG, RETRY_AFTER, HeaderName::from_static("x-request-id")])
+        .max_age(Duration::from_mins(10))
 }
 
 /// Only the probes and the metrics, for a replica that runs no API.
@@ -64,6 +93,7 @@ pub fn operations_router(services: Arc<Services>) -> Router {
     with_middleware(Router::from(operations::probes()).with_state(services))
 }
 
+/// Each also needs a line in [`policy`], or it is for admins only.
 fn routes() -> OpenApiRouter<App> {
     let mut router = OpenApiRouter::with_openapi(openapi::skeleton()).routes(routes!(writes::apply));
     for kind in Kind::ALL {
@@ -83,6 +113,10 @@ fn routes() -> OpenApiRouter<App> {
         .routes(routes!(events::follow_job))
         .routes(routes!(jobs::cancel_job))
         .routes(routes!(jobs::retry_job))
+        .routes(routes!(tokens::get_caller))
+        .routes(routes!(tokens::list_tokens, tokens::create_token))
+        .routes(routes!(tokens::get_token, tokens::revoke_token))
+        .routes(routes!(audit::list_records))
         .routes(routes!(operations::get_schema))
         .routes(routes!(operations::get_openapi))
         .merge(operations::probes())

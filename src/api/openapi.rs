@@ -1,14 +1,17 @@
 //! The OpenAPI document: what the handlers declare, completed with what holds for all of them.
 
 use utoipa::OpenApi as _;
-use utoipa::openapi::path::Operation;
+use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{
     ArrayBuilder, Content, ObjectBuilder, OneOfBuilder, OpenApi, Ref, RefOr, Required, Response, Schema, Type,
 };
 
+use super::identity::{AS_TEAM, ON_BEHALF_OF};
+use super::policy::Rule;
 use super::problem::{self, Problem};
 use super::view::{ResourceView, Status};
+use crate::audit::Record;
 use crate::job::Step;
 use crate::spec::{API_VERSION, ClusterSpec, Kind, MeshSpec, Metadata};
 
@@ -27,9 +30,10 @@ const SECURITY_SCHEME: &str = "token";
         (name = "Meshes", description = "Istio meshes over one cluster or several."),
         (name = "Secrets", description = "What specs name with a `secretRef`. A value goes in, and never comes out."),
         (name = "Jobs", description = "The work that writes and actions start. Jobs outlive their objects."),
+        (name = "Access", description = "Tokens, and the record of what was done with them."),
         (name = "Operations", description = "The service itself. These routes need no token."),
     ),
-    components(schemas(ClusterSpec, MeshSpec, Metadata, Status, ResourceView, Step, Problem)),
+    components(schemas(ClusterSpec, MeshSpec, Metadata, Status, ResourceView, Step, Record, Problem)),
 )]
 struct Skeleton;
 
@@ -41,7 +45,9 @@ pub(super) fn skeleton() -> OpenApi {
     components.add_security_scheme(SECURITY_SCHEME, SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     components.schemas.extend(Kind::ALL.map(|kind| (kind.to_string(), document_schema(kind))));
     components.schemas.insert("Documents".to_owned(), documents_schema());
-    for item in Kind::ALL.map(Kind::as_str).into_iter().chain(["Job", "Step", "Resource", "Secret"]) {
+    for item in
+        Kind::ALL.map(Kind::as_str).into_iter().chain(["Job", "Step", "Resource", "Secret", "Token", "AuditRecord"])
+    {
         components.schemas.insert(format!("{item}List"), page_schema(item));
     }
     document
@@ -49,10 +55,12 @@ pub(super) fn skeleton() -> OpenApi {
 
 pub fn openapi_json() -> String {
     let mut document = super::routes().into_openapi();
-    for (path, operation) in operations(&mut document) {
-        if path.starts_with("/v1/") {
+    for (method, path, operation) in operations(&mut document) {
+        let rule = Rule::of(method, path);
+        if !matches!(rule, Rule::Public) {
             add_common_refusals(operation);
         }
+        describe_access(operation, rule);
         describe_problems(operation);
         if let Some(RefOr::T(body)) = &mut operation.request_body {
             body.required = Some(Required::True);
@@ -74,7 +82,7 @@ pub(super) fn fill_in_kind(document: &mut OpenApi, kind: Kind) {
             fill(&mut schema.ref_location);
         }
     };
-    for (_, operation) in operations(document) {
+    for (_, _, operation) in operations(document) {
         operation.tags = Some(vec![title.clone()]);
         let texts = [&mut operation.operation_id, &mut operation.summary, &mut operation.description];
         texts.into_iter().flatten().for_each(fill);
@@ -90,24 +98,49 @@ pub(super) fn fill_in_kind(document: &mut OpenApi, kind: Kind) {
     }
 }
 
-fn operations(document: &mut OpenApi) -> impl Iterator<Item = (&str, &mut Operation)> {
+/// Each with its method and path.
+pub(super) fn operations(document: &mut OpenApi) -> impl Iterator<Item = (&'static str, &str, &mut Operation)> {
     document.paths.paths.iter_mut().flat_map(|(path, item)| {
         let all = [&mut item.get, &mut item.put, &mut item.post, &mut item.patch, &mut item.delete];
-        all.into_iter().flatten().map(move |operation| (path.as_str(), operation))
+        let named = ["GET", "PUT", "POST", "PATCH", "DELETE"].into_iter().zip(all);
+        named.filter_map(move |(method, operation)| Some((method, path.as_str(), operation.as_mut()?)))
     })
 }
 
 fn add_common_refusals(operation: &mut Operation) {
-    operation.security = Some(vec![SecurityRequirement::new(SECURITY_SCHEME, Vec::<String>::new())]);
     let too_large = operation.request_body.is_some().then_some(("413", "The body is too large."));
     let common = [
         ("400", "A query parameter is unknown or malformed."),
-        ("401", "The token is missing or unknown."),
+        ("429", "The caller asks too much. `Retry-After` says how long to wait."),
         ("500", "A fault of the service. Its log has the cause."),
-        ("503", "The database is not available just now. Send the request again."),
+        ("503", "The database, or the token's issuer, is not available just now. Send the request again."),
     ];
     for (status, description) in common.into_iter().chain(too_large) {
         operation.responses.responses.insert(status.to_owned(), Response::new(description).into());
+    }
+}
+
+/// States what the gate does with a route that takes a token.
+fn describe_access(operation: &mut Operation, rule: Rule) {
+    let Some(role) = rule.role() else { return };
+    operation.security = Some(vec![SecurityRequirement::new(SECURITY_SCHEME, Vec::<String>::new())]);
+    let needs = match rule.given("dryRun=true").role().filter(|planner| *planner != role) {
+        Some(planner) => format!("Forbidden. It needs the role `{role}` at least, or `{planner}` for a dry run."),
+        None => format!("Forbidden. It needs the role `{role}` at least."),
+    };
+    for (status, description) in
+        [("401", "The token is missing, unknown, expired or revoked."), ("403", needs.as_str())]
+    {
+        operation.responses.responses.insert(status.to_owned(), Response::new(description).into());
+    }
+    for (name, description) in [
+        (AS_TEAM, "Act in this team, and as an operator at most."),
+        (ON_BEHALF_OF, "The person that a trusted token acts for."),
+    ] {
+        let parameter = ParameterBuilder::new().name(name).parameter_in(ParameterIn::Query).required(Required::False);
+        let parameter =
+            parameter.description(Some(description)).schema(Some(ObjectBuilder::new().schema_type(Type::String)));
+        operation.parameters.get_or_insert_default().push(RefOr::T(parameter.build()));
     }
 }
 

@@ -12,7 +12,6 @@ use utoipa_axum::routes;
 
 use super::extract::NoParameters;
 use super::problem::Result;
-use crate::admission::Caller;
 use crate::provider::Services;
 use crate::spec;
 
@@ -67,6 +66,6 @@ pub async fn get_openapi() -> impl IntoResponse {
     get, path = "/v1/schema", operation_id = "getSchema", tag = "Documents",
     responses((status = 200, description = "The schema.", body = Object)),
 )]
-pub async fn get_schema(_: Caller, _: NoParameters) -> Json<Value> {
+pub async fn get_schema(_: NoParameters) -> Json<Value> {
     Json(spec::json_schema())
 }

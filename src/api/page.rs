@@ -33,6 +33,13 @@ impl<T> Page<T> {
 #[serde(try_from = "u16")]
 pub struct Limit(u16);
 
+impl Limit {
+    /// One row more than the page holds, to learn whether another follows.
+    pub fn rows(self) -> u16 {
+        self.0 + 1
+    }
+}
+
 impl Default for Limit {
     fn default() -> Self {
         Self(DEFAULT_LIMIT)
@@ -66,9 +73,8 @@ impl TryFrom<String> for Labels {
     }
 }
 
-/// Asks for one row more than the page holds, to learn whether another follows.
 pub fn selection(caller: &Caller, labels: Labels, limit: Limit) -> Selection<'_> {
-    Selection { team: caller.confined_to(), labels: labels.0, limit: limit.0 + 1 }
+    Selection { team: caller.confined_to(), labels: labels.0, limit: limit.rows() }
 }
 
 /// The paging of the parts of one job or object, which are few enough to be read whole.

@@ -1,6 +1,7 @@
 //! Errors as RFC 9457 problem documents.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use axum::Json;
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -25,6 +26,7 @@ pub type Result<T, E = Problem> = std::result::Result<T, E>;
 pub enum Code {
     BadRequest,
     Unauthenticated,
+    Forbidden,
     NotFound,
     MethodNotAllowed,
     AlreadyExists,
@@ -44,6 +46,7 @@ pub enum Code {
     PreconditionFailed,
     TooLarge,
     Invalid,
+    TooManyRequests,
     Internal,
     ClusterUnavailable,
     Unavailable,
@@ -54,6 +57,7 @@ impl Code {
         match self {
             Self::BadRequest => StatusCode::BAD_REQUEST,
             Self::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Self::Forbidden => StatusCode::FORBIDDEN,
             Self::NotFound => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Self::AlreadyExists
@@ -73,6 +77,7 @@ impl Code {
             Self::PreconditionFailed => StatusCode::PRECONDITION_FAILED,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::TooManyRequests => StatusCode::TOO_MANY_REQUESTS,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             Self::ClusterUnavailable => StatusCode::BAD_GATEWAY,
             Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
@@ -97,6 +102,9 @@ pub struct Problem {
     /// With the code `invalid`: every fault that was found.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<Fault>,
+    /// In seconds.
+    #[serde(skip)]
+    retry_after: u32,
 }
 
 impl Problem {
@@ -107,7 +115,12 @@ impl Problem {
             title: code.status().canonical_reason().unwrap_or_default().to_owned(),
             detail: detail.to_string(),
             errors: Vec::new(),
+            retry_after: 1,
         }
+    }
+
+    pub(super) fn too_many(detail: impl Display, wait: Duration) -> Self {
+        Self { retry_after: wait.as_secs_f32().ceil() as u32, ..Self::new(Code::TooManyRequests, detail) }
     }
 
     /// The cause goes to the log only: it may name what the caller is not to know.
@@ -120,13 +133,17 @@ impl Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let mut response = (status, [(CONTENT_TYPE, MEDIA_TYPE)], Json(self)).into_response();
+        let mut response = (status, [(CONTENT_TYPE, MEDIA_TYPE)], Json(&self)).into_response();
         let advice = match status {
             StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
-            StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                Some((RETRY_AFTER, self.retry_after.into()))
+            }
             _ => None,
         };
         response.headers_mut().extend(advice);
+        // For the audit record.
+        response.extensions_mut().insert(self);
         response
     }
 }
@@ -157,6 +174,7 @@ impl From<Refusal> for Problem {
             Refusal::Invalid(invalid) => return invalid.into(),
             Refusal::Store(error) => return error.into(),
             Refusal::NoSuchObject(..) | Refusal::NoSuchJob(_) | Refusal::NoSuchSecret(_) => Code::NotFound,
+            Refusal::Forbidden(_) => Code::Forbidden,
             Refusal::SecretInUse { .. } => Code::SecretInUse,
             Refusal::AlreadyExists(..) => Code::AlreadyExists,
             Refusal::Deleting(..) => Code::Deleting,

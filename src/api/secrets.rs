@@ -44,9 +44,7 @@ pub async fn put_secret(
     _: NoParameters,
     Payload(body): Payload,
 ) -> Result<Json<SecretInfo>> {
-    let written = admission::secrets::put(&app.services.store, &caller, &path.name, &read_value(&body)?).await?;
-    tracing::info!(caller = %caller.name, secret = %path.name, "wrote a secret");
-    Ok(Json(written))
+    Ok(Json(admission::secrets::put(&app.services.store, &caller, &path.name, &read_value(&body)?).await?))
 }
 
 /// List secrets
@@ -97,9 +95,7 @@ pub async fn delete_secret(
     Segment(path): Segment<Named>,
     _: NoParameters,
 ) -> Result<Json<SecretInfo>> {
-    let deleted = admission::secrets::delete(&app.services.store, &caller, &path.name).await?;
-    tracing::info!(caller = %caller.name, secret = %path.name, "deleted a secret");
-    Ok(Json(deleted))
+    Ok(Json(admission::secrets::delete(&app.services.store, &caller, &path.name).await?))
 }
 
 fn read_value(body: &[u8]) -> Result<SecretString, Invalid> {

@@ -34,6 +34,5 @@ pub async fn get_ssh_key(
     let entries = inventory::load_keys(app.pool(), cluster.uid, &[GeneratedSshKey::KEY]).await?;
     let entry = entries.current(&GeneratedSshKey::KEY.into()).ok_or_else(no_key)?;
     let key = inventory::secret(&app.services.store, cluster.uid, &entry.id).await?.ok_or_else(no_key)?;
-    tracing::info!(caller = %caller.name, cluster = %path.name, "handed out the SSH key");
     Ok(([(CONTENT_TYPE, "text/plain; charset=utf-8"), (CACHE_CONTROL, "no-store")], key.expose_secret().to_owned()))
 }

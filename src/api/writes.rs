@@ -10,9 +10,11 @@ use super::App;
 use super::extract::{IfMatch, Named, Parameters, Payload, Segment};
 use super::model::{Answer, Applied, Receipt};
 use super::problem::{Code, Problem, Result};
+use super::trail::Trail;
 use crate::admission::{self, Caller, Decision, Identity, Options, Precondition, Set};
+use crate::audit::Target;
 use crate::job::JobOptions;
-use crate::spec::{self, Expect, Fault, Invalid, Kind};
+use crate::spec::{self, Document, Expect, Fault, Invalid, Kind};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -114,10 +116,13 @@ pub struct DeleteParameters {
 pub async fn apply(
     State(app): State<App>,
     caller: Caller,
+    trail: Trail,
     Parameters(asked): Parameters<ApplyParameters>,
     body: Payload,
 ) -> Result<Answer<Applied>> {
-    Ok(Applied::of(submit(&app, &caller, body, Expect::default(), &Precondition::None, asked.try_into()?).await?))
+    let options = asked.try_into()?;
+    let documents = noted(&trail, parse(body, Expect::default())?);
+    Ok(Applied::of(admission::apply(&app.services, &caller, &documents, &Precondition::None, &options).await?))
 }
 
 /// Create a {kind}
@@ -139,14 +144,13 @@ pub async fn apply(
 pub async fn create(
     State(app): State<App>,
     caller: Caller,
+    trail: Trail,
     Extension(kind): Extension<Kind>,
     Parameters(asked): Parameters<WriteParameters>,
     body: Payload,
 ) -> Result<Answer<Receipt>> {
-    only_receipt(
-        submit(&app, &caller, body, Expect { kind: Some(kind), name: None }, &Precondition::Absent, asked.into())
-            .await?,
-    )
+    let documents = noted(&trail, parse(body, Expect { kind: Some(kind), name: None })?);
+    only_receipt(admission::apply(&app.services, &caller, &documents, &Precondition::Absent, &asked.into()).await?)
 }
 
 /// Create or replace a {kind}
@@ -177,8 +181,8 @@ pub async fn put(
     IfMatch(precondition): IfMatch,
     body: Payload,
 ) -> Result<Answer<Receipt>> {
-    let expect = Expect { kind: Some(kind), name: Some(path.name) };
-    only_receipt(submit(&app, &caller, body, expect, &precondition, asked.into()).await?)
+    let documents = parse(body, Expect { kind: Some(kind), name: Some(path.name) })?;
+    only_receipt(admission::apply(&app.services, &caller, &documents, &precondition, &asked.into()).await?)
 }
 
 /// Change part of a {kind}
@@ -246,20 +250,19 @@ pub async fn delete(
     )
 }
 
-async fn submit(
-    app: &App,
-    caller: &Caller,
-    Payload(body): Payload,
-    expect: Expect,
-    precondition: &Precondition,
-    options: Options,
-) -> Result<Decision> {
+fn parse(Payload(body): Payload, expect: Expect) -> Result<Vec<Document>> {
     let takes_one = expect.kind.is_some();
     let documents = spec::parse(&body, expect)?;
     if takes_one && documents.len() > 1 {
         return Err(Invalid::from(Fault::new("", "this route takes one document; /v1/apply takes several")).into());
     }
-    Ok(admission::apply(&app.services, caller, &documents, precondition, &options).await?)
+    Ok(documents)
+}
+
+/// Names the documents in the audit record, since a refusal has no receipts that would.
+fn noted(trail: &Trail, documents: Vec<Document>) -> Vec<Document> {
+    documents.iter().for_each(|document| trail.concerns(Target::new(document.kind.as_str(), &document.metadata.name)));
+    documents
 }
 
 fn only_receipt(decision: Decision) -> Result<Answer<Receipt>> {

@@ -55,6 +55,8 @@ pub enum Remote {
     Rotate(Connected<super::rotate::Rotate>),
     /// Store, list or delete the secrets that specs refer to
     Secret(Connected<super::secret::Secret>),
+    /// Make, list or revoke tokens
+    Token(Connected<super::token::Token>),
     /// Print a kubeconfig for a cluster
     Kubeconfig(Connected<Kubeconfig>),
     /// Print the private SSH key that was generated for a cluster's nodes
@@ -83,7 +85,8 @@ pub struct Connection {
         default_value = "http://127.0.0.1:8080"
     )]
     pub url: Url,
-    /// A file that holds the token [default: MESHWRIGHT_TOKEN, or for a loopback URL the local admin token]
+    /// A file that holds the token [default: MESHWRIGHT_TOKEN, what MESHWRIGHT_TOKEN_COMMAND prints, or for a loopback
+    /// URL the local admin token]
     #[arg(long, global = true, value_name = "FILE")]
     pub token_file: Option<PathBuf>,
 }

@@ -3,22 +3,23 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
-use reqwest::{Method, RequestBuilder, Response, redirect};
-use secrecy::{ExposeSecret, SecretString};
+use reqwest::header::AUTHORIZATION;
+use reqwest::{Method, RequestBuilder, Response, StatusCode, redirect};
 use serde::de::DeserializeOwned;
-use url::{Host, Url};
+use url::Url;
 
 use super::answers::{Page, Problem};
 use super::args::Connection;
+use super::bearer::Bearer;
 use super::output;
-use crate::server::secrets::{ADMIN_TOKEN, Secret};
+use crate::config::issuers::is_loopback;
 
 const PAGE_SIZE: usize = 100;
 
 pub struct Client {
     http: reqwest::Client,
     base: Url,
+    bearer: Bearer,
 }
 
 /// The request may or may not have arrived.
@@ -34,13 +35,10 @@ impl Client {
         let base = connection.url.clone();
         ensure!(matches!(base.scheme(), "http" | "https"), "the service's URL must start with http:// or https://");
         ensure!(base.username().is_empty() && base.password().is_none(), "the service's URL must not hold a login");
-        let bearer = format!("Bearer {}", token(connection)?.expose_secret());
-        let mut bearer = HeaderValue::try_from(bearer).context("the token holds characters that no token has")?;
-        bearer.set_sensitive(true);
+        let bearer = Bearer::new(connection)?;
 
         let mut http = reqwest::Client::builder()
             .user_agent(concat!("meshwright/", env!("CARGO_PKG_VERSION")))
-            .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]))
             // A redirect would turn a write into a GET, and report that as done.
             .redirect(redirect::Policy::none())
             .connect_timeout(Duration::from_secs(10))
@@ -55,7 +53,7 @@ impl Client {
             // Plain HTTP should work on a machine that has no root certificates.
             http = http.tls_certs_only([]);
         }
-        Ok(Self { http: http.build()?, base })
+        Ok(Self { http: http.build()?, base, bearer })
     }
 
     /// `path` is what follows `/v1`. Its segments are escaped, so a name cannot lead to another route.
@@ -70,7 +68,14 @@ impl Client {
 
     /// Any status but a success is an error that holds a [`Problem`].
     pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        let response = request.send().await.map_err(|error| self.unreachable(error))?;
+        let (spare, bearer) = (request.try_clone(), self.bearer.header());
+        let mut sent = request.header(AUTHORIZATION, bearer.clone()).send().await;
+        if sent.as_ref().is_ok_and(|response| response.status() == StatusCode::UNAUTHORIZED)
+            && let (Some(spare), Some(renewed)) = (spare, self.bearer.renew(&bearer)?)
+        {
+            sent = spare.header(AUTHORIZATION, renewed).send().await;
+        }
+        let response = sent.map_err(|error| self.unreachable(error))?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -127,29 +132,6 @@ pub fn is_passing(error: &anyhow::Error) -> bool {
         || error.downcast_ref().is_some_and(|problem: &Problem| matches!(problem.status, 429 | 500..))
 }
 
-fn token(connection: &Connection) -> Result<SecretString> {
-    if let Some(file) = &connection.token_file {
-        return Ok(Secret::read(file)?.value);
-    }
-    if let Some(token) = std::env::var("MESHWRIGHT_TOKEN").ok().filter(|token| !token.trim().is_empty()) {
-        return Ok(token.trim().into());
-    }
-    let missing = "no token is given; set MESHWRIGHT_TOKEN or --token-file";
-    ensure!(is_loopback(&connection.url), missing);
-    let data_dir = std::env::var_os("MESHWRIGHT_DATA_DIR").map_or_else(crate::settings::default_data_dir, Into::into);
-    let local = Secret::read(&data_dir.join(ADMIN_TOKEN.file_name));
-    Ok(local.with_context(|| format!("{missing}, or start a local service with `meshwright serve`"))?.value)
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -163,8 +145,11 @@ mod tests {
 
     #[test]
     fn a_name_stays_one_segment_under_the_base_path() {
-        let http = reqwest::Client::builder().tls_certs_only([]).build().unwrap();
-        let client = Client { http, base: "https://portal.example/meshwright/".parse().unwrap() };
+        let token = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&token, "token").unwrap();
+        let url = "http://localhost/meshwright/".parse().unwrap();
+        rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+        let client = Client::new(&Connection { url, token_file: Some(token.path().to_owned()) }).unwrap();
         let request = client.request(Method::DELETE, &["clusters", "../meshes/a?b"]).unwrap().build().unwrap();
         assert_eq!(request.url().path(), "/meshwright/v1/clusters/..%2Fmeshes%2Fa%3Fb");
         assert!(client.request(Method::DELETE, &["clusters", ".."]).is_err());

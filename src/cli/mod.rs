@@ -3,6 +3,7 @@
 mod adopt;
 mod answers;
 mod args;
+mod bearer;
 mod change;
 mod client;
 mod events;
@@ -13,6 +14,7 @@ mod output;
 mod render;
 mod rotate;
 mod secret;
+mod token;
 
 use std::process::ExitCode;
 
@@ -70,6 +72,7 @@ async fn remote(command: Remote) -> Result<()> {
         Remote::Rotate(call) => rotate::run(&call.client()?, call.args).await,
         Remote::Job(call) => change::job(&call.client()?, call.args).await,
         Remote::Secret(call) => secret::run(&call.client()?, call.args).await,
+        Remote::Token(call) => token::run(&call.client()?, call.args).await,
         Remote::Get(call) => inspect::get(&call.client()?, call.args).await,
         Remote::Adopt(call) => adopt::adopt(&call.client()?, call.args).await,
         Remote::SshKey(call) => inspect::ssh_key(&call.client()?, &call.args.name).await,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::job::{JobAction, JobOptions};
 use crate::provider::Services;
-use crate::store::{Result, jobs, retention, schedule};
+use crate::store::{Result, audit, jobs, retention, schedule};
 
 /// How soon a renewal that failed is tried again.
 const REVISIT_RETRY: Duration = Duration::from_hours(1);
@@ -31,7 +31,8 @@ pub async fn run(services: Arc<Services>) {
 
 async fn prune(services: &Services) -> Result<()> {
     for _ in 0..PRUNINGS_PER_TURN {
-        if !retention::prune(services.store.pool(), services.settings.retention).await? {
+        let more_records = audit::prune(services.store.pool(), services.settings.audit_retention).await?;
+        if !retention::prune(services.store.pool(), services.settings.retention).await? && !more_records {
             break;
         }
     }

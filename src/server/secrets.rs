@@ -17,11 +17,8 @@ pub struct Source {
     generate: fn() -> Result<SecretString, CryptoError>,
 }
 
-pub const ADMIN_TOKEN: Source = Source {
-    variable: "MESHWRIGHT_ADMIN_TOKEN",
-    file_name: "admin-token",
-    generate: || Ok(format!("mw_{}", hex::encode(crypto::random_bytes()?)).into()),
-};
+pub const ADMIN_TOKEN: Source =
+    Source { variable: "MESHWRIGHT_ADMIN_TOKEN", file_name: "admin-token", generate: crypto::generate_token };
 
 pub const ENCRYPTION_KEY: Source =
     Source { variable: "MESHWRIGHT_ENCRYPTION_KEY", file_name: "encryption-key", generate: Cipher::generate_key };

@@ -2,6 +2,7 @@
 //!
 //! Locks are taken in one order: objects, then jobs, then steps; several of a sort in the order of their ids.
 
+pub mod audit;
 pub mod budget;
 pub mod census;
 pub mod documents;

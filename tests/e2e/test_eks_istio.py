@@ -255,6 +255,20 @@ def test_credentials_end_at_their_namespaces(shop):
     assert [billing.can("create", "deployments", name) for name in namespaces] == [False, True, False]
 
 
+def test_a_developer_edits_but_cannot_take_the_cluster_over(shop, api):
+    portal, path = api.as_role("developer", trusted=True), "/v1/clusters/shop/credentials?onBehalfOf=jane"
+    kube = shop.stack.kube_from(expect(portal.post(path, json={"role": "edit"}), 200)["kubeconfig"])
+    assert kube.can("get", "secrets", "default")
+    for namespace in ("kube-system", "istio-system", "meshwright-access"):
+        assert not any(
+            kube.can(*right, namespace) for right in [("get", "secrets"), ("impersonate", "serviceaccounts")]
+        )
+        problem(portal.post(path, json={"role": "edit", "namespaces": [namespace]}), 422)
+    (record,) = api.items("/v1/audit", person="jane", result="accepted")
+    assert kube.kubectl("auth", "whoami")["status"]["userInfo"]["username"].endswith(record["notes"]["serviceAccount"])
+    assert kube.token not in json.dumps(record)
+
+
 def test_credentials_expire_when_asked_to(shop, api):
     asked = datetime.now(UTC)
     answer = expect(api.post("/v1/clusters/shop/credentials", json={"role": "view", "ttl": "20m"}), 200)

@@ -56,6 +56,11 @@ class Api(httpx.Client):
             limits=httpx.Limits(max_keepalive_connections=0),
         )
 
+    def as_role(self, role, team="default", name=None, **more):
+        """A client with a new token."""
+        wanted = {"name": name or f"{team}-{role}", "team": team, "role": role, **more}
+        return Api(self.base_url, expect(self.post("/v1/tokens", json=wanted), 201)["token"])
+
     def read(self, path, **query):
         return expect(self.get(path, params=query), 200)
 

@@ -44,6 +44,16 @@ pub const SECRETS: &[Column] = &[
     Column("AGE", Cell::Age("/createdAt")),
 ];
 
+pub const TOKENS: &[Column] = &[
+    Column("ID", Cell::Text("/id")),
+    Column("NAME", Cell::Text("/name")),
+    Column("TEAM", Cell::Text("/team")),
+    Column("ROLE", Cell::Text("/role")),
+    Column("TRUSTED", Cell::Custom(|token, _| token["trusted"].as_bool()?.then(|| "yes".to_owned()))),
+    Column("STATE", Cell::Text("/state")),
+    Column("EXPIRES", Cell::Custom(|token, _| Some(time(&token["expiresAt"])?.date_naive().to_string()))),
+];
+
 pub const JOBS: &[Column] = &[
     Column("ID", Cell::Text("/id")),
     Column("OBJECT", Cell::Custom(|job, _| Some(super::object(job["kind"].as_str()?, job["name"].as_str()?)))),

@@ -65,7 +65,8 @@ pub struct Issued {
 type Grant<'a> = (&'static str, Option<&'a str>);
 
 impl CredentialsRequest {
-    fn account(&self) -> String {
+    /// The name under which the cluster's own audit log knows the holder.
+    pub fn account(&self) -> String {
         let namespaces: BTreeSet<_> = self.namespaces.iter().collect();
         format!("{}-{}", self.role.name(), &digest(json!([self.caller, namespaces]).to_string())[..32])
     }

@@ -1,0 +1,75 @@
+//! Reading the audit log.
+
+use axum::Json;
+use axum::extract::State;
+use chrono::{DateTime, Utc};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::App;
+use super::extract::Parameters;
+use super::page::{Limit, Page};
+use super::problem::Result;
+use crate::admission::Caller;
+use crate::audit::{Record, Verdict};
+use crate::store::audit::{self, Filter};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct AuditParameters {
+    /// Only what callers did in this team.
+    team: Option<String>,
+    /// Only what this caller did.
+    actor: Option<String>,
+    /// Only what was done on behalf of this person.
+    person: Option<String>,
+    /// Only this operation, such as `deleteCluster`.
+    operation: Option<String>,
+    /// Only records with this result.
+    result: Option<Verdict>,
+    /// Only what concerns an object of this kind, such as `Cluster` or `Secret`.
+    kind: Option<String>,
+    /// Only what concerns an object of this name.
+    name: Option<String>,
+    /// Only records from this time on.
+    since: Option<DateTime<Utc>>,
+    /// Only records from before this time.
+    until: Option<DateTime<Utc>>,
+    /// How many items a page holds at most.
+    #[serde(default)]
+    #[param(value_type = Option<u16>, minimum = 1, maximum = 1000, default = 100)]
+    limit: Limit,
+    /// The `nextCursor` of the page before.
+    #[param(value_type = Option<String>)]
+    cursor: Option<i64>,
+}
+
+/// List audit records
+///
+/// An operator sees those of the team's own callers. An admin sees all.
+#[utoipa::path(
+    get, path = "/v1/audit", operation_id = "listAuditRecords", tag = "Access", params(AuditParameters),
+    responses((status = 200, description = "One page, newest first.", body = ref("#/components/schemas/AuditRecordList"))),
+)]
+pub async fn list_records(
+    State(app): State<App>,
+    caller: Caller,
+    Parameters(asked): Parameters<AuditParameters>,
+) -> Result<Json<Page<Record>>> {
+    let filter = Filter {
+        confined_to: caller.confined_to(),
+        team: asked.team.as_deref(),
+        actor: asked.actor.as_deref(),
+        on_behalf_of: asked.person.as_deref(),
+        operation: asked.operation.as_deref(),
+        result: asked.result,
+        kind: asked.kind.as_deref(),
+        name: asked.name.as_deref(),
+        since: asked.since,
+        until: asked.until,
+        older_than: asked.cursor,
+    };
+    let found = audit::list(app.pool(), &filter, asked.limit.rows()).await?;
+    Ok(Json(Page::cut(found, asked.limit, |record| record.id.to_string())))
+}

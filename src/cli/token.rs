@@ -1,0 +1,76 @@
+//! `meshwright token`.
+
+use anyhow::Result;
+use chrono::Utc;
+use clap::{Args, Subcommand};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::client::Client;
+use super::output;
+use super::render::{clean, table};
+use crate::admission::Role;
+use crate::id::TokenId;
+
+#[derive(Args)]
+pub struct Token {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Make a token, and print it this once
+    Create {
+        /// What the audit log calls its holder
+        name: String,
+        /// Its team [default: yours]
+        #[arg(long)]
+        team: Option<String>,
+        /// What it may do
+        #[arg(long, value_enum)]
+        role: Role,
+        /// How long it lasts [default: 90d]
+        #[arg(long)]
+        ttl: Option<String>,
+        /// Let it name the person that it acts for, as a portal does
+        #[arg(long)]
+        trusted: bool,
+    },
+    /// List tokens
+    List {
+        /// Only those of this team
+        #[arg(long)]
+        team: Option<String>,
+    },
+    /// Revoke a token
+    Revoke { id: TokenId },
+    /// Show the team and role of the token in use
+    Whoami,
+}
+
+pub async fn run(client: &Client, args: Token) -> Result<()> {
+    let field = |answer: &Value, name: &str| clean(answer[name].as_str().unwrap_or_default());
+    match args.action {
+        Action::Create { name, team, role, ttl, trusted } => {
+            let wanted = json!({ "name": name, "team": team, "role": role, "ttl": ttl, "trusted": trusted });
+            let made: Value = client.json(client.request(Method::POST, &["tokens"])?.json(&wanted)).await?;
+            output::note(format_args!("token {} expires at {}", field(&made, "id"), field(&made, "expiresAt")));
+            output::line(field(&made, "token"))
+        }
+        Action::List { team } => {
+            let filter = Vec::from_iter(team.as_deref().map(|team| ("team", team)));
+            let tokens: Vec<Value> = client.list(&["tokens"], &filter, usize::MAX).await?;
+            output::lines(table::render(table::TOKENS, &tokens, Utc::now()))
+        }
+        Action::Revoke { id } => {
+            client.send(client.request(Method::DELETE, &["tokens", &id.to_string()])?).await?;
+            output::line(format_args!("token {id} revoked"))
+        }
+        Action::Whoami => {
+            let caller: Value = client.get(&["whoami"]).await?;
+            let [actor, role, team] = ["actor", "role", "team"].map(|name| field(&caller, name));
+            output::line(format_args!("{actor}: {role} in team {team}"))
+        }
+    }
+}
