@@ -23,9 +23,14 @@ pub const MIN_TTL: Duration = Duration::from_mins(10);
 pub const MAX_TTL: Duration = Duration::from_hours(24);
 
 const ACCOUNTS: &str = "meshwright-access";
-/// Whoever may edit a namespace can act as any service account in it, and these hold accounts that rule the cluster.
-const PRIVILEGED: [&str; 3] = [ACCOUNTS, "kube-system", "istio-system"];
 const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// Whoever may edit a namespace can act as any service account in it, and these hold accounts that rule the cluster:
+/// ours, Istio's, and those of Kubernetes and of the clouds' add-ons.
+fn is_privileged(namespace: &str) -> bool {
+    [ACCOUNTS, "istio-system"].contains(&namespace)
+        || ["kube-", "gke-", "gmp-", "amazon-"].iter().any(|prefix| namespace.starts_with(prefix))
+}
 
 /// What the holder may do: Kubernetes' role of that name. `admin` without namespaces is `cluster-admin`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -73,7 +78,7 @@ impl CredentialsRequest {
 
     fn grants<'a>(&'a self, existing: &[&'a str]) -> Result<Vec<Grant<'a>>> {
         if self.namespaces.is_empty() {
-            let ordinary = existing.iter().filter(|name| !PRIVILEGED.contains(name));
+            let ordinary = existing.iter().filter(|name| !is_privileged(name));
             return Ok(match self.role {
                 CredentialsRole::View => vec![("view", None)],
                 CredentialsRole::Edit => ordinary.map(|name| ("edit", Some(*name))).chain([("view", None)]).collect(),
@@ -81,7 +86,7 @@ impl CredentialsRequest {
             });
         }
         let grant = |name: &'a String| {
-            if self.role != CredentialsRole::View && PRIVILEGED.contains(&name.as_str()) {
+            if self.role != CredentialsRole::View && is_privileged(name) {
                 let message = format!("editing {name} gives control of the cluster: ask for admin without namespaces");
                 Err(Failure::fatal("PrivilegedNamespace", message))
             } else if existing.contains(&name.as_str()) {
@@ -174,7 +179,7 @@ mod tests {
     use super::CredentialsRole::{Admin, Edit, View};
     use super::*;
 
-    const EXISTING: [&str; 4] = ["default", "istio-system", "kube-system", ACCOUNTS];
+    const EXISTING: [&str; 5] = ["default", "gmp-system", "istio-system", "kube-system", ACCOUNTS];
 
     fn request(caller: &str, role: CredentialsRole, namespaces: &[&str]) -> CredentialsRequest {
         let namespaces = namespaces.iter().map(|name| (*name).to_owned()).collect();
