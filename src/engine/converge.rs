@@ -19,6 +19,7 @@ const CALLS_PER_CLAIM: usize = 16;
 pub async fn converge(run: &mut Run, id: EntryId, node: Node) -> Result<Outcome> {
     let driver = CATALOG.driver(&node.kind)?;
     let traits = driver.traits();
+    tracing::debug!(kind = traits.kind, "about to look");
     run.patience = node.patience.unwrap_or(traits.patience);
 
     let keys: Vec<&str> = node.depends_on.iter().chain([&id.key]).map(Key::as_str).collect();

@@ -1,7 +1,13 @@
 //! The one way that the engine changes a cloud: store the intent under the lease, call, store the answer.
 
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+use std::time::SystemTime;
+
 use chrono::{DateTime, Utc};
 use serde_json::Value;
+use tokio::time::timeout;
 
 use crate::inventory::{EntryState, Intent, Operation};
 use crate::provider::{Class, Context, Difference, Driver, Failure, Result};
@@ -17,16 +23,21 @@ pub enum Mutation<'a> {
 pub async fn mutate(driver: &dyn Driver, cx: &Context, mutation: Mutation<'_>) -> Result<()> {
     let sent_before = cx.entry().create_sent_at;
     declare(cx, &mutation);
+    let renewed_at = SystemTime::now();
     cx.checkpoint().await?;
 
-    let result = match mutation {
-        Mutation::Create => driver.create(cx).await,
-        Mutation::Update { id, differences, .. } => driver.update(cx, id, differences).await.map(|()| None),
-        Mutation::Delete(id) | Mutation::DeleteTwin(id) => driver.delete(cx, id).await.map(|()| None),
+    let action = async {
+        match mutation {
+            Mutation::Create => driver.create(cx).await,
+            Mutation::Update { id, differences, .. } => driver.update(cx, id, differences).await.map(|()| None),
+            Mutation::Delete(id) | Mutation::DeleteTwin(id) => driver.delete(cx, id).await.map(|()| None),
+        }
     };
+    let result = under_lease(cx, renewed_at, action).await;
 
     note_answer(cx, &result, sent_before);
     if let Err(unsaved) = cx.save().await {
+        tracing::warn!(%unsaved, "cannot record a call, so the step's next worker will look at what came of it");
         if matches!(mutation, Mutation::Create) {
             // This worker may have been frozen while others finished, or deleted, the object.
             let (db, delay) = (cx.services.store.pool(), cx.services.settings.settle_time);
@@ -35,6 +46,34 @@ pub async fn mutate(driver: &dyn Driver, cx: &Context, mutation: Mutation<'_>) -
         return Err(unsaved);
     }
     result.map(drop)
+}
+
+/// Lets `action` go on only while the lease is known to last. No cloud refuses a call for being late, so a worker
+/// that wakes from a freeze has to ask the database before it sends one. If the step has passed to another worker,
+/// the action ends where it stands, as it would in a crash.
+///
+/// The wall clock is used because a monotonic one may stand still while the machine is suspended.
+async fn under_lease<T>(
+    cx: &Context,
+    mut renewed_at: SystemTime,
+    action: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let lease = cx.services.settings.lease;
+    let mut action = pin!(action);
+    loop {
+        let until_in_doubt = poll_fn(|task| {
+            // The other half is for the call to get there.
+            let is_certain = renewed_at.elapsed().is_ok_and(|age| age < lease / 2);
+            if is_certain { action.as_mut().poll(task).map(Some) } else { Poll::Ready(None) }
+        });
+        if let Some(result) = until_in_doubt.await {
+            return result;
+        }
+        renewed_at = SystemTime::now();
+        // The action rests meanwhile, and may hold a lock or a connection that the renewal is waiting for.
+        let renewal = timeout(lease, cx.save()).await;
+        renewal.map_err(|_| Failure::new(Class::Interrupted, "Interrupted", "the lease was not renewed in time"))??;
+    }
 }
 
 fn declare(cx: &Context, mutation: &Mutation) {
@@ -61,6 +100,7 @@ fn declare(cx: &Context, mutation: &Mutation) {
         }
         Mutation::DeleteTwin(id) => (Operation::DeleteTwin, (*id).to_owned()),
     };
+    tracing::debug!(kind = entry.kind.as_str(), ?operation, "about to act");
     // Only a repeat of the same call may reuse its client token.
     if entry.intent.as_ref().is_some_and(|last| last.operation != operation) {
         entry.serial += 1;

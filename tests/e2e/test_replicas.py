@@ -87,6 +87,42 @@ def test_a_replica_frozen_past_a_delete_leaves_nothing(trio):
     problem(trio.replicas[0].api.get(PATH), 404)
 
 
+# Keeps back the write that comes right before the cluster's delete, for as long as the table `gate` has a row.
+GATE = """
+    CREATE TABLE gate AS SELECT true AS closed;
+    CREATE FUNCTION wait_at_gate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        RAISE LOG 'at the gate of %', current_database();
+        WHILE EXISTS (SELECT FROM gate) LOOP PERFORM pg_sleep(0.05); END LOOP;
+        RETURN NEW;
+    END $$;
+    CREATE TRIGGER gate BEFORE UPDATE ON inventory FOR EACH ROW
+    WHEN (NEW.key = 'cluster' AND NEW.entry->'intent'->>'operation' = 'delete') EXECUTE FUNCTION wait_at_gate()
+"""
+
+
+def test_a_replica_frozen_just_before_a_delete_spares_a_later_namesake(trio):
+    frozen = trio.replica(lease="3s").start()
+    frozen.api.provision(CLUSTER)
+    trio.postgres.execute(GATE, trio.database)
+    deletion = frozen.api.start_deleting(CLUSTER)
+    eventually(lambda: f"at the gate of {trio.database}" in trio.postgres.daemon.log.read_text(), "the intent")
+    frozen.daemon.send(signal.SIGSTOP)
+    # The database now grants the delete, and the replica will read that when it wakes.
+    trio.postgres.execute("DELETE FROM gate", trio.database)
+    start(*trio.replicas[:2])
+    trio.api.wait(deletion)
+    trio.api.provision(CLUSTER)
+    inventory = trio.cloud.inventory()
+
+    def has_sent_its_delete():
+        return len(trio.cloud.calls(operation="eks:DeleteCluster")) > 1
+
+    frozen.daemon.send(signal.SIGCONT)
+    eventually(lambda: "cannot record a call" in frozen.daemon.log.read_text() or has_sent_its_delete(), "it to wake")
+    assert not has_sent_its_delete()
+    assert trio.cloud.inventory() == inventory
+
+
 def test_the_tombstone_is_swept_when_the_frozen_replica_never_returns(trio):
     trio.replicas[1:] = [trio.replica(lease="3s", sweep_delay="10s") for _ in range(2)]
     _, hold = freeze_with_a_call_on_its_way(trio)
