@@ -19,7 +19,7 @@ use super::access::unless_gone;
 use super::connection::Connection;
 use super::object::{Fields, OWNER_LABEL, awaiting_removal};
 use crate::graph::{Impact, Input, Role, Traits};
-use crate::provider::{Context, Difference, Failure, Health, Observed, Purpose, Resource, Result};
+use crate::provider::{Class, Context, Difference, Failure, Health, Observed, Purpose, Resource, Result};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct HelmRelease {
@@ -59,6 +59,14 @@ impl Chart {
 struct Underway {
     after_revision: u32,
     until: DateTime<Utc>,
+}
+
+/// The memo of a helm that was seen to end with its record unfinished. Nobody is at work on the record for as long as
+/// it stays as that helm left it.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct GivenUp {
+    record_version: String,
 }
 
 impl HelmRelease {
@@ -124,7 +132,21 @@ impl HelmRelease {
         cx.checkpoint().await?;
         cx.remember(Underway { after_revision, until: cx.now() + cx.services.settings.helm_timeout }).await?;
         let outcome = helm.run(command, &self.values.to_string()).await;
-        cx.remember(()).await?;
+        self.note_end(cx, outcome).await
+    }
+
+    /// Even a helm that succeeds can leave its record unfinished, as it only warns when its last write fails.
+    async fn note_end(&self, cx: &Context, outcome: Result<String>) -> Result<()> {
+        let history = match &outcome {
+            // Another helm has the release, or ours may have outlived the `timeout` that we watched.
+            Err(Failure { class: Class::Wait | Class::Unanswered, .. }) => None,
+            // Without this read, the release is merely left alone for longer.
+            _ => {
+                let read = async { self.own_history(cx, &Connection::to(cx, &self.cluster).await?).await };
+                read.await.ok().flatten().filter(History::is_unfinished)
+            }
+        };
+        cx.remember(history.map(|history| GivenUp { record_version: history.record_version().to_owned() })).await?;
         outcome.map(drop)
     }
 
@@ -145,7 +167,8 @@ impl HelmRelease {
     async fn uninstall(&self, cx: &Context) -> Result<()> {
         let helm = self.session(cx).await?;
         cx.checkpoint().await?;
-        helm.run(&self.command("uninstall", ["--ignore-not-found".into()]), "").await.map(drop)
+        let outcome = helm.run(&self.command("uninstall", ["--ignore-not-found".into()]), "").await;
+        self.note_end(cx, outcome).await
     }
 }
 
@@ -153,7 +176,8 @@ impl HelmRelease {
 fn helm_may_run_until(cx: &Context, history: Option<&History>) -> Option<DateTime<Utc>> {
     let revision = history.map_or(0, History::revision);
     let unseen = cx.memo::<Underway>().filter(|run| revision <= run.after_revision).map(|run| run.until);
-    let unfinished = history.filter(|history| matches!(history.status(), Status::Pending | Status::Leaving));
+    let given_up = cx.memo::<GivenUp>().map(|run| run.record_version);
+    let unfinished = history.filter(|it| it.is_unfinished() && given_up.as_deref() != Some(it.record_version()));
     let seen = unfinished.and_then(History::touched_at).map(|at| at + cx.services.settings.helm_timeout);
     unseen.max(seen).filter(|until| *until > cx.now())
 }

@@ -53,6 +53,11 @@ impl History {
         number(self.latest())
     }
 
+    /// Changes with every write to the latest revision.
+    pub fn record_version(&self) -> &str {
+        self.latest().text("/metadata/resourceVersion")
+    }
+
     /// The status in Helm's own words.
     pub fn status_text(&self) -> &str {
         self.latest().label("status").unwrap_or("unknown")
@@ -65,6 +70,10 @@ impl History {
             "uninstalling" | "uninstalled" => Status::Leaving,
             _ => Status::Failed,
         }
+    }
+
+    pub fn is_unfinished(&self) -> bool {
+        matches!(self.status(), Status::Pending | Status::Leaving)
     }
 
     /// When Helm last wrote the latest revision.
