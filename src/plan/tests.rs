@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::blueprint::Blueprint;
-use crate::graph::Handle;
+use crate::graph::{Handle, Key};
 
 /// `fixed` is immutable and `note` is not. Only a `named` resource has a name that two cannot share.
 fn kinds(kind: &str) -> Traits {
@@ -69,6 +69,10 @@ impl Cloud {
             while !left.is_empty() {
                 let ready: Vec<_> = (0..left.len()).filter(|&i| left[i].depends_on.is_subset(&done)).collect();
                 assert!(!ready.is_empty(), "no step can run: {left:#?}");
+                for &i in &ready {
+                    let overtaken = left.iter().find(|other| self.must_wait(graph, &left[i].task, &other.task));
+                    assert_eq!(overtaken.map(|other| &other.name), None, "{} may run too early", left[i].name);
+                }
                 let Some(pick) = picks.next() else { return self.perform(&left[ready[0]].task, false) };
                 let step = left.remove(ready[pick % ready.len()]);
                 self.perform(&step.task, true);
@@ -77,6 +81,19 @@ impl Cloud {
             }
         }
         panic!("the job does not converge");
+    }
+
+    /// What the edges demand: a resource is made after all that it stands on, and deleted before it.
+    fn must_wait(&self, graph: &Graph, task: &Task, other: &Task) -> bool {
+        match (task, other) {
+            (Task::Converge(id, _), Task::Converge(other, _)) => stands_on(graph, &id.key, &other.key),
+            (Task::Remove(id), Task::Remove(other)) => {
+                let (entry, other) = (self.inventory.get(id).unwrap(), self.inventory.get(other).unwrap());
+                // Nothing can stand on what never had outputs.
+                entry.outputs.is_some() && other.depends_on.contains(&id.key)
+            }
+            _ => false,
+        }
     }
 
     fn perform(&mut self, task: &Task, finish: bool) {
@@ -122,6 +139,10 @@ impl Cloud {
             .map(|change| format!("{:?} {} {:?}", change.action, change.resource, change.impact))
             .collect())
     }
+}
+
+fn stands_on(graph: &Graph, upper: &Key, lower: &Key) -> bool {
+    graph.get(upper).unwrap().depends_on.iter().any(|key| key == lower || stands_on(graph, key, lower))
 }
 
 fn pool(machine: &str) -> Graph {
@@ -195,21 +216,32 @@ fn each_stage_is_previewed_against_the_one_before() {
     assert_eq!(changes, ["Create pool None", "Create user None", "Delete user None", "Delete pool Destructive"]);
 }
 
-/// Up to eight resources, each of which may refer to earlier ones through an immutable or a mutable setting.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Link {
+    ImmutableSetting,
+    MutableSetting,
+    OrderOnly,
+}
+
+/// Up to eight resources, each of which may be linked to earlier ones.
 fn any_graph() -> impl Strategy<Value = Graph> {
-    let link = proptest::option::weighted(0.3, any::<bool>());
+    let links = vec![Link::ImmutableSetting, Link::MutableSetting, Link::OrderOnly];
+    let link = proptest::option::weighted(0.4, proptest::sample::select(links));
     let node = (0..3u8, 0..2u8, proptest::collection::vec(link, 8));
     proptest::collection::vec(proptest::option::weighted(0.8, node), 8).prop_map(|nodes| {
         let present: BTreeMap<usize, _> =
             nodes.into_iter().enumerate().filter_map(|(i, node)| Some((i, node?))).collect();
         let mut graph = Graph::default();
         for (&i, (fixed, note, links)) in &present {
-            let linked = |immutable| -> Vec<Value> {
-                let earlier = present.range(..i).filter(|(j, _)| links[**j] == Some(immutable));
-                earlier.map(|(j, _)| output(&format!("r{j}"), "id")).collect()
+            let linked = |link: Link| -> Vec<String> {
+                present.range(..i).filter(|(j, _)| links[**j] == Some(link)).map(|(j, _)| format!("r{j}")).collect()
             };
-            let config = json!({"name": i, "fixed": [fixed / 2, linked(true)], "note": [note, linked(false)]});
-            graph.insert(format!("r{i}").into(), ["plain", "named", "pool"][i % 3], config);
+            let ids = |link| -> Vec<Value> { linked(link).iter().map(|key| output(key, "id")).collect() };
+            let (fixed, note) =
+                (json!([fixed / 2, ids(Link::ImmutableSetting)]), json!([note, ids(Link::MutableSetting)]));
+            let config = json!({"name": i, "fixed": fixed, "note": note});
+            let node = graph.insert(format!("r{i}").into(), ["plain", "named", "pool"][i % 3], config);
+            node.depends_on.extend(linked(Link::OrderOnly).into_iter().map(Key::from));
         }
         graph
     })
