@@ -8,6 +8,8 @@ import aiohttp
 from . import pki
 from .interface import KubeError, Object
 
+USER_AGENT = "sandbox"
+
 
 class Api:
     def __init__(self, ca_pem: str, token: str, server: str = "") -> None:
@@ -19,7 +21,7 @@ class Api:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=self.tls, limit=0),
             timeout=aiohttp.ClientTimeout(total=None),
-            headers={"Accept-Encoding": "identity"},
+            headers={"Accept-Encoding": "identity", "User-Agent": USER_AGENT},
         )
 
     async def close(self) -> None:

@@ -12,6 +12,7 @@ from sandbox.calls import KUBERNETES, Call
 from sandbox.faults import Rule
 from sandbox.traffic import Reply, Traffic
 
+from .api import USER_AGENT
 from .interface import ClusterConfig
 from .wire import Request, response
 
@@ -27,7 +28,9 @@ class Writes:
         self._config = config
 
     def include(self, request: Request) -> bool:
-        return bool(self._config.account) and request.method != "GET" and "dryRun=" not in request.query
+        # A primary's istiod writes to its remotes through their endpoints, but it is part of the cloud.
+        is_clients = request.headers.get("user-agent") != USER_AGENT
+        return bool(self._config.account) and is_clients and request.method != "GET" and "dryRun=" not in request.query
 
     async def serve(self, request: Request, client: asyncio.StreamWriter, forward: Forward) -> bytes:
         """Gives the bytes for the client, unless a fault has cut its connection."""
