@@ -33,6 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     soaking.add_argument("specs", nargs="*", metavar="SPEC", help="a name in examples/ (default: the five main ones)")
     soaking.add_argument("--fault", action="append", default=[], metavar="NAME", help="only this fault")
     soaking.add_argument("--seed", type=int, default=0, metavar="N", help="chooses the random points (default: 0)")
+    soaking.add_argument("--jobs", type=int, metavar="N", help="how many runs at once (default: two for each core)")
     commands.add_parser("lint", help="run the formatters' checks, the linters and the type checker")
     commands.add_parser("docs", help="write the spec reference and the OpenAPI document anew")
     commands.add_parser("install", help="only install the tools, to run pytest by hand")
@@ -55,7 +56,7 @@ def main(argv: list[str]) -> int:
             case "test":
                 checks.test(rest)
             case "soak":
-                soak.soak(arguments.specs, arguments.fault, arguments.seed)
+                soak.soak(arguments.specs, arguments.fault, arguments.seed, arguments.jobs)
             case "lint":
                 checks.lint()
             case "docs":

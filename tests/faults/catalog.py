@@ -36,7 +36,8 @@ def lost_replies_with_lag(run, dice):
 
 def killed(run, _dice):
     """Every mutating call takes effect, and the service is killed before the answer, with any helm that it runs."""
-    service = run.serve(lease="1500ms")
+    # Each kill costs a lease, and each kill of a helm costs its whole time limit.
+    service = run.serve(lease="1500ms", helm_timeout="15s")
 
     def kill_at_a_held_call():
         time.sleep(0.3)

@@ -18,8 +18,7 @@ _NOT_BUILT_IN = "!kubernetes.io/bootstrapping,!kube-aggregator.kubernetes.io/aut
 
 def read(cloud, cluster):
     """Pairs of a name and the settings."""
-    path = f"/kube/clusters/{cluster['id']}"
-    with _client(cloud.control("GET", f"{path}/kubeconfig")) as api:
+    with client(cloud, cluster) as api:
         objects = [(kind, each) for kind, url in _collections(api) for each in _get(api, url, _NOT_BUILT_IN)["items"]]
     records = [each for _, each in objects if each.get("type") == "helm.sh/release.v1"]
     # Later revisions overwrite earlier ones.
@@ -28,7 +27,8 @@ def read(cloud, cluster):
     return [*found.items(), *dict(map(_release, records)).items()]
 
 
-def _client(kubeconfig):
+def client(cloud, cluster):
+    kubeconfig = cloud.control("GET", f"/kube/clusters/{cluster['id']}/kubeconfig")
     cluster, user = kubeconfig["clusters"][0]["cluster"], kubeconfig["users"][0]["user"]
     trust = ssl.create_default_context(cadata=base64.b64decode(cluster["certificate-authority-data"]).decode())
     headers = {"Authorization": f"Bearer {user['token']}"}

@@ -12,7 +12,9 @@ from pathlib import Path
 import pytest
 
 from devtools.shell import exclusive
+from faults import reach
 from faults.catalog import FAULTS
+from faults.neglect import NeglectedRun
 from faults.run import Baseline, Run
 from harness import specs
 from harness.stack import Stack
@@ -27,22 +29,39 @@ def pytest_addoption(parser):
     parser.addoption("--spec", action="append", help="soak only this example")
     parser.addoption("--fault", action="append", choices=list(FAULTS), help="soak only this fault")
     parser.addoption("--seed", type=int, default=0, help="chooses the random points and the calls that fail")
+    parser.addoption("--as-it-goes", action="store_true", help="print each failure at once, and not only at the end")
+
+
+def pytest_configure(config):
+    if config.getoption("as_it_goes", False) and not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_Announcer(config))
+
+
+class _Announcer:
+    def __init__(self, config):
+        self._plugins = config.pluginmanager
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report):
+        if report.failed:
+            terminal = self._plugins.get_plugin("terminalreporter")
+            terminal.write_sep("_", report.head_line, red=True)
+            terminal.write_line(report.longreprtext)
+            terminal.flush()
 
 
 @pytest.fixture
-def undergo(binary, postgres, sandbox, tmp_path, tmp_path_factory, request):
-    """Puts an example through a fault."""
-    shared = tmp_path_factory.getbasetemp()
-    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
-
+def start_run(binary, postgres, sandbox, tmp_path, request):
     @contextmanager
     def start(spec, *baselines):
         directory = Path(tempfile.mkdtemp(prefix="run-", dir=tmp_path))
         stack = Stack(binary, directory, postgres, sandbox, light=spec in _LIGHT, time_scale=_TIME_SCALE)
         try:
-            run = Run(stack, specs.example(spec, stack.cloud.account), *baselines)
+            kind_of_run, example = (NeglectedRun, "cross-cloud") if spec == "neglected" else (Run, spec)
+            run = kind_of_run(stack, specs.example(example, stack.cloud.account), *baselines)
             yield run
-            totals = {"runs": 1, "calls": len(run.calls()), "mutating calls": len(run.calls(mutating=True))}
+            totals = {"calls": len(run.calls()), "mutating calls": len(run.calls(mutating=True))}
+            totals["undisturbed runs" if run.is_undisturbed else "runs under a fault"] = 1
             request.node.user_properties.append(("totals", dict(run.totals + Counter(totals))))
         except AssertionError as failure:
             failure.add_note(f"The service's log is in {directory}")
@@ -50,20 +69,37 @@ def undergo(binary, postgres, sandbox, tmp_path, tmp_path_factory, request):
         finally:
             stack.close()
 
+    return start
+
+
+@pytest.fixture
+def baseline_of(start_run, tmp_path_factory):
+    """Gives an example's undisturbed run."""
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+
     def baseline_of(spec):
         stored = shared / f"undisturbed-{spec}.json"
         with exclusive(stored.with_suffix(".lock")):
             if not stored.exists():
-                with start(spec) as run:
+                with start_run(spec) as run:
                     run.serve()
                     run.live()
+                    run.baseline.reached = sorted(reach.logged(run.stack.logs()))
                 stored.write_text(json.dumps(asdict(run.baseline)))
         return Baseline(**json.loads(stored.read_text()))
 
+    return baseline_of
+
+
+@pytest.fixture
+def undergo(start_run, baseline_of, request):
+    """Puts an example through a fault."""
+
     def undergo(spec, fault, cheaper_specs=()):
-        with start(spec, baseline_of(spec), lambda: map(baseline_of, cheaper_specs)) as run:
+        with start_run(spec, baseline_of(spec), lambda: map(baseline_of, cheaper_specs)) as run:
             FAULTS[fault](run, random.Random(f"{request.config.getoption('seed')} {spec} {fault}"))
-            request.node.user_properties.append(("kinds", run.baseline.kinds))
+            request.node.user_properties.append(("kinds", sorted(reach.kinds(reach.logged(run.stack.logs())))))
 
     return undergo
 

@@ -1,8 +1,17 @@
-"""The change that every run makes to its spec. It is worked out from the spec, so any example has one."""
+"""What every run does to its example. It is worked out from the spec, so it suits any example."""
 
 import copy
 
 _GROUPS = {"managedNodeGroups": "size", "selfManagedNodeGroups": "size", "nodePools": "sizePerZone"}
+
+
+def widened(documents):
+    """Adds kinds of resource that no example has, and that the change is to update."""
+    documents = copy.deepcopy(documents)
+    for document in documents:
+        if access := document["spec"].get("eks", {}).get("access"):
+            access["serviceAccountRoles"] = {"reports": {"namespace": "jobs", "serviceAccount": "reports"}}
+    return documents
 
 
 def changed(documents):
@@ -26,6 +35,12 @@ def _change_cluster(spec):
             group.setdefault("disk", {})["sizeGb"] = 120
     if "eks" in spec:
         cloud["logging"] = {"types": ["audit"], "retentionDays": 7}
+        if "access" in cloud:
+            # Only the aws-auth ConfigMap can let a whole account in.
+            cloud["access"]["accounts"] = ["444455556666"]
+        if "defaultVpc" in cloud["network"]:
+            # The controller needs tags on subnets that are not ours.
+            cloud["loadBalancerController"] = {"enabled": True}
         cloud["firewall"] = {"nodes": {"rules": {"ssh": {"fromPort": 22, "cidrs": ["10.0.0.0/8"]}}}}
     else:
         cloud["maintenance"] = {"dailyStart": "05:00"}
@@ -33,5 +48,8 @@ def _change_cluster(spec):
 
 def _change_mesh(spec):
     spec["accessLogs"] = not spec.get("accessLogs")
+    spec["certificates"] = {"intermediateLifetime": "90d"}
+    if tracing := spec.get("observability", {}).get("tracing"):
+        tracing["samplingPercent"] = 5
     for member in spec["members"].values():
         member["injectNamespaces"] = ["storefront"]

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 import yaml
 
-from faults import edits, lookalikes, snapshot
+from faults import edits, lookalikes, reach, snapshot
 from harness.api import ENDED, expect, path_of, problem
 
-_PACE = {"database_connections": 4, "lease": "10s", "poll_interval": "2s", "settle_time": "2s", "helm_timeout": "15s"}
+_PACE = {"database_connections": 4, "lease": "10s", "poll_interval": "2s", "settle_time": "2s", "helm_timeout": "30s"}
 # Only turns a hang into a failure.
 _PATIENCE = 900
 # How many looks, two seconds apart, the clouds and the clusters get to come to rest after the last job.
@@ -26,7 +26,8 @@ class Baseline:
     # The calls that succeeded, by phase.
     calls: dict = field(default_factory=dict)
     created: list = field(default_factory=list)
-    kinds: list = field(default_factory=list)
+    # As `reach.logged` gives it.
+    reached: list = field(default_factory=list)
 
 
 class JobFailedError(AssertionError):
@@ -40,7 +41,8 @@ class Run:
 
     def __init__(self, stack, documents, baseline=None, cheaper_baselines=list):
         self.stack, self.cloud = stack, stack.cloud
-        self.first, self.second = documents, edits.changed(documents)
+        self.first = edits.widened(documents)
+        self.second = edits.changed(self.first)
         self.is_undisturbed = baseline is None
         self.baseline = baseline or Baseline()
         self.cheaper_baselines = cheaper_baselines
@@ -50,12 +52,13 @@ class Run:
             self.cloud.aws("ec2", region).describe_vpcs()
         lookalikes.plant(self.cloud, self.baseline.created)
         self._foreign = self.cloud.inventory()
-        self._before = self.cloud.dump()
+        self.before = self.cloud.dump()
         self._start = self._phase_start = self._last_call()
+        self._calls_by_hand = set()
         assert self.is_undisturbed or self._foreign, "no look-alike was planted"
 
     def serve(self, **settings):
-        return self.stack.serve(**(_PACE | settings))
+        return self.stack.serve({"RUST_LOG": reach.LOG_FILTER}, **(_PACE | settings))
 
     @property
     def api(self):
@@ -71,9 +74,15 @@ class Run:
             "delete": lambda: self.delete(self.first),
         }
 
+    def prepare(self, phase):
+        """What others do before a phase. No fault strikes it."""
+
     def live(self, arm=lambda: None, finish=None, phases=None):
         """Goes through the phases. `arm` sets faults anew for each, and `finish` sees its jobs through."""
         for phase in phases or self.phases():
+            earlier = self._last_call()
+            self.prepare(phase)
+            self._calls_by_hand.update(range(earlier + 1, self._last_call() + 1))
             arm()
             self.phases()[phase]()
             (finish or self.finish)()
@@ -86,7 +95,8 @@ class Run:
     def delete(self, documents):
         for document in reversed(documents):
             if self.api.get(path_of(document)).status_code != 404:
-                self.api.start_deleting(document)
+                volumes = {"deleteVolumes": "true"} if document["kind"] == "Cluster" else {}
+                expect(self.api.delete(path_of(document), params=volumes), 202)
 
     def finish(self, meanwhile=lambda: time.sleep(0.4)):
         """Waits until no job is left, those that jobs have started included, or until `meanwhile` gives True."""
@@ -109,7 +119,8 @@ class Run:
     def calls(self, **filters):
         """This run's calls to the clouds, and its writes to clusters."""
         filters.setdefault("after", self._start)
-        return self.cloud.calls(**filters) + self.cloud.calls(**filters, cloud="kubernetes")
+        calls = self.cloud.calls(**filters) + self.cloud.calls(**filters, cloud="kubernetes")
+        return [call for call in calls if call["seq"] not in self._calls_by_hand]
 
     def check(self, phase):
         if phase == "delete":
@@ -148,7 +159,6 @@ class Run:
             return snapshot.difference(last, self.baseline.snapshots[phase])
 
         self._until_calm(change_since_last_look, phase)
-        self.baseline.kinds = sorted({*self.baseline.kinds, *(each["kind"] for _, each in self._resources())})
         if phase == "create":
             self.baseline.created = self.cloud.dump()
 
@@ -170,7 +180,7 @@ class Run:
         # A check or a patch may have the id of what it stands on, so the choice among keys must not be by chance.
         for key, resource in sorted(self._resources(), key=lambda pair: pair[0]):
             keys.setdefault(resource.get("cloudId"), key)
-        return snapshot.take(self.cloud, keys, self._before)
+        return snapshot.take(self.cloud, keys, self.before)
 
     def _last_call(self):
         calls = self.cloud.calls() + self.cloud.calls(cloud="kubernetes")

@@ -1,4 +1,4 @@
-"""Every fault for every example. Its name keeps it out of `./dev test`; `./dev soak` runs it."""
+"""Every fault for every example, and the neglected run. Its name keeps it out of `./dev test`."""
 
 import pytest
 
@@ -15,6 +15,8 @@ def pytest_generate_tests(metafunc):
         for fault in faults
         for place, spec in enumerate(specs)
     ]
+    if (specs, faults) == (SPECS, FAULTS):
+        cases.insert(0, pytest.param("neglected", "lost-replies", (), id="neglected/lost-replies"))
     metafunc.parametrize(("spec", "fault", "cheaper_specs"), cases)
 
 
