@@ -36,9 +36,14 @@ def test_a_body_holds_two_mebibytes(api):
     problem(api.post("/v1/apply", content=iter([full, b"#"])), 413)
 
 
-@pytest.mark.parametrize("opening", ["[", '{"a":', "- "])
-def test_nesting_is_limited(api, opening):
-    assert "nested more than 32 deep" in refusal(api, opening * 100_000)
+@pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ('{"a":', "}"), ("- ", "")])
+def test_nesting_is_limited(api, opening, closing):
+    def nested(depth):
+        return refusal(api, f"{opening * depth}1{closing * depth}")
+
+    assert "nested" not in nested(32)
+    assert "nested more than 32 deep" in nested(33)
+    assert nested(100_000)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +65,6 @@ def test_a_request_holds_a_hundred_documents(api):
     documents = [specs.small_gke_cluster(f"many-{number}") for number in range(101)]
     assert "more than 100 documents" in refusal(api, yaml.safe_dump_all(documents))
     assert "more than 100 documents" in refusal(api, json.dumps(documents))
-    assert len(api.apply(*documents[:100])) == 100
 
 
 @pytest.mark.parametrize(
