@@ -28,7 +28,7 @@ class Call:
     error: str | None = None
     fault: str | None = None
     held: bool = False
-    # Only on Google Cloud. On AWS, the operation is its own permission.
+    # What the caller's role or policy must allow.
     permission: str | None = None
 
 

@@ -71,6 +71,8 @@ def _settings(region: Region, item: InventoryItem) -> Json:
             return region.moto("elasticloadbalancing:DescribeLoadBalancers", LoadBalancerArns=[item.id])
         case "elasticloadbalancing:targetgroup":
             return region.moto("elasticloadbalancing:DescribeTargetGroups", TargetGroupArns=[item.id])
+        case "elb:loadbalancer":
+            return region.moto("elb:DescribeLoadBalancers", LoadBalancerNames=[item.id])
         case "cloudwatch:alarm":
             return region.moto("cloudwatch:DescribeAlarms", AlarmNames=[item.id])
         case "autoscaling:group":

@@ -7,11 +7,11 @@ from sandbox.cloud import Json
 INTERFACE_RELEASE_SECONDS = 45
 
 
-def _interface_description(arn: str) -> str:
-    return f"ELB {arn.partition(':loadbalancer/')[2]}"
+def _interface_description(name_or_arn: str) -> str:
+    return f"ELB {name_or_arn.rpartition(':loadbalancer/')[2]}"
 
 
-@operation("elasticloadbalancing:CreateLoadBalancer")
+@operation("elasticloadbalancing:CreateLoadBalancer", "elb:CreateLoadBalancer")
 def create_load_balancer(request: Request) -> Json:
     ec2, groups = request.region.ec2, request.get("SecurityGroups", [])
     subnets = request.get("Subnets") or [mapping["SubnetId"] for mapping in request["SubnetMappings"]]
@@ -23,7 +23,9 @@ def create_load_balancer(request: Request) -> Json:
         raise AwsError("InvalidSubnet", f"VPC {vpc_id} has no internet gateway")
 
     answer = request.forward()
-    description = _interface_description(answer["LoadBalancers"][0]["LoadBalancerArn"])
+    description = _interface_description(
+        request.get("LoadBalancerName") or answer["LoadBalancers"][0]["LoadBalancerArn"]
+    )
     kind = "network_load_balancer" if request.get("Type") == "network" else "interface"
     for subnet in subnets:
         interface = ec2.add_service_interface(subnet, groups, description, kind)
@@ -32,10 +34,11 @@ def create_load_balancer(request: Request) -> Json:
     return answer
 
 
-@operation("elasticloadbalancing:DeleteLoadBalancer")
+@operation("elasticloadbalancing:DeleteLoadBalancer", "elb:DeleteLoadBalancer")
 def delete_load_balancer(request: Request) -> Json:
     answer = request.forward()
-    ec2, description = request.region.ec2, _interface_description(request["LoadBalancerArn"])
+    ec2 = request.region.ec2
+    description = _interface_description(request.get("LoadBalancerName") or request["LoadBalancerArn"])
 
     def release_interfaces() -> None:
         for interface in ec2.all("network-interface", Description=description):

@@ -82,6 +82,7 @@ class AwsExchange:
             caller=key_id,
             service=action.prefix,
             operation=str(action),
+            permission=action.permission,
             mutating=action.mutating,
         )
         params = {k: v for k, v in request.params.items() if k not in _TOKEN_PARAMETERS}
@@ -119,7 +120,7 @@ class AwsExchange:
     async def _answer(self) -> Json:
         request = self._request
         action, region = request.action, request.region
-        policy.authorize(request.caller, str(action))
+        policy.authorize(request.caller, action.permission)
         check_request(action, request.params)
         if action.prefix == "ec2" and request.get("DryRun"):
             message = "Request would have succeeded, but DryRun flag is set."

@@ -77,6 +77,9 @@ def _moto_services(region: Region) -> Iterator[Found]:
     for kind, arns in (("loadbalancer", elb.load_balancers), ("targetgroup", elb.target_groups)):
         for arn in arns:
             yield f"elasticloadbalancing:{kind}", arn, elb.tagging_service.get_tag_dict_for_resource(arn)
+    for name in moto_bridge.backend("elb", region.account.id, region.name).load_balancers:
+        (described,) = region.moto("elb:DescribeTags", LoadBalancerNames=[name])["TagDescriptions"]
+        yield "elb:loadbalancer", name, tags.from_list(described.get("Tags", []))
     for name in cloudwatch.alarms:
         yield "cloudwatch:alarm", name, {}
 

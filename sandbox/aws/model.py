@@ -27,6 +27,9 @@ class Service:
         return get_service_model(self.package)
 
 
+# Classic load balancers have an API of their own, under the same IAM prefix as the later ones.
+CLASSIC_ELB = "elb"
+
 # Keyed by the prefix of the service's IAM actions.
 SERVICES = {
     "ec2": Service("ec2", "EC2Response", "InvalidParameterValue", "RequestLimitExceeded", 503),
@@ -36,6 +39,7 @@ SERVICES = {
     "logs": Service("logs", "LogsResponse", "InvalidParameterException", "ThrottlingException"),
     "ssm": Service("ssm", "SimpleSystemManagerResponse", "ValidationException", "ThrottlingException"),
     "elasticloadbalancing": Service("elbv2", "ELBV2Response", "ValidationError", "Throttling"),
+    CLASSIC_ELB: Service("elb", "ELBResponse", "ValidationError", "Throttling"),
     "cloudwatch": Service("cloudwatch", "CloudWatchResponse", "ValidationError", "Throttling"),
     "autoscaling": Service("autoscaling", None, "ValidationError", "Throttling"),
     "cloudformation": Service("cloudformation", None, "ValidationError", "Throttling"),
@@ -58,6 +62,10 @@ class Action:
 
     def __str__(self) -> str:
         return f"{self.prefix}:{self.name}"
+
+    @property
+    def permission(self) -> str:
+        return f"elasticloadbalancing:{self.name}" if self.prefix == CLASSIC_ELB else str(self)
 
     @property
     def service(self) -> Service:

@@ -16,7 +16,7 @@ from moto.core.serialize import SerializationContext, get_serializer_class
 from werkzeug.datastructures import Headers, MultiDict
 
 from sandbox.aws.errors import AwsError
-from sandbox.aws.model import SERVICES, Action
+from sandbox.aws.model import CLASSIC_ELB, SERVICES, Action
 from sandbox.cloud import Json
 
 CBOR = "smithy-rpc-v2-cbor"
@@ -48,6 +48,8 @@ def decode(prefix: str, protocol: str, request: web.Request, body: bytes) -> Dec
     else:
         values.update(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
         name = values.get("Action", "")
+        if prefix == "elasticloadbalancing" and values.get("Version") == "2012-06-01":
+            prefix = CLASSIC_ELB
     if name not in SERVICES[prefix].model.operation_names:
         raise AwsError("InvalidAction", f"The action {name} is not valid for this web service.")
 

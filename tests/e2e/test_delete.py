@@ -1,18 +1,16 @@
 """What a cluster's users made in it, and beside it, when the cluster is deleted."""
 
 import json
-import time
 
 from harness import specs
 from harness.api import expect, path_of
+from harness.controllers import ZONE, Compute, classic_load_balancer, ebs_volume, nodes_group, tags
 from harness.waiting import eventually
 
 NLB = {
     "service.beta.kubernetes.io/aws-load-balancer-type": "external",
     "service.beta.kubernetes.io/aws-load-balancer-nlb-target-type": "ip",
 }
-PROJECT = "projects/example-project"
-ZONE = "zones/europe-west1-b"
 GATEWAY_KIND = {
     "apiVersion": "apiextensions.k8s.io/v1",
     "kind": "CustomResourceDefinition",
@@ -65,25 +63,6 @@ def ids(cloud):
     return {item["id"] for item in cloud.inventory()}
 
 
-def tags(kind, pairs):
-    return [{"ResourceType": kind, "Tags": [{"Key": key, "Value": value} for key, value in pairs.items()]}]
-
-
-def ebs_volume(cloud, claim, cluster="shop"):
-    """As the CSI driver makes it. EC2 tells the time in whole seconds."""
-    time.sleep(1)
-    made_for = {
-        f"kubernetes.io/cluster/{cluster}": "owned",
-        "CSIVolumeName": f"pvc-{claim}",
-        "kubernetes.io/created-for/pvc/namespace": "default",
-        "kubernetes.io/created-for/pvc/name": claim,
-    }
-    made = cloud.aws("ec2").create_volume(
-        AvailabilityZone="us-west-2a", Size=5, TagSpecifications=tags("volume", made_for)
-    )
-    return made["VolumeId"]
-
-
 def test_eks_controllers_take_down_their_own_and_volumes_are_kept(stack):
     api, cloud = stack.serve(settle_time="10s").api, stack.cloud
     api.provision(specs.eks_cluster())
@@ -118,7 +97,10 @@ def test_a_dead_eks_cluster_goes_with_its_mesh_its_load_balancers_and_only_its_o
     expose(stack.kube("shop"), service(), ingress("alb"))
     others.add(ebs_volume(cloud, "data", cluster="shop-2"))
     ebs_volume(cloud, "data")
+    subnet = api.read("/v1/clusters/shop")["status"]["outputs"]["privateSubnets"][0]
+    classic, _ = classic_load_balancer(cloud, subnet, nodes_group(cloud))
     assert len(cloud.inventory("elasticloadbalancing:loadbalancer")) == 3
+    assert classic in ids(cloud)
     silence(stack)
 
     mesh_job = api.start_deleting(specs.mesh())
@@ -133,16 +115,10 @@ def test_on_aws_what_blocks_a_delete_is_named_and_left_alone(light_stack):
     cluster, ec2 = specs.eks_cluster(eks={"loadBalancerController": None}), cloud.aws("ec2")
     api.provision(cluster)
     outputs = api.read(path_of(cluster))["status"]["outputs"]
-    (nodes,) = {
-        group["GroupId"]
-        for eni in ec2.describe_instances()["Reservations"]
-        for group in eni["Instances"][0]["SecurityGroups"]
-    }
+    nodes, subnet = nodes_group(cloud), outputs["privateSubnets"][0]
 
     def interface(description, group):
-        made = ec2.create_network_interface(
-            SubnetId=outputs["privateSubnets"][0], Description=description, Groups=[group]
-        )
+        made = ec2.create_network_interface(SubnetId=subnet, Description=description, Groups=[group])
         return made["NetworkInterface"]["NetworkInterfaceId"]
 
     def group(name):
@@ -152,18 +128,22 @@ def test_on_aws_what_blocks_a_delete_is_named_and_left_alone(light_stack):
         )["GroupId"]
 
     leaked, database = interface("aws-K8S-i-0123456789abcdef0", nodes), interface("the database", nodes)
-    classic, own_group = interface("ELB a0123", group("k8s-elb-a0123")), group("mine")
+    own_group = group("mine")
+    with_own_group, _ = classic_load_balancer(cloud, subnet, group=own_group)
+    of_another, its_group = classic_load_balancer(cloud, subnet, cluster="other")
 
     job = api.start_deleting(cluster)
 
     def named(text):
         api.wait_for_step(job, lambda step: text in (step.get("message") or ""), f"a step that names {text}")
 
-    named("the classic load balancer a0123")
-    assert leaked not in ids(cloud)
-    ec2.delete_network_interface(NetworkInterfaceId=classic)
     named(f"{database} (the database)")
+    assert not {leaked, with_own_group} & ids(cloud)
     ec2.delete_network_interface(NetworkInterfaceId=database)
+    named(f"ELB {of_another}")
+    cloud.aws("elb").delete_load_balancer(LoadBalancerName=of_another)
+    eventually(lambda: not cloud.inventory("ec2:network-interface"), "its interface to go")
+    ec2.delete_security_group(GroupId=its_group)
 
     light_stack.replicas[0].stop()
     api = light_stack.serve(max_wait="5s").api
@@ -171,59 +151,6 @@ def test_on_aws_what_blocks_a_delete_is_named_and_left_alone(light_stack):
     ec2.delete_security_group(GroupId=own_group)
     api.wait(api.retry(job))
     assert not cloud.inventory()
-
-
-class Compute:
-    """Makes what GKE's Ingress and Gateway controllers and its CSI driver make, under their names."""
-
-    def __init__(self, stack):
-        self._google = stack.cloud.google
-
-    def make(self, collection, name, description=None, **fields):
-        body = {"name": name, "description": json.dumps(description), **fields}
-        self._google.wait(self._google.post(f"/compute/v1/{PROJECT}/{collection}", body))
-        return f"{PROJECT}/{collection}/{name}"
-
-    def remove(self, path):
-        self._google.wait(self._google.delete(f"/compute/v1/{path}"))
-
-    def place_of(self, name):
-        """A cluster's network, and the tag of its nodes."""
-        cluster = self._google.get(f"/v1/{PROJECT}/locations/europe-west1/clusters/{name}")
-        return cluster["networkConfig"]["network"], f"gke-{name}-{cluster['id'][:8]}-node"
-
-    def rule(self, name, network, *targets):
-        allowed = [{"IPProtocol": "tcp"}]
-        return self.make("global/firewalls", name, network=network, allowed=allowed, targetTags=targets)
-
-    def balancer(self, network, group, backend, frontend, description=None):
-        group = self.make(f"{ZONE}/networkEndpointGroups", group, network=network)
-        check = self.make("global/healthChecks", backend, description)
-        backend = self.make(
-            "global/backendServices", backend, description, backends=[{"group": group}], healthChecks=[check]
-        )
-        paths = self.make("global/urlMaps", frontend.format("um"), description, defaultService=backend)
-        proxy = self.make("global/targetHttpProxies", frontend.format("tp"), description, urlMap=paths)
-        self.make("global/addresses", frontend.format("fr"), description)
-        self.make("global/forwardingRules", frontend.format("fr"), description, target=proxy)
-
-    def ingress(self, cluster, uid, short_id):
-        network, nodes = self.place_of(cluster)
-        backend = f"k8s1-{uid[:8]}-default-web-80-0f3a1c2d"
-        self.balancer(network, backend, backend, f"k8s2-{{}}-{short_id}-default-web-9ye9weet")
-        self.rule(f"k8s-fw-l7--{uid}", network, nodes)
-
-    def gateway(self, cluster, uid, short_id):
-        network, _ = self.place_of(cluster)
-        owner = {"k8sCluster": f"/{PROJECT}/locations/europe-west1/clusters/{cluster}"}
-        names = (f"k8s1-{uid[:8]}-default-api-80-77aa01fe", *[f"gkegw1-{short_id}-default-edge-tz4nlc0g34o7"] * 2)
-        self.balancer(network, *names, owner)
-        self.rule(f"gkegw1-{short_id}-l7-default-global", network)
-
-    def disk(self, claim, cluster="shop"):
-        made_for = {"kubernetes.io/created-for/pvc/namespace": "default", "kubernetes.io/created-for/pvc/name": claim}
-        labels = {"goog-k8s-cluster-name": cluster, "goog-k8s-cluster-location": "europe-west1"}
-        return self.make(f"{ZONE}/disks", f"pvc-{claim}", made_for, labels=labels, sizeGb="5")
 
 
 def test_a_dead_gke_cluster_goes_with_its_load_balancers_and_what_blocks_it_is_named(stack):

@@ -93,6 +93,7 @@ macro_rules! services {
 
 services! {
     autoscaling: aws_sdk_autoscaling,
+    classic_elb: aws_sdk_elasticloadbalancing,
     cloudformation: aws_sdk_cloudformation,
     ec2: aws_sdk_ec2,
     eks: aws_sdk_eks,

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use aws_sdk_ec2::Client;
-use aws_sdk_ec2::types::{NetworkInterface, NetworkInterfaceStatus, SecurityGroup};
+use aws_sdk_ec2::types::{NetworkInterface, NetworkInterfaceStatus, SecurityGroup, SecurityGroupRule};
 use aws_sdk_eks::types::ClusterStatus;
 use serde::{Deserialize, Serialize};
 
@@ -16,11 +16,8 @@ use crate::provider::aws::error::Answer;
 use crate::provider::aws::{Scope, Tags, eks, owned};
 use crate::provider::{Context, Health, Observed, Purpose, Resource, Result};
 
-/// The most resources whose tags Elastic Load Balancing tells in one call.
-const TAGS_PER_CALL: usize = 20;
-
 /// The AWS Load Balancer Controller puts it on all that it makes, for Services, Ingresses and Gateways alike.
-const CONTROLLER_TAG: &str = "elbv2.k8s.aws/cluster";
+pub(super) const CONTROLLER_TAG: &str = "elbv2.k8s.aws/cluster";
 /// How the rules start that it adds to the nodes' groups.
 const CONTROLLER_RULE: &str = "elbv2.k8s.aws/targetGroupBinding";
 /// With a classic load balancer's name, the name of the group that Kubernetes' own controller makes for it.
@@ -39,18 +36,13 @@ pub struct ClusterLeftovers {
     pub lent_groups: Vec<String>,
 }
 
-enum Leftover {
+pub(super) enum Leftover {
+    ClassicLoadBalancer(String),
     LoadBalancer(String),
     TargetGroup(String),
     Interface(String),
-    Rule {
-        id: String,
-        group: String,
-        egress: bool,
-    },
+    Rule { id: String, group: String, egress: bool },
     SecurityGroup(String),
-    /// Out of this service's reach, so it is only named.
-    ClassicLoadBalancer(String),
 }
 
 impl Leftover {
@@ -73,24 +65,19 @@ impl Resource for ClusterLeftovers {
         if cx.purpose != Purpose::Remove {
             return Ok(Observed::ready(self.vpc.get()?, ()));
         }
-        Ok(self.next(cx).await?.map_or(Observed::Absent, |leftover| {
-            let health = match &leftover {
-                Leftover::ClassicLoadBalancer(name) => Health::Busy(format!(
-                    "the classic load balancer {name} of one of the cluster's Services remains; \
-                     delete it with `aws elb delete-load-balancer --region {} --load-balancer-name {name}`",
-                    self.scope.region
-                )),
-                other => Health::Starting(format!("removing {}", other.id())),
-            };
-            Observed::found(leftover.id(), health)
-        }))
+        let removing = |id: &str| Observed::found(id, Health::Starting(format!("removing {id}")));
+        Ok(self.next(cx).await?.map_or(Observed::Absent, |leftover| removing(leftover.id())))
     }
 
     async fn delete(&self, cx: &Context, _id: &str) -> Result<()> {
         let Some(leftover) = self.next(cx).await? else { return Ok(()) };
         let (ec2, elb) = (self.scope.ec2(cx).await?, self.scope.elb(cx).await?);
+        let classic = self.scope.classic_elb(cx).await?;
         cx.checkpoint().await?;
         match leftover {
+            Leftover::ClassicLoadBalancer(name) => {
+                classic.delete_load_balancer().load_balancer_name(name).send().await.optional().map(drop)
+            }
             Leftover::LoadBalancer(arn) => {
                 elb.delete_load_balancer().load_balancer_arn(arn).send().await.optional().map(drop)
             }
@@ -102,7 +89,6 @@ impl Resource for ClusterLeftovers {
             }
             Leftover::Rule { id, group, egress } => security_group_rule::revoke(&ec2, &group, &id, egress).await,
             Leftover::SecurityGroup(id) => security_group::delete(&ec2, &id).await,
-            Leftover::ClassicLoadBalancer(_) => Ok(()),
         }
     }
 }
@@ -116,31 +102,26 @@ impl ClusterLeftovers {
         if namesake.and_then(|cluster| cluster.resources_vpc_config?.vpc_id).as_ref() == Some(self.vpc.get()?) {
             return Ok(None);
         }
-        match self.next_of_load_balancing(&self.scope.elb(cx).await?).await? {
+        match self.next_of_load_balancing(cx).await? {
             None => self.next_of_network(&self.scope.ec2(cx).await?).await,
             found => Ok(found),
         }
     }
 
-    fn is_named_by(&self, tags: &Tags, key: &str) -> bool {
+    pub(super) fn is_named_by(&self, tags: &Tags, key: &str) -> bool {
         tags.get(key) == Some(&self.cluster)
     }
 
     /// Users put this tag on things of their own too, so it never decides alone.
-    fn has_cluster_tag(&self, tags: &Tags) -> bool {
+    pub(super) fn has_cluster_tag(&self, tags: &Tags) -> bool {
         tags.get(&format!("kubernetes.io/cluster/{}", self.cluster)).is_some_and(|value| value == "owned")
-    }
-
-    fn made_for_balancing(&self, tags: &Tags) -> bool {
-        self.is_named_by(tags, CONTROLLER_TAG)
-            || (self.has_cluster_tag(tags) && tags.contains_key("kubernetes.io/service-name"))
     }
 
     fn made_group(&self, group: &SecurityGroup) -> bool {
         let tags = tag_map(group.tags());
         self.is_named_by(&tags, CONTROLLER_TAG)
             || self.is_named_by(&tags, "aws:eks:cluster-name")
-            || (self.has_cluster_tag(&tags) && classic_load_balancer(group).is_some())
+            || (self.has_cluster_tag(&tags) && is_for_classic(group))
     }
 
     /// The network plugin leaks interfaces when a node goes at the wrong moment, and may not have tagged them yet.
@@ -153,39 +134,6 @@ impl ClusterLeftovers {
             && (is_for_pods
                 || interface.description() == Some(&format!("Amazon EKS {}", self.cluster))
                 || self.is_named_by(&tag_map(interface.tag_set()), "cluster.k8s.amazonaws.com/name"))
-    }
-
-    async fn next_of_load_balancing(&self, elb: &aws_sdk_elasticloadbalancingv2::Client) -> Result<Option<Leftover>> {
-        let vpc = Some(self.vpc.get()?.as_str());
-        let balancers = elb.describe_load_balancers().into_paginator().items().send().try_collect().await?;
-        let balancers = balancers.into_iter().filter(|balancer| balancer.vpc_id() == vpc);
-        if let Some(arn) = self.first_tagged(elb, balancers.filter_map(|it| it.load_balancer_arn).collect()).await? {
-            return Ok(Some(Leftover::LoadBalancer(arn)));
-        }
-        let groups = elb.describe_target_groups().into_paginator().items().send().try_collect().await?;
-        let groups = groups.into_iter().filter(|group| group.vpc_id() == vpc);
-        Ok(self
-            .first_tagged(elb, groups.filter_map(|it| it.target_group_arn).collect())
-            .await?
-            .map(Leftover::TargetGroup))
-    }
-
-    async fn first_tagged(
-        &self,
-        elb: &aws_sdk_elasticloadbalancingv2::Client,
-        arns: Vec<String>,
-    ) -> Result<Option<String>> {
-        for batch in arns.chunks(TAGS_PER_CALL) {
-            for described in
-                elb.describe_tags().set_resource_arns(Some(batch.to_vec())).send().await?.tag_descriptions()
-            {
-                let tags = described.tags().iter().map(|tag| (owned(tag.key()), owned(tag.value()))).collect();
-                if self.made_for_balancing(&tags) {
-                    return Ok(described.resource_arn.clone());
-                }
-            }
-        }
-        Ok(None)
     }
 
     async fn next_of_network(&self, ec2: &Client) -> Result<Option<Leftover>> {
@@ -201,32 +149,47 @@ impl ClusterLeftovers {
             return Ok(Some(Leftover::Interface(owned(leaked.network_interface_id()))));
         }
 
-        let standing_classic = |group: &SecurityGroup| {
-            let name = classic_load_balancer(group)?;
-            let description = format!("ELB {name}");
-            interfaces.iter().any(|it| it.description() == Some(&description)).then(|| name.to_owned())
-        };
-        let Some(doomed) = left.iter().find(|group| standing_classic(group).is_none()).map(|group| id(group)) else {
-            return Ok(left.into_iter().find_map(standing_classic).map(Leftover::ClassicLoadBalancer));
-        };
+        let Some(&doomed) = left.first() else { return Ok(None) };
+        let (is_classic, doomed) = (is_for_classic(doomed), id(doomed));
         for group in groups.iter().filter(|group| id(group) != doomed && refers_to(group, &doomed)).map(id) {
-            let call = ec2.describe_security_group_rules().filters(filter("group-id", &group));
-            for rule in call.into_paginator().items().send().try_collect().await? {
-                let is_controllers = of_cluster.contains(&group)
-                    || stays(&group)
-                    || rule.description().is_some_and(|description| description.starts_with(CONTROLLER_RULE));
-                if is_controllers && rule.referenced_group_info().and_then(|peer| peer.group_id()) == Some(&doomed) {
-                    let (id, egress) = (owned(rule.security_group_rule_id()), rule.is_egress() == Some(true));
-                    return Ok(Some(Leftover::Rule { id, group, egress }));
-                }
+            let is_clusters = of_cluster.contains(&group) || stays(&group);
+            let is_left = |rule: &SecurityGroupRule| {
+                rule.referenced_group_info().and_then(|peer| peer.group_id()) == Some(doomed.as_str())
+                    && (is_clusters || is_controllers(rule, is_classic))
+            };
+            if let Some(rule) = first_rule(ec2, &group, is_left).await? {
+                return Ok(Some(rule));
             }
         }
         Ok(Some(Leftover::SecurityGroup(doomed)))
     }
 }
 
-fn classic_load_balancer(group: &SecurityGroup) -> Option<&str> {
-    group.group_name()?.strip_prefix(CLASSIC_GROUP)
+pub(super) async fn first_rule(
+    ec2: &Client,
+    group: &str,
+    is_left: impl Fn(&SecurityGroupRule) -> bool,
+) -> Result<Option<Leftover>> {
+    let call = ec2.describe_security_group_rules().filters(filter("group-id", group));
+    let rules = call.into_paginator().items().send().try_collect().await?;
+    Ok(rules.into_iter().find(is_left).map(|rule| Leftover::Rule {
+        id: owned(rule.security_group_rule_id()),
+        group: group.to_owned(),
+        egress: rule.is_egress() == Some(true),
+    }))
+}
+
+/// Whether a rule that refers to a load balancer's group is as a controller writes it into the nodes' group, which
+/// the spec need not name. For a classic load balancer, it lets everything in and has no description.
+fn is_controllers(rule: &SecurityGroupRule, is_classic: bool) -> bool {
+    match rule.description().unwrap_or_default() {
+        "" => is_classic && rule.ip_protocol() == Some("-1") && rule.is_egress() != Some(true),
+        description => description.starts_with(CONTROLLER_RULE),
+    }
+}
+
+fn is_for_classic(group: &SecurityGroup) -> bool {
+    group.group_name().is_some_and(|name| name.starts_with(CLASSIC_GROUP))
 }
 
 fn refers_to(group: &SecurityGroup, other: &str) -> bool {

@@ -5,6 +5,7 @@ mod given_network;
 mod internet_gateway;
 mod key_pair;
 mod launch_template;
+mod leftover_balancers;
 mod leftovers;
 mod lent_tag;
 mod nat_gateway;
