@@ -3,16 +3,12 @@
 use super::Blueprint;
 use crate::graph::Key;
 use crate::provider::kube::Exposure;
-use crate::provider::lifetime::FirstReady;
-
-const CLUSTER: &str = "cluster";
 
 pub(super) fn add(mut blueprint: Blueprint) -> Blueprint {
     let Some(exports) = &blueprint.exports else { return blueprint };
     for stage in &mut blueprint.stages {
         let everything: Vec<Key> = stage.graph.iter().map(|(key, _)| key.clone()).collect();
         stage.graph.add("cleanup/load-balancers", Exposure { cluster: exports.access.clone() }).after_all(everything);
-        stage.graph.add(FirstReady::KEY, FirstReady {}).after(CLUSTER);
     }
     blueprint
 }

@@ -1,35 +1,24 @@
 //! When a cluster lived. Its controllers mark what they make with its name alone, so only the time tells
-//! that from what an earlier or a later cluster of the same name made.
+//! that from what an earlier or a later cluster of the same name made. All times are the cloud's own.
 
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::{Context, Observed, Resource, Result};
-use crate::graph::{Role, Traits, outputs};
+use super::{Context, Result};
 use crate::store::inventory;
 
-/// Records when the cluster that it follows was first ready.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct FirstReady {}
+const CLUSTER: &str = "cluster";
 
-outputs! {
-    pub struct FirstReadyOutputs {
-        at: DateTime<Utc>,
-    }
+/// The part of a cluster's outputs that is the same in every cloud.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Birth {
+    first_created_at: DateTime<Utc>,
 }
 
-impl FirstReady {
-    pub const KEY: &str = "cleanup/first-ready";
-}
-
-impl Resource for FirstReady {
-    const TRAITS: Traits = Traits::new("cluster/first-ready", Role::Lookup);
-    type Outputs = FirstReadyOutputs;
-
-    async fn observe(&self, cx: &Context) -> Result<Observed<FirstReadyOutputs>> {
-        let outputs = cx.last_outputs().unwrap_or(FirstReadyOutputs { at: cx.now() });
-        Ok(Observed::ready(outputs.at.to_rfc3339(), outputs))
-    }
+/// For a cluster's outputs: `created`, unless it stands in for one that was deleted from outside.
+pub(super) fn first_created_at(cx: &Context, created: Option<DateTime<Utc>>) -> DateTime<Utc> {
+    cx.last_outputs().map(|birth: Birth| birth.first_created_at).or(created).unwrap_or_else(|| cx.now())
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -42,9 +31,9 @@ impl Lifetime {
     /// `None` for a cluster that was never ready. What cleans up after a cluster comes before it in the graph,
     /// and so cannot take the time by reference.
     pub async fn of_cluster(cx: &Context) -> Result<Option<Self>> {
-        let entries = inventory::load_keys(cx.services.store.pool(), cx.owner(), &[FirstReady::KEY]).await?;
-        let times = entries.all().filter_map(|entry| FirstReadyOutputs::deserialize(entry.outputs.as_ref()?).ok());
-        Ok(times.map(|outputs| outputs.at).min().map(|from| Self { from, until: None }))
+        let entries = inventory::load_keys(cx.services.store.pool(), cx.owner(), &[CLUSTER]).await?;
+        let births = entries.all().filter_map(|entry| Birth::deserialize(entry.outputs.as_ref()?).ok());
+        Ok(births.map(|birth| birth.first_created_at).min().map(|from| Self { from, until: None }))
     }
 
     /// `namesake` is when the cluster that holds the name now was created.

@@ -8,7 +8,7 @@ mod context;
 mod failure;
 pub mod gcp;
 pub mod kube;
-pub mod lifetime;
+mod lifetime;
 pub mod membership;
 pub mod milestone;
 mod recent;
@@ -35,7 +35,6 @@ pub static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     kube::register(&mut catalog);
     membership::register(&mut catalog);
     catalog.register::<standby::Standby>();
-    catalog.register::<lifetime::FirstReady>();
     catalog
 });
 

@@ -17,6 +17,8 @@ mod tags;
 mod token;
 mod transport;
 
+use chrono::{DateTime, Utc};
+
 pub use clients::Clients;
 pub use scope::{Partition, Scope};
 pub use survey::{FoundSubnet, Survey};
@@ -40,6 +42,10 @@ fn required(value: Option<&str>, what: &str) -> Result<String> {
 
 fn owned(value: Option<&str>) -> String {
     value.unwrap_or_default().to_owned()
+}
+
+fn time(time: Option<&aws_smithy_types::DateTime>) -> Option<DateTime<Utc>> {
+    DateTime::from_timestamp(time?.secs(), time?.subsec_nanos())
 }
 
 fn difference<'d>(differences: &'d [Difference], field: &str) -> Option<&'d Difference> {

@@ -1,19 +1,19 @@
 //! The EBS volumes that the CSI driver made for a cluster. Only its delete, which follows the cluster's, does anything.
 
 use aws_sdk_ec2::types::{self, VolumeAttachmentState, VolumeState};
-use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{filter, tag_map};
 use crate::graph::{Role, Traits};
 use crate::provider::aws::error::Answer;
-use crate::provider::aws::{Scope, eks, owned};
+use crate::provider::aws::{Scope, eks, owned, time};
 use crate::provider::lifetime::Lifetime;
 use crate::provider::volumes::{CLAIM_NAME, CLAIM_NAMESPACE, Volume, next_to_delete};
 use crate::provider::{Context, Observed, Purpose, Resource, Result};
 
-/// The driver puts it on every volume that it makes. Nodes' disks have the cluster's tag, but not this one.
-const MADE_BY_DRIVER: &str = "CSIVolumeName";
+/// The CSI driver puts the first on every volume that it makes, and Kubernetes' own driver put the second, before it.
+/// Nodes' disks have the cluster's tag, but neither of these.
+const MADE_BY_DRIVER: [&str; 2] = ["CSIVolumeName", "kubernetes.io/created-for/pv/name"];
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ClusterVolumes {
@@ -48,16 +48,12 @@ impl ClusterVolumes {
         let namesake = eks::describe_cluster(&self.scope.eks(cx).await?, &self.cluster).await?;
         let lifetime = lifetime.ended_by(namesake.map(|cluster| time(cluster.created_at()).unwrap_or_default()));
         let is_ours = |volume: &&types::Volume| {
-            tag_map(volume.tags()).contains_key(MADE_BY_DRIVER)
+            volume.tags().iter().any(|tag| MADE_BY_DRIVER.contains(&tag.key().unwrap_or_default()))
                 && volume.state() != Some(&VolumeState::Deleted)
                 && time(volume.create_time()).is_some_and(|created| lifetime.covers(created))
         };
         Ok(found.iter().filter(is_ours).map(summary).collect())
     }
-}
-
-fn time(time: Option<&aws_smithy_types::DateTime>) -> Option<DateTime<Utc>> {
-    DateTime::from_timestamp(time?.secs(), time?.subsec_nanos())
 }
 
 fn summary(volume: &types::Volume) -> Volume {

@@ -8,14 +8,15 @@ use aws_sdk_eks::types::{
     self, ClusterStatus, CreateAccessConfigRequest, EncryptionConfig, LogSetup, Logging, Provider,
     UpdateAccessConfigRequest, VpcConfigRequest,
 };
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{Issues, api_name, describe_cluster, retag, update};
 use crate::graph::{Impact, Input, Role, Traits, outputs};
 use crate::provider::aws::error::{Answer, name_blockers};
-use crate::provider::aws::{Scope, Tags, difference, differs, entry_difference, owned, required, tags};
+use crate::provider::aws::{Scope, Tags, difference, differs, entry_difference, owned, required, tags, time};
 use crate::provider::kube::{ClusterAccess, Identity};
-use crate::provider::{Context, Difference, Failure, Health, Observed, Resource, Result};
+use crate::provider::{Context, Difference, Failure, Health, Observed, Resource, Result, lifetime};
 use crate::spec::eks::LogType;
 use crate::spec::{Cidr, KubernetesVersion};
 
@@ -86,6 +87,8 @@ outputs! {
         /// The group that EKS made for it.
         security_group: String,
         service_cidr: Cidr,
+        /// When the cloud made it, or the cluster that it stands in for.
+        first_created_at: DateTime<Utc>,
         access: ClusterAccess,
     }
 }
@@ -110,7 +113,7 @@ impl Resource for Cluster {
             let what = format!("EKS cluster {} in {}", self.name, self.scope.region);
             return tags::not_yet_ours(cx, self.adopted, (arn, what), &actual_tags, || self.differences(&cluster));
         }
-        Ok(match updating.map_or_else(|| self.health(&cluster), |reason| Ok(Health::Busy(reason)))? {
+        Ok(match updating.map_or_else(|| self.health(cx, &cluster), |reason| Ok(Health::Busy(reason)))? {
             ready @ Health::Ready(_) => Observed::found(arn, ready)
                 .with_differences(self.differences(&cluster)?)
                 .with_differences(tags::differences(cx, &self.tags, &actual_tags)),
@@ -185,10 +188,10 @@ impl Cluster {
         Ok(self.key.as_ref().map(Input::get).transpose()?)
     }
 
-    fn health(&self, cluster: &types::Cluster) -> Result<Health<ClusterOutputs>> {
+    fn health(&self, cx: &Context, cluster: &types::Cluster) -> Result<Health<ClusterOutputs>> {
         let waiting = |goal| Health::Busy(format!("waiting for EKS to {goal} cluster {}", self.name));
         Ok(match cluster.status() {
-            Some(ClusterStatus::Active) => Health::Ready(self.outputs(cluster)?),
+            Some(ClusterStatus::Active) => Health::Ready(self.outputs(cx, cluster)?),
             Some(ClusterStatus::Failed) => {
                 let issues = cluster.health().map(|health| health.issues()).unwrap_or_default().iter();
                 let issues = issues.map(|it| (it.code().map(|code| code.as_str()), it.message(), it.resource_ids()));
@@ -200,7 +203,7 @@ impl Cluster {
         })
     }
 
-    fn outputs(&self, cluster: &types::Cluster) -> Result<ClusterOutputs> {
+    fn outputs(&self, cx: &Context, cluster: &types::Cluster) -> Result<ClusterOutputs> {
         let endpoint = required(cluster.endpoint(), "cluster's endpoint")?;
         let certificate_authority =
             required(cluster.certificate_authority().and_then(|authority| authority.data()), "cluster's CA")?;
@@ -212,6 +215,7 @@ impl Cluster {
             service_cidr: service_cidr.map_err(|error| Failure::internal(format!("the service range {error}")))?,
             name: self.name.clone(),
             arn: owned(cluster.arn()),
+            first_created_at: lifetime::first_created_at(cx, time(cluster.created_at())),
             version: parse_version(cluster.version())?,
             oidc_issuer: required(issuer, "cluster's OIDC issuer")?,
             security_group: required(group, "cluster's security group")?,

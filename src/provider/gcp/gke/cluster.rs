@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use google_cloud_container_v1::model::{self, cluster::Status};
 use serde::{Deserialize, Serialize};
 
 use super::{ENTRY_LABEL, Endpoint, Placement, PoolSettings, cluster_path};
 use crate::graph::{Impact, Role, Traits, outputs};
-use crate::provider::adoption;
 use crate::provider::gcp::Scope;
 use crate::provider::kube::{ClusterAccess, Identity};
-use crate::provider::{Context, Difference, Health, Observed, Purpose, Resource, Result};
+use crate::provider::{Context, Difference, Health, Observed, Purpose, Resource, Result, adoption, lifetime};
 use crate::spec::KubernetesVersion;
 use crate::spec::gke::{Addons, LogComponent, MetricComponent, ReleaseChannel};
 
@@ -65,6 +65,8 @@ outputs! {
         /// When it was last changed.
         exact_version: String,
         zones: Vec<String>,
+        /// When the cloud made it, or the cluster that it stands in for.
+        first_created_at: DateTime<Utc>,
         access: ClusterAccess,
     }
 }
@@ -153,6 +155,7 @@ impl Cluster {
             version: super::minor_of(&cluster.current_master_version)?,
             exact_version: cluster.current_master_version.clone(),
             zones: cluster.locations.clone(),
+            first_created_at: lifetime::first_created_at(cx, cluster.create_time.parse().ok()),
         })
     }
 }
