@@ -29,6 +29,17 @@ pub struct AdoptedEks {
     /// The managed node groups to take over. Strike one off to have it replaced by an ordinary one. Default: none.
     #[serde(default)]
     pub node_groups: BTreeMap<String, AdoptedNodeGroup>,
+    /// The Fargate profiles to take over. Strike one off to have it replaced by an ordinary one. Default: none.
+    #[serde(default)]
+    pub fargate_profiles: BTreeMap<String, AdoptedFargateProfile>,
+}
+
+/// What an adopted Fargate profile was made with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AdoptedFargateProfile {
+    /// Its pod execution role.
+    pub role_arn: String,
 }
 
 /// What an adopted managed node group was made with.

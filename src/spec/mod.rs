@@ -6,6 +6,7 @@
 
 pub mod adopted;
 mod certificates;
+mod chart;
 mod check;
 mod cluster;
 mod document;

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::chart::with_chart;
 use super::check::Check;
-use super::{MeshSpec, Values, syntax};
+use super::{MeshSpec, Values};
 
 /// Add-ons that show what goes on in the mesh.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -49,16 +50,16 @@ impl Observability {
 
     pub(super) fn check(&self, mesh: &MeshSpec, check: &Check<'_>) {
         check.at("member").require(mesh.members.contains_key(&self.member), "must be a member of the mesh");
-        let addons = [
-            ("prometheus", self.prometheus.as_ref().map(Prometheus::server)),
-            ("grafana", self.grafana.clone()),
-            ("kiali", self.kiali.clone()),
-            ("tracing", self.tracing.as_ref().map(Tracing::jaeger)),
-        ];
-        for (field, addon) in addons {
+        if let Some(prometheus) = &self.prometheus {
+            prometheus.check_chart(&check.at("prometheus"));
+        }
+        for (field, addon) in [("grafana", &self.grafana), ("kiali", &self.kiali)] {
             if let Some(addon) = addon {
-                addon.check(&check.at(field));
+                addon.check_chart(&check.at(field));
             }
+        }
+        if let Some(tracing) = &self.tracing {
+            tracing.check_chart(&check.at("tracing"));
         }
         let primary = mesh.members.get(&self.member).map(|member| member.primary(&self.member));
         if let Some(primary) = primary.filter(|primary| *primary != self.member && self.kiali().is_some()) {
@@ -72,53 +73,27 @@ impl Observability {
     }
 }
 
-/// An add-on and its Helm chart.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct MeshAddon {
-    /// Whether to install it. Default: true.
-    #[serde(default = "default_enabled")]
-    pub enabled: bool,
-    /// The version of its chart. Default: the service's choice, shown in `status.resolved`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub version: Option<String>,
-    /// An `https://`, `http://` or `oci://` repository. Default: the service's chart mirror, or else the chart's own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub repository: Option<String>,
-    /// Helm values, laid over those that the service sets. Default: none.
-    #[serde(default)]
-    #[schema(value_type = Object)]
-    pub values: Values,
-}
-
-impl MeshAddon {
-    fn check(&self, check: &Check<'_>) {
-        check.at("version").text(self.version.as_deref(), &syntax::CHART_VERSION);
-        check.at("repository").text(self.repository.as_deref(), &syntax::CHART_REPOSITORY);
+with_chart! {
+    /// An add-on and its Helm chart.
+    pub struct MeshAddon {
+        /// Whether to install it. Default: true.
+        #[serde(default = "default_enabled")]
+        pub enabled: bool,
     }
 }
 
-/// Prometheus: a server in one member, and in each other member an agent that sends to it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Prometheus {
-    /// Whether to install it. Default: true.
-    #[serde(default = "default_enabled")]
-    pub enabled: bool,
-    /// The version of its chart, 28.0.0 or later. Default: the service's choice, shown in `status.resolved`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub version: Option<String>,
-    /// An `https://`, `http://` or `oci://` repository. Default: the service's chart mirror, or else Prometheus's own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub repository: Option<String>,
-    /// Helm values for the server, laid over those that the service sets. Default: none.
-    #[serde(default)]
-    #[schema(value_type = Object)]
-    pub values: Values,
-    /// Helm values for the agents, which use the same chart. Default: none.
-    #[serde(default)]
-    #[schema(value_type = Object)]
-    pub agent_values: Values,
+with_chart! {
+    /// Prometheus: a server in one member, and in each other member an agent that sends to it. Its chart must be
+    /// 28.0.0 or later.
+    pub struct Prometheus {
+        /// Whether to install it. Default: true.
+        #[serde(default = "default_enabled")]
+        pub enabled: bool,
+        /// Helm values for the agents, as `values` are for the server alone. Default: none.
+        #[serde(default)]
+        #[schema(value_type = Object)]
+        pub agent_values: Values,
+    }
 }
 
 impl Prometheus {
@@ -132,27 +107,17 @@ impl Prometheus {
     }
 }
 
-/// Distributed tracing, with Jaeger.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Tracing {
-    /// Whether to install it. Default: true.
-    #[serde(default = "default_enabled")]
-    pub enabled: bool,
-    /// The share of requests that start a trace, from 0 to 100 in steps of 0.01. Default: 1.
-    #[serde(default = "default_sampling_percent")]
-    #[schema(minimum = 0, maximum = 100)]
-    pub sampling_percent: f64,
-    /// The version of Jaeger's chart. Default: the service's choice, shown in `status.resolved`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub version: Option<String>,
-    /// An `https://`, `http://` or `oci://` repository. Default: the service's chart mirror, or else Jaeger's own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub repository: Option<String>,
-    /// Values for Jaeger's chart, laid over those that the service sets. Default: none.
-    #[serde(default)]
-    #[schema(value_type = Object)]
-    pub values: Values,
+with_chart! {
+    /// Distributed tracing, with Jaeger and its chart.
+    pub struct Tracing {
+        /// Whether to install it. Default: true.
+        #[serde(default = "default_enabled")]
+        pub enabled: bool,
+        /// The share of requests that start a trace, from 0 to 100 in steps of 0.01. Default: 1.
+        #[serde(default = "default_sampling_percent")]
+        #[schema(minimum = 0, maximum = 100)]
+        pub sampling_percent: f64,
+    }
 }
 
 impl Tracing {

@@ -1,14 +1,18 @@
 """Clusters that the aws CLI and OpenTofu made are adopted, and then changed, upgraded, meshed and deleted."""
 
 import json
+import re
 import subprocess
 
 import pytest
+import yaml
 
 from devtools.daemon import local_environment
 from devtools.paths import ROOT
 from harness import specs
 from harness.api import expect, path_of, problem
+from harness.controllers import PROJECT, Compute, classic_load_balancer, ebs_volume, network_load_balancer, nodes_group
+from harness.eks import Cluster
 from harness.tofu import Tofu
 from harness.waiting import eventually
 
@@ -16,19 +20,35 @@ ON_EKS = {"eks": {"region": "us-west-2"}}
 ON_GKE = {"gke": {"project": "example-project", "location": "us-central1-a"}}
 GKE = "/v1/projects/example-project/locations/us-central1-a/clusters/shop"
 CONFIGURATIONS = ROOT / "tests" / "tofu"
+STORAGE = "aws-ebs-csi-driver"
+STAYING = ("ec2:vpc", "ec2:subnet", "iam:role", "iam:oidc-provider", "logs:log-group")
 
 
-def adopt(stack, place):
-    """Gives the document, having checked that adopting changed nothing but marks, and left nothing to do."""
+@pytest.fixture(scope="module")
+def service(light_module_stack):
+    return light_module_stack.serve()
+
+
+def adopt(stack, place, *flags):
+    """Gives the document, having checked that adopting changed nothing but marks, and left nothing to do.
+
+    With `flags`, which say the same as `place`, the client does it.
+    """
     api, seen = stack.api, stack.cloud.calls()[-1]["seq"]
     foreseen = expect(api.post("/v1/clusters/shop/adopt?dryRun=true", json=place), 200)["document"]
+    if flags:
+        assert yaml.safe_load(stack.cli("adopt", "shop", *flags, "--dry-run").stdout) == foreseen
     problem(api.get("/v1/clusters/shop"), 404)
-    answer = expect(api.post("/v1/clusters/shop/adopt", json=place), 202)
-    api.wait(answer["job"]["id"])
+    if flags:
+        document = yaml.safe_load(stack.cli("adopt", "shop", *flags).stdout)
+    else:
+        answer = expect(api.post("/v1/clusters/shop/adopt", json=place), 202)
+        api.wait(answer["job"]["id"])
+        document = answer["document"]
+    assert api.read("/v1/clusters/shop")["status"]["phase"] == "Ready"
     changes = {call["operation"] for call in stack.cloud.calls(after=seen, mutating=True)}
     assert changes in ({"eks:TagResource"}, {"container.projects.locations.clusters.setResourceLabels"})
 
-    document = answer["document"]
     assert document == foreseen
     assert expect(api.put(path_of(document), json=document, params={"dryRun": "true"}), 200)["plan"]["changes"] == []
     api.wait(expect(api.post("/v1/clusters/shop/drift-check"), 202)["job"]["id"])
@@ -37,6 +57,19 @@ def adopt(stack, place):
         "belongs to" in problem(api.post("/v1/clusters/twice/adopt", json=place | {"cloudName": "shop"}), 422)["detail"]
     )
     return document
+
+
+def orphan_the_mesh(stack):
+    """It goes on running, and the cluster goes on meeting its needs."""
+    api, kube = stack.api, stack.kube("shop")
+    seen, releases = stack.cloud.calls()[-1]["seq"], kube.releases()
+    stack.cli("delete", "mesh", "shop", "--orphan")
+    problem(api.get("/v1/meshes/shop"), 404)
+    api.wait(expect(api.post("/v1/clusters/shop/repair"), 202)["job"]["id"])
+    assert stack.cloud.calls(after=seen, mutating=True) == []
+    assert kube.releases() == releases
+    assert kube.get("secret", "cacerts", "istio-system")
+    assert kube.get("service", "istio-ingress", "istio-ingress")["status"]["loadBalancer"]["ingress"]
 
 
 def made_with_the_aws_cli(cloud):
@@ -84,7 +117,7 @@ def made_with_the_aws_cli(cloud):
 def test_an_eks_cluster_from_the_aws_cli_is_changed_upgraded_meshed_and_deleted(stack):
     api, eks = stack.serve().api, stack.cloud.aws("eks")
     group = made_with_the_aws_cli(stack.cloud)
-    document = adopt(stack, ON_EKS)
+    document = adopt(stack, ON_EKS, "--region=us-west-2")
     assert document["spec"]["tags"] == {"team": "web"}
 
     edit = {"version": "1.35", "eks": {"managedNodeGroups": {"old": {"size": {"max": 7}, "labels": {"tier": "web"}}}}}
@@ -95,29 +128,94 @@ def test_an_eks_cluster_from_the_aws_cli_is_changed_upgraded_meshed_and_deleted(
 
     api.provision(specs.mesh())
     assert api.read("/v1/meshes/shop")["status"]["outputs"]["gateways"]["shop"]["istio-ingress"]["address"]
-    api.remove(document, specs.mesh())
+    orphan_the_mesh(stack)
+    api.remove(document)
     assert sorted(item["type"] for item in stack.cloud.inventory()) == ["iam:role", "iam:role"]
 
 
-def test_an_eks_cluster_from_opentofu_keeps_its_network_and_roles(light_stack, tmp_path):
-    api, cloud = light_stack.serve().api, light_stack.cloud
-    Tofu(tmp_path, cloud, (CONFIGURATIONS / "eks.tf").read_text()).apply()
-    theirs = {item["id"] for item in cloud.inventory() if item["type"] in ("ec2:vpc", "ec2:subnet", "iam:role")}
-    document = adopt(light_stack, ON_EKS)
-    assert set(document["spec"]["eks"]["addons"]) == {"coredns", "kube-proxy", "vpc-cni"}
+@pytest.fixture(scope="module")
+def shop(light_module_stack, service, tmp_path_factory):
+    """The cluster, with what the account held before it was adopted."""
+    cloud = light_module_stack.cloud
+    of_a_namesake = ebs_volume(cloud, "data")
+    Tofu(tmp_path_factory.mktemp("tofu"), cloud, (CONFIGURATIONS / "eks.tf").read_text()).apply()
+    theirs = {it["id"] for it in cloud.inventory() if it["type"] in STAYING} | {of_a_namesake}
+    volumes = {ebs_volume(cloud, "data"), ebs_volume(cloud, "logs", mark="kubernetes.io/created-for/pv/name")}
+    cluster = Cluster(light_module_stack, adopt(light_module_stack, ON_EKS))
+    cluster.theirs, cluster.volumes = theirs, volumes
+    return cluster
 
-    before = cloud.aws("eks").describe_addon(clusterName="shop", addonName="kube-proxy")["addon"]["addonVersion"]
-    api.provision(specs.merged(document, {"spec": {"version": "1.36"}}))
-    assert cloud.aws("eks").describe_addon(clusterName="shop", addonName="kube-proxy")["addon"]["addonVersion"] > before
-    api.remove(document)
-    assert cloud.inventory("eks:cluster") == []
-    assert theirs <= {item["id"] for item in cloud.inventory()}
+
+def storage(shop):
+    return shop.aws("eks").describe_addon(clusterName="shop", addonName=STORAGE)["addon"]
+
+
+class TestAnEksClusterFromOpenTofu:
+    """The tests share it and run in order."""
+
+    def test_an_addon_keeps_its_role_and_configuration_through_an_upgrade(self, shop):
+        assert set(shop.document["spec"]["eks"]["addons"]) == {"coredns", "kube-proxy", "vpc-cni", STORAGE}
+        before = storage(shop)
+        shop.document["spec"]["version"] = "1.36"
+        shop.api.provision(shop.document)
+        after = storage(shop)
+        assert after["addonVersion"] > before["addonVersion"]
+        assert after["serviceAccountRoleArn"] == before["serviceAccountRoleArn"]
+        assert json.loads(after["configurationValues"]) == yaml.safe_load(before["configurationValues"])
+
+    def test_an_addons_role_is_unset_and_set(self, shop):
+        role = storage(shop)["serviceAccountRoleArn"]
+        for wanted in (None, role):
+            shop.api.wait(shop.edit(addons={STORAGE: {"roleArn": wanted}}))
+            assert storage(shop).get("serviceAccountRoleArn") == wanted
+
+    def test_a_fargate_profile_is_replaced_with_the_users_role(self, shop):
+        shop.api.wait(shop.edit(fargateProfiles={"jobs": {"selectors": [{"namespace": "batch"}]}}))
+        (name,) = shop.aws("eks").list_fargate_profiles(clusterName="shop")["fargateProfileNames"]
+        now = shop.aws("eks").describe_fargate_profile(clusterName="shop", fargateProfileName=name)["fargateProfile"]
+        assert now["selectors"] == [{"namespace": "batch"}]
+        assert now["podExecutionRoleArn"].endswith(":role/shop-fargate")
+
+        # Nodes that the spec does not know may be running the cluster's own software.
+        edit = {"spec": {"eks": {"managedNodeGroups": None}}}
+        plan = expect(shop.api.patch(shop.path, json=edit, params={"dryRun": "true"}), 200)["plan"]
+        assert not [change for change in plan["changes"] if "fargate" in change["resource"]]
+
+    def test_it_is_as_protected_as_it_was(self, shop):
+        assert problem(shop.api.delete(shop.path), 409)["code"] == "protected"
+        eks = shop.aws("eks")
+        eks.update_cluster_config(name="shop", deletionProtection=False)
+        eventually(lambda: not eks.describe_cluster(name="shop")["cluster"]["deletionProtection"], "EKS to lift it")
+        shop.api.provision(specs.merged(shop.document, {"spec": {"deletionProtection": None}}))
+
+    def test_its_delete_takes_its_load_balancers_lists_its_old_volumes_and_leaves_the_rest(self, shop):
+        cloud, nodes = shop.cloud, nodes_group(shop.cloud)
+        subnet = shop.outputs["nodeSubnets"][0]
+        of_another = set(classic_load_balancer(cloud, subnet, nodes, cluster="other"))
+        network_load_balancer(cloud, subnet, nodes, 30001, cluster="other")
+        (other,) = cloud.inventory("elasticloadbalancing:loadbalancer")
+        rules = shop.rules(nodes)
+        classic_load_balancer(cloud, subnet, nodes)
+        network_load_balancer(cloud, subnet, nodes, 30002)
+
+        warnings = shop.api.wait(shop.api.start_deleting(shop.document))["warnings"]
+        assert set(re.findall(r"vol-\w+", " ".join(warnings))) == shop.volumes
+        assert shop.rules(nodes) == rules
+        left = cloud.inventory()
+        assert not [it for it in left if it["type"].startswith("eks:")]
+        assert {it["id"] for it in left if "loadbalancer" in it["type"] or it["id"] in of_another} == {
+            other["id"],
+            *of_another,
+        }
+        assert len([it for it in left if it["type"] == "ec2:security-group"]) == 3
+        assert shop.aws("ec2").describe_launch_templates(LaunchTemplateNames=["shop-initial"])["LaunchTemplates"]
+        assert shop.theirs | shop.volumes <= {it["id"] for it in left}
 
 
 def test_a_gke_cluster_from_opentofu_is_changed_upgraded_meshed_and_deleted(stack, tmp_path):
     api, google = stack.serve().api, stack.cloud.google
     Tofu(tmp_path, stack.cloud, (CONFIGURATIONS / "gke.tf").read_text()).apply()
-    document = adopt(stack, ON_GKE)
+    document = adopt(stack, ON_GKE, "--project=example-project", "--location=us-central1-a")
 
     edit = {"version": "1.36", "gke": {"nodePools": {"main": {"sizePerZone": {"min": 1, "max": 4}}}}}
     api.provision(specs.merged(document, {"spec": edit}))
@@ -125,8 +223,25 @@ def test_a_gke_cluster_from_opentofu_is_changed_upgraded_meshed_and_deleted(stac
     assert (pool["name"], pool["version"][:4], pool["autoscaling"]["maxNodeCount"]) == ("main", "1.36", 4)
 
     api.provision(specs.mesh())
-    api.remove(document, specs.mesh())
+    orphan_the_mesh(stack)
+    job = api.start_deleting(document)
+    assert not api.wait(job).get("warnings")
     assert stack.cloud.inventory() == []
+
+
+def test_a_gke_cluster_keeps_its_network_and_has_its_old_disks_deleted_on_request(light_stack):
+    api, cloud, compute = light_stack.serve().api, light_stack.cloud, Compute(light_stack)
+    network = compute.make("global/networks", "theirs", autoCreateSubnetworks=False)
+    compute.make("regions/europe-west1/subnetworks", "theirs", network=network, ipCidrRange="10.9.0.0/20")
+    compute.disk("of-an-earlier-namesake")
+    theirs = {item["id"] for item in cloud.inventory()}
+    made = {"name": "shop", "initialNodeCount": 1, "network": "theirs", "subnetwork": "theirs"}
+    cloud.google.wait(cloud.google.post(f"/v1/{PROJECT}/locations/europe-west1/clusters", {"cluster": made}))
+    compute.disk("data")
+
+    adopt(light_stack, {"gke": {"project": "example-project", "location": "europe-west1"}})
+    api.wait(expect(api.delete("/v1/clusters/shop?deleteVolumes=true"), 202)["job"]["id"])
+    assert {item["id"] for item in cloud.inventory()} == theirs
 
 
 def test_a_spec_that_does_not_describe_the_cluster_takes_nothing_over(light_stack):
@@ -143,6 +258,10 @@ def test_a_spec_that_does_not_describe_the_cluster_takes_nothing_over(light_stac
 
 
 @pytest.mark.parametrize("place", [ON_EKS, ON_GKE, {}, ON_EKS | ON_GKE, {"eks": {"region": "a.b/"}}])
-def test_what_is_not_there_cannot_be_adopted(light_module_stack, place):
-    api = light_module_stack.api if light_module_stack.replicas else light_module_stack.serve(role="api").api
-    problem(api.post("/v1/clusters/shop/adopt", json=place), 422)
+def test_what_is_not_there_cannot_be_adopted(service, place):
+    problem(service.api.post("/v1/clusters/missing/adopt", json=place), 422)
+
+
+def test_the_client_says_why_it_cannot_adopt(light_module_stack, service):
+    done = light_module_stack.cli("adopt", "other", "--cloud-name=missing", "--region=us-west-2", succeeds=False)
+    assert (done.stdout, "no cluster named missing" in done.stderr) == ("", True)

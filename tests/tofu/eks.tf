@@ -1,4 +1,4 @@
-# An EKS cluster with its network, roles, add-ons and one node group, as a team might have written it.
+# An EKS cluster with its network, roles, add-ons, a node group and a Fargate profile, as a team might have written it.
 
 terraform {
   required_providers {
@@ -106,7 +106,7 @@ resource "aws_vpc_security_group_ingress_rule" "main" {
 }
 
 resource "aws_iam_role" "main" {
-  for_each = { cluster = "eks", nodes = "ec2" }
+  for_each = { cluster = "eks", nodes = "ec2", fargate = "eks-fargate-pods" }
   name     = "shop-${each.key}"
   assume_role_policy = jsonencode({
     Version   = "2012-10-17"
@@ -133,6 +133,7 @@ resource "aws_cloudwatch_log_group" "main" {
 resource "aws_eks_cluster" "main" {
   name                      = "shop"
   version                   = "1.35"
+  deletion_protection       = true
   role_arn                  = aws_iam_role.main["cluster"].arn
   enabled_cluster_log_types = ["api", "audit", "authenticator"]
   access_config {
@@ -202,4 +203,39 @@ resource "aws_eks_addon" "coredns" {
   addon_name                  = "coredns"
   resolve_conflicts_on_create = "OVERWRITE"
   depends_on                  = [aws_eks_node_group.initial]
+}
+
+resource "aws_iam_role" "storage" {
+  name = "shop-storage"
+  assume_role_policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [{
+      Effect    = "Allow"
+      Action    = "sts:AssumeRoleWithWebIdentity"
+      Principal = { Federated = aws_iam_openid_connect_provider.main.arn }
+    }]
+  })
+}
+
+resource "aws_eks_addon" "storage" {
+  cluster_name             = aws_eks_cluster.main.name
+  addon_name               = "aws-ebs-csi-driver"
+  service_account_role_arn = aws_iam_role.storage.arn
+  configuration_values     = yamlencode({ controller = { replicaCount = 3, tolerations = [] } })
+  depends_on               = [aws_eks_node_group.initial]
+}
+
+resource "aws_eks_fargate_profile" "jobs" {
+  cluster_name           = aws_eks_cluster.main.name
+  fargate_profile_name   = "jobs"
+  pod_execution_role_arn = aws_iam_role.main["fargate"].arn
+  subnet_ids             = aws_subnet.private[*].id
+  selector {
+    namespace = "reports"
+    labels    = { size = "large" }
+  }
+  selector {
+    namespace = "jobs"
+  }
+  depends_on = [aws_route_table_association.private]
 }

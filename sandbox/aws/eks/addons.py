@@ -127,7 +127,8 @@ def update_addon(request: Request) -> Json:
     async def work() -> None:
         await cluster.region.clock.sleep(CHANGE_SECONDS)
         await software.install(cluster, name, version)
-        addon.data |= settings
+        # A role that the update does not name again is dropped.
+        addon.data |= {"serviceAccountRoleArn": ""} | settings
         # An empty value unsets the field.
         addon.data = {key: value for key, value in addon.data.items() if value != ""}
         if "podIdentityAssociations" in request.params:

@@ -58,6 +58,7 @@ impl Drawing<'_> {
             name: name.to_owned(),
             version,
             configuration: wanted.configuration.clone(),
+            role: wanted.role_arn.clone(),
             preserve: wanted.preserve,
             may_be_degraded: !self.starts_with_nodes(),
             adopted: adopted.is_some(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Drawing;
 use super::given_network::in_order;
 use super::nodes::Ground;
-use crate::graph::Key;
+use crate::graph::{Input, Key};
 use crate::provider::aws::eks::FargateProfile;
 use crate::provider::aws::iam::Trust;
 use crate::provider::kube::{ObjectRef, Restart};
@@ -23,31 +23,37 @@ impl Drawing<'_> {
         let mut profiles = self.eks.fargate_profiles.clone();
         let subnets = profiles.values().next()?.subnets.clone();
         let system = FargateSelector { namespace: SYSTEM_NAMESPACE.to_owned(), labels: BTreeMap::new() };
-        if self.runs_on_fargate() && !profiles.values().any(|profile| profile.selectors.contains(&system)) {
+        let adopted = self.eks.adopted.as_ref();
+        // An adopted cluster's own software runs somewhere already, perhaps on nodes that the spec does not know.
+        let hosts_system = self.runs_on_fargate() && adopted.is_none();
+        if hosts_system && !profiles.values().any(|profile| profile.selectors.contains(&system)) {
             profiles.insert(SYSTEM_PROFILE.to_owned(), eks::FargateProfile { selectors: vec![system], subnets });
         }
 
-        let trust = Trust::Service("eks-fargate-pods.amazonaws.com".to_owned());
-        let role = self.role(trust, &["AmazonEKSFargatePodExecutionRolePolicy"]);
-        let role = self.graph.add("iam/fargate-role", role).handle().arn();
-        self.blueprint.output("fargateRoleArn", &role);
-        let rules = self.link_fargate_and_nodes(ground.firewall, ground.cluster.security_group());
+        // An adopted cluster's nodes share the group of its Fargate pods, unless the spec names another.
+        let rules = if adopted.is_some() && self.eks.firewall.nodes.existing_security_group.is_none() {
+            Vec::new()
+        } else {
+            self.link_fargate_and_nodes(ground.firewall, ground.cluster.security_group())
+        };
 
         // EKS works on one profile at a time.
         let mut previous: Option<Key> = None;
         for (name, mut wanted) in profiles {
             wanted.selectors.sort();
+            let found = adopted.and_then(|adopted| adopted.fargate_profiles.get(&name));
             let profile = FargateProfile {
                 scope: self.scope(),
                 cluster: ground.cluster.name(),
                 name: name.clone(),
-                role: role.clone(),
+                role: found.map_or_else(|| self.fargate_role(), |found| found.role_arn.clone().into()),
                 subnets: if wanted.subnets.is_empty() {
                     ground.network.node_subnets.clone()
                 } else {
                     in_order(&wanted.subnets)
                 },
                 selectors: wanted.selectors,
+                adopted: found.is_some(),
                 tags: self.tags(),
             };
             let profile = self.graph.add(format!("fargate-profile/{name}"), profile);
@@ -57,11 +63,19 @@ impl Drawing<'_> {
             self.blueprint.output(&format!("fargateProfiles.{name}.arn"), profile.arn());
             previous = Some(Key::from(&profile));
         }
-        if !self.runs_on_fargate() {
+        if !hosts_system {
             return previous;
         }
         let deployment = ObjectRef::new("apps/v1", "Deployment", SYSTEM_NAMESPACE, "coredns");
         let restart = Restart { cluster: ground.cluster.access(), deployment };
         Some(Key::from(&self.graph.add("fargate/coredns", restart).after_all(previous).handle()))
+    }
+
+    fn fargate_role(&mut self) -> Input<String> {
+        let trust = Trust::Service("eks-fargate-pods.amazonaws.com".to_owned());
+        let role = self.role(trust, &["AmazonEKSFargatePodExecutionRolePolicy"]);
+        let role = self.graph.add("iam/fargate-role", role).handle().arn();
+        self.blueprint.output("fargateRoleArn", &role);
+        role
     }
 }

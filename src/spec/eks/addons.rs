@@ -3,9 +3,11 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::ids;
 use crate::spec::Values;
+use crate::spec::chart::with_chart;
 use crate::spec::check::Check;
-use crate::spec::syntax::{self, Syntax};
+use crate::spec::syntax::Syntax;
 
 static ADDON_VERSION: Syntax =
     Syntax::new(r"v\d+\.\d+[\w.+-]*", 100, "an add-on's version as EKS lists it, such as v1.19.2-eksbuild.1");
@@ -25,65 +27,47 @@ pub struct Addon {
     #[serde(default)]
     #[schema(value_type = Object)]
     pub configuration: Values,
+    /// An IAM role of yours that trusts its service account through the OIDC provider. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role_arn: Option<String>,
 }
 
 impl Addon {
     pub(super) fn check(&self, check: &Check<'_>) {
         check.at("version").text(self.version.as_deref(), &ADDON_VERSION);
+        check.at("roleArn").text(self.role_arn.as_deref(), &ids::ROLE);
     }
 }
 
-/// The AWS Load Balancer Controller, with an IAM role of its own.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct LoadBalancerController {
-    /// Whether to install it. Set false if you run your own. Default: only when the cluster's mesh needs it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub enabled: Option<bool>,
-    /// The version of its chart. Default: the service's choice, shown in `status.resolved`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub version: Option<String>,
-    /// An `https://`, `http://` or `oci://` repository. Default: the service's chart mirror, or else AWS's own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub repository: Option<String>,
-    /// Helm values, laid over those that the service sets. Default: none.
-    #[serde(default)]
-    #[schema(value_type = Object)]
-    pub values: Values,
+with_chart! {
+    /// The AWS Load Balancer Controller, with an IAM role of its own.
+    #[derive(Default)]
+    pub struct LoadBalancerController {
+        /// Whether to install it. Set false if you run your own. Default: only when the cluster's mesh needs it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub enabled: Option<bool>,
+    }
 }
 
 impl LoadBalancerController {
     pub fn is_wanted(&self, needed_by_mesh: bool) -> bool {
         self.enabled.unwrap_or(needed_by_mesh)
     }
-
-    pub(super) fn check(&self, check: &Check<'_>) {
-        check.at("version").text(self.version.as_deref(), &syntax::CHART_VERSION);
-        check.at("repository").text(self.repository.as_deref(), &syntax::CHART_REPOSITORY);
-    }
 }
 
-/// The Cluster Autoscaler, with an IAM role of its own. It sizes node groups between their bounds to fit the pods.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct ClusterAutoscaler {
-    /// Whether to install it. Default: false.
-    pub enabled: bool,
-    /// The version of its chart. Default: the service's choice, shown in `status.resolved`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub version: Option<String>,
-    /// An `https://`, `http://` or `oci://` repository. Default: the service's chart mirror, or else the project's.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub repository: Option<String>,
-    /// Helm values, laid over those that the service sets. Default: none.
-    #[schema(value_type = Object)]
-    pub values: Values,
+with_chart! {
+    /// The Cluster Autoscaler, with an IAM role of its own. It sizes node groups between their bounds to fit the pods.
+    #[derive(Default)]
+    pub struct ClusterAutoscaler {
+        /// Whether to install it. Default: false.
+        #[serde(default)]
+        pub enabled: bool,
+    }
 }
 
 impl ClusterAutoscaler {
     pub(super) fn check(&self, has_oidc_provider: bool, check: &Check<'_>) {
-        check.at("version").text(self.version.as_deref(), &syntax::CHART_VERSION);
-        check.at("repository").text(self.repository.as_deref(), &syntax::CHART_REPOSITORY);
+        self.check_chart(check);
         check.at("enabled").require(has_oidc_provider || !self.enabled, "needs oidcProvider: true, for its IAM role");
     }
 }

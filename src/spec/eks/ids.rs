@@ -19,6 +19,12 @@ pub static POLICY: Syntax = Syntax::new(
     "the ARN of an IAM policy, of the form arn:aws:iam::ACCOUNT:policy/NAME",
 );
 
+pub static ROLE: Syntax = Syntax::new(
+    r"arn:aws[a-z-]*:iam::\d{12}:role/[\w+=,.@/-]+",
+    700,
+    "the ARN of an IAM role, of the form arn:aws:iam::ACCOUNT:role/NAME",
+);
+
 pub static KEY: Syntax = Syntax::new(
     r"arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[A-Za-z0-9-]+",
     200,

@@ -126,7 +126,7 @@ impl EksSpec {
         for (check, _, addon) in check.at("addons").entries(&self.addons, 50, &PART_NAME) {
             addon.check(&check);
         }
-        self.load_balancer_controller.check(&check.at("loadBalancerController"));
+        self.load_balancer_controller.check_chart(&check.at("loadBalancerController"));
         check.at("oidcProvider").require(
             self.oidc_provider || !self.load_balancer_controller.is_wanted(false),
             "must be true for the load balancer controller, which gets its IAM role through it",

@@ -13,6 +13,9 @@ use crate::provider::aws::{Scope, Tags, differs, required, tags};
 use crate::provider::{Context, Difference, Health, Observed, Resource, Result};
 use crate::spec::Values;
 
+/// The settings that an update of the add-on changes, and that restart its pods.
+const SOFTWARE: [&str; 3] = ["version", "configuration", "role"];
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Addon {
@@ -21,6 +24,9 @@ pub struct Addon {
     pub name: String,
     pub version: Input<String>,
     pub configuration: Values,
+    /// The ARN of the role of its service account.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
     /// Whether its software stays in the cluster when it is deleted.
     pub preserve: bool,
     /// Whether being degraded is as good as it gets, as in a cluster without nodes.
@@ -34,7 +40,7 @@ pub struct Addon {
 impl Resource for Addon {
     const TRAITS: Traits = Traits::new("aws/eks-addon", Role::Owned)
         .identity(&["scope", "cluster", "name"])
-        .rolling(&["version", "configuration"])
+        .rolling(&SOFTWARE)
         .impact(Impact::Rolling, Impact::Destructive)
         .patience(Duration::from_mins(40));
     type Outputs = ();
@@ -48,18 +54,11 @@ impl Resource for Addon {
         if !tags::are_ours(cx, &actual_tags) {
             let which =
                 (required(addon.addon_arn(), "add-on's ARN")?, format!("add-on {} of cluster {cluster}", self.name));
-            return tags::not_yet_ours(cx, self.adopted, which, &actual_tags, || {
-                let version = Difference::between("version", self.version.get()?, addon.addon_version());
-                Ok(version
-                    .into_iter()
-                    .chain(Difference::between("configuration", &self.configuration, configuration(&addon)))
-                    .collect())
-            });
+            return tags::not_yet_ours(cx, self.adopted, which, &actual_tags, || self.differences(&addon));
         }
         let arn = required(addon.addon_arn(), "add-on's ARN")?;
         Ok(Observed::found(arn, updating.map_or_else(|| self.health(cx, &addon), Health::Busy))
-            .with_differences(Difference::between("version", self.version.get()?, addon.addon_version()))
-            .with_differences(Difference::between("configuration", &self.configuration, configuration(&addon)))
+            .with_differences(self.differences(&addon)?)
             .with_differences(tags::differences(cx, &self.tags, &actual_tags)))
     }
 
@@ -71,6 +70,7 @@ impl Resource for Addon {
             .addon_name(&self.name)
             .addon_version(self.version.get()?)
             .set_configuration_values((!self.configuration.is_empty()).then(|| json!(self.configuration).to_string()))
+            .set_service_account_role_arn(self.role.clone())
             .resolve_conflicts(ResolveConflicts::Overwrite)
             .client_request_token(cx.client_token("create"))
             .set_tags(Some(tags::with_ownership(cx, &self.tags)));
@@ -80,7 +80,7 @@ impl Resource for Addon {
 
     async fn update(&self, cx: &Context, arn: &str, differences: &[Difference]) -> Result<()> {
         let eks = self.scope.eks(cx).await?;
-        if !differs(differences, "version") && !differs(differences, "configuration") {
+        if !SOFTWARE.iter().any(|field| differs(differences, field)) {
             return retag(&eks, arn, differences).await;
         }
         let cluster = self.cluster.get()?;
@@ -91,6 +91,8 @@ impl Resource for Addon {
             .addon_name(&self.name)
             .addon_version(&version)
             .configuration_values(json!(self.configuration).to_string())
+            // EKS drops a role that an update does not name again.
+            .set_service_account_role_arn(self.role.clone())
             .resolve_conflicts(ResolveConflicts::Overwrite)
             .client_request_token(cx.client_token(&version));
         update::started(cx, call.send().await.map(|answer| answer.update)).await
@@ -103,6 +105,15 @@ impl Resource for Addon {
 }
 
 impl Addon {
+    fn differences(&self, addon: &types::Addon) -> Result<Vec<Difference>> {
+        let differences = [
+            Difference::between("version", self.version.get()?, addon.addon_version()),
+            Difference::between("configuration", &self.configuration, configuration(addon)),
+            Difference::between("role", &self.role, addon.service_account_role_arn()),
+        ];
+        Ok(differences.into_iter().flatten().collect())
+    }
+
     fn health(&self, cx: &Context, addon: &types::Addon) -> Health<()> {
         let issues = addon.health().map(|health| health.issues()).unwrap_or_default().iter();
         let issues =
@@ -124,8 +135,8 @@ impl Addon {
     }
 }
 
-/// Text that is not JSON was set by someone else, and so differs from whatever we want.
+/// EKS takes JSON and YAML. Text that is neither was set by someone else, and so differs from whatever we want.
 pub(super) fn configuration(addon: &types::Addon) -> Value {
     let text = addon.configuration_values().filter(|text| !text.trim().is_empty()).unwrap_or("{}");
-    serde_json::from_str(text).unwrap_or_else(|_| text.into())
+    serde_json::from_str(text).or_else(|_| serde_saphyr::from_str(text)).unwrap_or_else(|_| text.into())
 }

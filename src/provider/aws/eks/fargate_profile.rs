@@ -1,5 +1,6 @@
 //! A Fargate profile. EKS changes nothing of one but its tags, and works on one per cluster at a time.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use aws_sdk_eks::types::{self, FargateProfileSelector, FargateProfileStatus};
@@ -8,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::{CLUSTER_BUSY, Issues, retag};
 use crate::graph::{Impact, Input, Role, Traits, outputs};
 use crate::provider::aws::error::Answer;
-use crate::provider::aws::{Scope, Tags, required, tags};
+use crate::provider::aws::{Scope, Tags, owned, required, tags};
 use crate::provider::{Context, Difference, Health, Observed, Resource, Result};
 use crate::spec::eks::FargateSelector;
 
-const NAME_LIMIT: usize = 63;
+pub(super) const NAME_LIMIT: usize = 63;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FargateProfile {
@@ -23,6 +24,9 @@ pub struct FargateProfile {
     pub role: Input<String>,
     pub subnets: Input<Vec<String>>,
     pub selectors: Vec<FargateSelector>,
+    /// Whether it is there already, to be taken over.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
     pub tags: Tags,
 }
 
@@ -46,10 +50,11 @@ impl Resource for FargateProfile {
         let found = call.fargate_profile_name(&name).send().await.optional()?;
         let Some(profile) = found.and_then(|answer| answer.fargate_profile) else { return Ok(Observed::Absent) };
         let actual_tags = tags::from_map(profile.tags());
-        if !tags::are_ours(cx, &actual_tags) {
-            return Ok(Observed::Foreign(format!("Fargate profile {name} of cluster {cluster}")));
-        }
         let arn = required(profile.fargate_profile_arn(), "Fargate profile's ARN")?;
+        if !tags::are_ours(cx, &actual_tags) {
+            let which = (arn, format!("Fargate profile {name} of cluster {cluster}"));
+            return tags::not_yet_ours(cx, self.adopted, which, &actual_tags, || self.differences(&profile));
+        }
         Ok(Observed::found(arn.clone(), health(&profile, FargateProfileOutputs { name, arn }))
             .with_differences(tags::differences(cx, &self.tags, &actual_tags)))
     }
@@ -79,6 +84,26 @@ impl Resource for FargateProfile {
         let call = self.scope.eks(cx).await?.delete_fargate_profile().cluster_name(self.cluster.get()?);
         call.fargate_profile_name(cx.plain_name(&self.name, NAME_LIMIT)).send().await.optional().map(drop)
     }
+}
+
+impl FargateProfile {
+    fn differences(&self, profile: &types::FargateProfile) -> Result<Vec<Difference>> {
+        let subnets = BTreeSet::from_iter(self.subnets.get()?);
+        let differences = [
+            Difference::between("role", self.role.get()?, profile.pod_execution_role_arn()),
+            Difference::between("subnets", subnets, BTreeSet::from_iter(profile.subnets())),
+            Difference::between("selectors", BTreeSet::from_iter(&self.selectors), selectors(profile)),
+        ];
+        Ok(differences.into_iter().flatten().collect())
+    }
+}
+
+pub(super) fn selectors(profile: &types::FargateProfile) -> BTreeSet<FargateSelector> {
+    let selector = |found: &FargateProfileSelector| FargateSelector {
+        namespace: owned(found.namespace()),
+        labels: tags::from_map(found.labels()),
+    };
+    profile.selectors().iter().map(selector).collect()
 }
 
 fn health(profile: &types::FargateProfile, outputs: FargateProfileOutputs) -> Health<FargateProfileOutputs> {

@@ -1,16 +1,16 @@
 //! Reads a running cluster into a spec, for adopting it.
 
 use aws_sdk_eks::Client;
-use aws_sdk_eks::types::{self, AuthenticationMode, CapacityTypes, NodegroupStatus};
+use aws_sdk_eks::types::{self, AuthenticationMode, CapacityTypes, FargateProfileStatus, NodegroupStatus};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{addon, describe_cluster};
+use super::{addon, describe_cluster, fargate_profile};
 use crate::provider::adoption::{Reading, tidied};
 use crate::provider::aws::error::Answer;
 use crate::provider::aws::{Clients, Scope, required, tags};
 use crate::provider::{Failure, Result};
-use crate::spec::eks::AmiType;
+use crate::spec::eks::{AmiType, SYSTEM_PROFILE};
 
 /// The parts of one sort: as the spec has them, and as its `adopted` has them.
 #[derive(Default)]
@@ -34,8 +34,11 @@ impl Clients {
         let version = required(cluster.version(), "cluster's version")?;
         let groups = node_groups(&session.eks, name, &version, &mut warnings).await?;
         let addons = addons(&session.eks, name, &mut warnings).await?;
-        let profiles = session.eks.list_fargate_profiles().cluster_name(name).into_paginator().items().send();
-        warnings.extend(profiles.try_collect().await?.iter().map(|it| format!("the Fargate profile {it} stays yours")));
+        let profiles = fargate_profiles(&session.eks, name, &mut warnings).await?;
+        let is_protected = cluster.deletion_protection().filter(|is_on| *is_on);
+        if is_protected.is_some() {
+            warnings.push("EKS's own deletion protection stays on: turn it off before you lift the spec's".to_owned());
+        }
 
         let issuer = cluster.identity().and_then(|identity| identity.oidc()?.issuer()).unwrap_or_default();
         let providers = session.iam.list_open_id_connect_providers().send().await?;
@@ -65,6 +68,7 @@ impl Clients {
             "firewall": { "controlPlane": { "securityGroups": network.security_group_ids() } },
             "addons": addons.wanted,
             "managedNodeGroups": groups.wanted,
+            "fargateProfiles": profiles.wanted,
             "adopted": {
                 "version": version,
                 "roleArn": cluster.role_arn(),
@@ -73,9 +77,10 @@ impl Clients {
                 "configMapOnly": mode.is_none_or(|mode| *mode == AuthenticationMode::ConfigMap),
                 "addons": addons.adopted,
                 "nodeGroups": groups.adopted,
+                "fargateProfiles": profiles.adopted,
             },
         });
-        let spec = json!({ "version": version, "tags": tags, "eks": eks });
+        let spec = json!({ "version": version, "deletionProtection": is_protected, "tags": tags, "eks": eks });
         Ok(Some(Reading { spec: tidied(spec, &["types", "addons"]), warnings }))
     }
 }
@@ -140,13 +145,36 @@ async fn addons(eks: &Client, cluster: &str, warnings: &mut Vec<String>) -> Resu
         let found = eks.describe_addon().cluster_name(cluster).addon_name(&name).send().await.optional()?;
         let Some(found) = found.and_then(|answer| answer.addon) else { continue };
         let configuration = addon::configuration(&found);
-        if found.service_account_role_arn().is_some() || !configuration.is_object() {
-            warnings
-                .push(format!("the add-on {name} stays yours, as it has a role or a configuration that is not JSON"));
+        if !configuration.is_object() {
+            warnings.push(format!("the add-on {name} stays yours, as its configuration cannot be read"));
             continue;
         }
-        parts.wanted.insert(name.clone(), tidied(json!({ "configuration": configuration }), &[]));
+        // A null or an empty map may mean something in a configuration.
+        let configuration = Some(configuration).filter(|values| *values != json!({}));
+        let settings =
+            [("configuration", configuration), ("roleArn", found.service_account_role_arn().map(Value::from))];
+        let settings = settings.into_iter().filter_map(|(field, value)| Some((field, value?)));
+        parts.wanted.insert(name.clone(), settings.collect());
         parts.adopted.insert(name, json!(found.addon_version()));
+    }
+    Ok(parts)
+}
+
+async fn fargate_profiles(eks: &Client, cluster: &str, warnings: &mut Vec<String>) -> Result<Parts> {
+    let mut parts = Parts::default();
+    for name in eks.list_fargate_profiles().cluster_name(cluster).into_paginator().items().send().try_collect().await? {
+        let call = eks.describe_fargate_profile().cluster_name(cluster).fargate_profile_name(&name);
+        let Some(profile) = call.send().await.optional()?.and_then(|answer| answer.fargate_profile) else { continue };
+        if name.len() > fargate_profile::NAME_LIMIT || name == SYSTEM_PROFILE {
+            warnings.push(format!("the Fargate profile {name} stays yours, as a spec cannot have its name"));
+        } else if let Some(status) = profile.status().filter(|status| **status != FargateProfileStatus::Active) {
+            warnings.push(format!("the Fargate profile {name} stays yours, as it is {status}"));
+        } else {
+            let selectors: Vec<_> =
+                fargate_profile::selectors(&profile).iter().map(|it| tidied(json!(it), &[])).collect();
+            parts.wanted.insert(name.clone(), json!({ "selectors": selectors, "subnets": profile.subnets() }));
+            parts.adopted.insert(name, json!({ "roleArn": profile.pod_execution_role_arn() }));
+        }
     }
     Ok(parts)
 }
