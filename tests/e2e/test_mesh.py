@@ -1,6 +1,5 @@
 """Meshes of several clusters: across two clouds, with members that come and go, and those that are refused."""
 
-import base64
 import json
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
@@ -14,10 +13,9 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from harness import specs
 from harness.api import expect, problem
+from harness.rotation import MESH, SYSTEM, Member, assert_expiry_is_told, rotate, rotation
 from harness.waiting import eventually
 
-MESH = "/v1/meshes/global"
-SYSTEM = "istio-system"
 VERIFY = "meshwright-verify"
 SERVICE_EGRESS = "192.0.2.1/32"
 
@@ -68,7 +66,43 @@ def change(api, **spec):
     return expect(api.patch(MESH, json={"spec": spec}, params={"allowDestructive": "true"}), 202)["job"]["id"]
 
 
-def test_cross_cloud_from_nothing_to_ready_and_back(stack):
+def rotate_tokens(stack, primary, other):
+    """The token with which `primary` reads `other`."""
+    old = primary.token_for(other)
+    stack.api.wait(expect(rotate(stack.api, "tokens"), 202)["job"]["id"])
+    assert other.accepts(primary.token_for(other))
+    eventually(lambda: not other.accepts(old), "the old token to fail")
+
+
+def rotate_with_a_remote(stack, primary, remote):
+    """The root and the intermediate. No phase ends while the remote's API is away."""
+    api, both = stack.api, (primary, remote)
+    (old,) = primary.trusts()
+    remote.server.set_faults(down=True)
+    expect(rotate(api, "root"), 202)
+    eventually(lambda: len(primary.trusts()) == 2, "the primary to trust both roots")
+    job = change(api, certificates={"rotationWait": "0s"})
+    api.wait_for_step(job, lambda it: it["state"] == "waiting" and f"{remote.name}/" in it["name"], "the remote")
+    assert rotation(api) == "TrustingBothRoots"
+    assert primary.signs_under(old)
+    remote.server.set_faults()
+    api.wait(job)
+
+    eventually(lambda: rotation(api) == "AwaitingConfirmation", "the later phases to run unasked")
+    (new,) = primary.trusts() - {old}
+    assert primary.signs_under(new)
+    assert all(member.trusts() == {old, new} for member in both)
+    api.wait(expect(rotate(api, "root", confirm=True), 202)["job"]["id"])
+    assert all(member.trusts() == {new} for member in both)
+    assert_expiry_is_told(stack.replicas[0], [primary], new)
+
+    api.wait(change(api, certificates={"intermediateLifetime": "1m"}))
+    first = primary.intermediate()
+    eventually(lambda: primary.intermediate() != first and primary.signs_under(new), "a renewal")
+    api.wait(change(api, certificates=None))
+
+
+def test_cross_cloud_from_nothing_through_rotations_and_back(stack):
     api = stack.serve(egress_cidrs=SERVICE_EGRESS).api
     documents = specs.example("cross-cloud")
     # With an allow-list, the remote joins only if the mesh puts its primary on it.
@@ -94,6 +128,13 @@ def test_cross_cloud_from_nothing_to_ready_and_back(stack):
     assert edge.get("endpointslice", "istiod", SYSTEM)["endpoints"][0]["addresses"] == [addresses["hub"]]
     assert edge.get("configmap", "istio-ca-root-cert")["data"]["root-cert.pem"] == status["outputs"]["rootCertificate"]
 
+    # What follows shows that the remote still gets proxies afterwards.
+    primary, remote = Member(stack, "hub", hub), Member(stack, "edge", edge)
+    first_token = primary.token_for(remote)
+    rotate_tokens(stack, primary, remote)
+    rotate_with_a_remote(stack, primary, remote)
+    wait_for_links(stack, hub, {"edge": True})
+
     edge.run("kubectl", "run", "web", "--image=example.com/web")
     edge.run("kubectl", "wait", "--for=condition=Ready", "pod/web", "--timeout=60s")
     assert edge.get("pod", "web")["metadata"]["labels"]["topology.istio.io/network"] == "edge"
@@ -106,9 +147,8 @@ def test_cross_cloud_from_nothing_to_ready_and_back(stack):
     assert allowed() == {nat}
     assert drift(api) == []
 
-    token = hub.get("secret", "istio-remote-secret-edge", SYSTEM)["data"]["edge"]
-    token = json.loads(base64.b64decode(token))["users"][0]["user"]["token"]
-    assert token not in stack.logs() + json.dumps([api.steps(jobs[2]), api.items(f"{MESH}/resources")])
+    told = stack.logs() + json.dumps([api.steps(jobs[2]), api.items(f"{MESH}/resources")])
+    assert not [token for token in (first_token, primary.token_for(remote)) if token in told]
 
     api.remove(documents[2])
     assert allowed() == set()
@@ -244,6 +284,16 @@ class TestMembersComeAndGo:
         lab.run("kubectl", "patch", "clusterrole", role, "--patch", json.dumps({"rules": rules}))
         api.wait(job)
 
+    def test_an_eks_primary_rotates_its_root_and_tokens(self, module_stack, api, shop, lab):
+        both = Member(module_stack, "shop", shop), Member(module_stack, "lab", lab)
+        (old,) = both[0].trusts()
+        api.wait(change(api, rootCa=None, certificates={"rotationWait": "0s"}))
+        eventually(lambda: rotation(api) == "AwaitingConfirmation", "the phases to run")
+        (new,) = both[0].trusts() - {old}
+        api.wait(expect(rotate(api, "root", confirm=True), 202)["job"]["id"])
+        assert all(member.trusts() == {new} and member.signs_under(new) for member in both)
+        rotate_tokens(module_stack, *both)
+
     def test_traffic_is_judged_by_how_each_probe_ends(self, api, shop, lab):
         """No container runs in the sandbox, so the test reports each probe's end as a kubelet would."""
 
@@ -288,7 +338,7 @@ class TestMembersComeAndGo:
         api.wait(job)
 
         assert istiod(module_stack, shop)["remotes"] == {}
-        assert "istio-reader-token-for-lab" not in names(shop, "secrets")
+        assert not [name for name in names(shop, "secrets") if name.startswith("istio-reader-token")]
         assert set(shop.releases()) == {"aws-load-balancer-controller", "istio-base", "istiod"}
         assert VERIFY not in names(shop, "namespaces")
         assert lab.releases() == {}

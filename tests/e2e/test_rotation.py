@@ -1,9 +1,6 @@
 """Rotating the tokens and the root of a mesh of two primaries, and renewing its intermediates. In order."""
 
-import base64
-import json
 from datetime import UTC, datetime, timedelta
-from urllib.parse import urlsplit
 
 import pytest
 from cryptography import x509
@@ -11,57 +8,19 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from harness.api import Api, expect, problem
+from harness.api import expect, problem
+from harness.rotation import MESH, SYSTEM, Member, assert_expiry_is_told, metrics, rotate, rotation
 from harness.waiting import eventually
-
-MESH = "/v1/meshes/global"
-SYSTEM = "istio-system"
-
-
-def certificates(pem):
-    return x509.load_pem_x509_certificates(pem.encode())
 
 
 def document(kind, name, spec):
     return {"apiVersion": "meshwright/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
-class Member:
-    def __init__(self, stack, name):
-        self.name = name
-        self._stack = stack
-        made = stack.cloud.control("POST", "/kube/clusters", {"name": name, "version": "v1.35.0", "nodes": 1})
-        assert stack.api.put(f"/v1/secrets/{name}", json={"value": made["kubeconfig"]}).is_success
-        self.kube = stack.kube_from(made["kubeconfig"])
-        self.server = stack.cloud.api_server(made["endpoint"])
-        self.path = f"/kube/clusters/{urlsplit(made['endpoint']).port}"
-
-    def secret(self, name, key):
-        return base64.b64decode(self.kube.get("secret", name, SYSTEM)["data"][key]).decode()
-
-    def istiod(self):
-        (running,) = self._stack.cloud.control("GET", f"{self.path}/istiod")["items"]
-        return running
-
-    def intermediate(self):
-        return certificates(self.secret("cacerts", "ca-cert.pem"))[0]
-
-    def trusts(self):
-        """The roots that istiod gives to workloads."""
-        return set(certificates(self.kube.get("configmap", "istio-ca-root-cert")["data"]["root-cert.pem"]))
-
-    def signs_under(self, root):
-        signer = certificates(self.istiod()["signingCertificate"])[0]
-        signer.verify_directly_issued_by(root)
-        return signer == self.intermediate()
-
-    def token_for(self, peer):
-        return json.loads(self.secret(f"istio-remote-secret-{peer.name}", peer.name))["users"][0]["user"]["token"]
-
-    def accepts(self, token):
-        done = self.kube.attempt("kubectl", f"--token={token}", "get", "--raw=/api/v1/services")
-        assert done.returncode == 0 or "Unauthorized" in done.stderr or "logged in" in done.stderr, done.stderr
-        return done.returncode == 0
+def external_member(stack, name):
+    made = stack.cloud.control("POST", "/kube/clusters", {"name": name, "version": "v1.35.0", "nodes": 1})
+    assert stack.api.put(f"/v1/secrets/{name}", json={"value": made["kubeconfig"]}).is_success
+    return Member(stack, name, stack.kube_from(made["kubeconfig"]))
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +35,7 @@ def api(service):
 
 @pytest.fixture(scope="module")
 def members(module_stack, api):
-    both = [Member(module_stack, name) for name in ("east", "west")]
+    both = [external_member(module_stack, name) for name in ("east", "west")]
     clusters = [document("Cluster", it.name, {"external": {"secretRef": it.name}}) for it in both]
     spec = {"version": "1.31.4", "members": {it.name: {"network": "shared"} for it in both}}
     api.provision(*clusters, document("Mesh", "global", spec))
@@ -85,34 +44,8 @@ def members(module_stack, api):
         module_stack.cloud.control("DELETE", member.path)
 
 
-def rotate(api, target, **request):
-    return api.post(f"{MESH}/rotate", json={"target": target, **request})
-
-
 def change(api, **spec):
     return expect(api.patch(MESH, json={"spec": spec}), 202)["job"]["id"]
-
-
-def rotation(api):
-    (condition,) = [it for it in api.read(MESH)["status"]["conditions"] if it["type"] == "RotationPending"]
-    return condition["reason"]
-
-
-def metrics(service):
-    with Api(service.url) as anonymous:
-        text = anonymous.get("/metrics").raise_for_status().text
-    assert not any(name in text for name in ("global", "east", "west"))
-    return {name: int(value) for name, value in (line.split() for line in text.splitlines() if line[0] != "#")}
-
-
-def assert_expiry_is_told(service, members, root):
-    told = service.api.read(MESH)["status"]["outputs"]["certificateExpiry"]
-    ends = {member.name: member.intermediate().not_valid_after_utc for member in members}
-    assert {name: datetime.fromisoformat(end) for name, end in told["intermediates"].items()} == ends
-    assert datetime.fromisoformat(told["root"]) == root.not_valid_after_utc
-    seen, name = metrics(service), "meshwright_certificate_expiry_timestamp_seconds"
-    assert seen[name + '{certificate="root"}'] == root.not_valid_after_utc.timestamp()
-    assert seen[name + '{certificate="intermediate"}'] == min(ends.values()).timestamp()
 
 
 def test_expiry_is_in_the_status_and_in_every_replicas_metrics(module_stack, service, members):
