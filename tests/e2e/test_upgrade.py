@@ -116,6 +116,23 @@ def test_eks_groups_keep_to_their_pins_on_the_way(stack):
     assert sorted(node["status"]["nodeInfo"]["kubeletVersion"][:5] for node in nodes) == ["v1.35", *["v1.36"] * 3]
 
 
+def test_a_refresh_takes_up_a_self_managed_groups_newer_image(stack):
+    api, cloud = stack.serve().api, stack.cloud
+    own = {"own": {"instanceTypes": ["t3.medium"], "size": {"min": 1, "max": 2}}}
+    api.provision(bare_eks("1.35", addons=None, managedNodeGroups=None, selfManagedNodeGroups=own))
+
+    def image():
+        running = [{"Name": "instance-state-name", "Values": ["running"]}]
+        (reservation,) = cloud.aws("ec2").describe_instances(Filters=running)["Reservations"]
+        return reservation["Instances"][0]["ImageId"]
+
+    before = image()
+    cloud.control("POST", "/aws/releases", account=cloud.account)
+    act(api, SHOP, "refresh")
+    assert image() != before
+    assert image() in json.dumps(api.read(SHOP)["status"]["resolved"])
+
+
 def test_only_a_refresh_takes_up_newer_releases(light_stack):
     cloud, api = light_stack.cloud, light_stack.serve().api
     api.provision(bare_eks("1.35", addons={"vpc-cni": {"version": "v1.20.1-eksbuild.1"}}))
@@ -138,8 +155,9 @@ def test_only_a_refresh_takes_up_newer_releases(light_stack):
     assert eks_versions(cloud)["vpc-cni"] == "v1.22.1-eksbuild.1"
 
 
-def test_gke_goes_on_from_where_google_has_moved_it(light_stack):
-    cloud, api = light_stack.cloud, light_stack.serve().api
+def test_gke_goes_on_from_where_google_has_moved_it_and_survives_a_kill(light_stack):
+    cloud, service = light_stack.cloud, light_stack.serve()
+    api = service.api
     api.provision(gke("1.33", nodePools={"main": POOL, "slow": POOL | {"version": "1.33"}}))
 
     def minors():
@@ -149,7 +167,13 @@ def test_gke_goes_on_from_where_google_has_moved_it(light_stack):
 
     cloud.control("POST", "/google/clusters/media/auto-upgrade", {"version": "1.34"}, account=cloud.account)
     eventually(lambda: minors()["cluster"] == "1.34", "Google's own upgrade")
-    api.wait(change(api, MEDIA, version="1.36", gke={"nodePools": {"slow": {"version": "1.35"}}}))
+    held = cloud.fault("hold", "container.*.clusters.update")
+    job = change(api, MEDIA, version="1.36", gke={"nodePools": {"slow": {"version": "1.35"}}})
+    cloud.wait_until_held("container.*.clusters.update")
+    service.kill()
+    cloud.clear(held)
+    service.start()
+    api.wait(job)
 
     assert minors() == {"cluster": "1.36", "main": "1.36", "slow": "1.35"}
     assert len(accepted(cloud, "container.*.clusters.update")) == 2
@@ -168,7 +192,7 @@ def test_a_cluster_that_waits_for_its_mesh_still_meets_its_needs(stack):
 
 
 def documents(eks_version, gke_version, istio):
-    members = {"media": {"injectNamespaces": ["web"]}, "shop": {"controlPlane": "media"}}
+    members = {"media": {"injectNamespaces": ["web"]}, "shop": {"controlPlane": "media", "injectNamespaces": ["web"]}}
     mesh = specs.merged(specs.mesh("world", version=istio), {"spec": {"members": {"shop": None}}})
     mesh["spec"]["members"] = members
     return specs.eks_cluster(version=eks_version), gke(gke_version, releaseChannel="rapid"), mesh
@@ -202,7 +226,8 @@ def restart_required(api):
 
 
 def test_istio_stops_at_an_unhealthy_member_and_steps_back(module_stack, api, kubes):
-    assert "supports Kubernetes 1.32 to 1.36" in refusal(api, MEDIA, version="1.37")
+    for cluster in (MEDIA, SHOP):
+        assert "supports Kubernetes 1.32 to 1.36" in refusal(api, cluster, version="1.37")
     server = module_stack.cloud.api_server(kubes["media"].config["clusters"][0]["cluster"]["server"])
     server.set_faults(failImages=["*/pilot:1.31.*"])
     wait_until_it_says(api, change(api, MESH, version="1.31.4"), "CrashLoopBackOff")
@@ -215,8 +240,9 @@ def test_istio_stops_at_an_unhealthy_member_and_steps_back(module_stack, api, ku
 
 
 def test_one_apply_raises_both_in_an_order_that_works(module_stack, api, kubes):
-    kubes["media"].run("kubectl", "create", "deployment", "cart", "--image=cart:1", "--namespace=web")
-    eventually(lambda: proxies(kubes["media"], "web"), "a pod with a proxy")
+    for kube in kubes.values():
+        kube.run("kubectl", "create", "deployment", "cart", "--image=cart:1", "--namespace=web")
+    eventually(lambda: all(proxies(kube, "web") for kube in kubes.values()), "pods with a proxy")
     denied = module_stack.cloud.refuse("eks:UpdateClusterVersion")
     jobs = api.apply(*documents("1.33", "1.37", "1.32.1"))
 
@@ -233,15 +259,19 @@ def test_one_apply_raises_both_in_an_order_that_works(module_stack, api, kubes):
     for kube in kubes.values():
         assert charts(kube) == proxies(kube, "istio-system") == {"1.32.1"}
     assert [api.read(path)["status"]["resolved"]["version"] for path in (SHOP, MEDIA)] == ["1.33", "1.37"]
+    refused = problem(api.patch(MESH, json={"spec": {"version": "1.30.2"}}), 422)
+    assert any("one minor" in error["message"] for error in refused["errors"])
 
 
 def test_workloads_on_old_proxies_are_listed_until_they_restart(api, kubes):
     condition = restart_required(api)
     assert condition["status"] == "True"
-    assert condition["message"] == "in media, on proxy 1.30.2 and not 1.32.1: web/deployment/cart"
+    listed = [f"in {name}, on proxy 1.30.2 and not 1.32.1: web/deployment/cart" for name in kubes]
+    assert condition["message"] == "; ".join(listed)
 
-    kubes["media"].run("kubectl", "rollout", "restart", "deployment/cart", "--namespace=web")
-    eventually(lambda: proxies(kubes["media"], "web") == {"1.32.1"}, "the new proxy alone")
+    for kube in kubes.values():
+        kube.run("kubectl", "rollout", "restart", "deployment/cart", "--namespace=web")
+    eventually(lambda: all(proxies(kube, "web") == {"1.32.1"} for kube in kubes.values()), "the new proxy alone")
     act(api, MESH, "drift-check")
     assert restart_required(api)["status"] == "False"
     assert api.read(MESH)["status"]["drift"] == []
