@@ -78,7 +78,7 @@ def _settings(region: Region, item: InventoryItem) -> Json:
         case "autoscaling:group":
             group = region.groups[item.id]
             parts = {"Schedules": list(group.schedules.values()), "Policies": list(group.policies.values())}
-            return {**group.settings, **parts, "Suspended": sorted(group.suspended)}
+            return {**group.settings, **parts, "Suspended": sorted(group.suspended), "Hooks": sorted(group.hooks)}
         case "cloudformation:stack":
             stack = next(s for s in region.stacks if s.name == item.id and s.status != "DELETE_COMPLETE")
             return {"Resources": {key: each.physical_id for key, each in stack.resources.items()}}

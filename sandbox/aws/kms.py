@@ -1,5 +1,7 @@
 """KMS: key policies name real principals, and a key that awaits deletion takes no changes."""
 
+import json
+
 from sandbox.aws import policy
 from sandbox.aws.account import Region
 from sandbox.aws.errors import AwsError
@@ -18,6 +20,9 @@ def write_key_policy(request: Request) -> Json:
     request.params.update(default | request.params)
     if "Policy" in request.params:
         _check_principals(request.region, request["Policy"])
+        # The policy grammar allows a lone statement without its list, which moto cannot read.
+        document = json.loads(request["Policy"])
+        request.params["Policy"] = json.dumps(document | {"Statement": policy.statements(document)})
     return request.forward()
 
 

@@ -5,9 +5,9 @@ import uuid
 import zoneinfo
 
 from sandbox.aws import tags
-from sandbox.aws.autoscaling.group import Group
+from sandbox.aws.autoscaling.group import TERMINATING, Group
 from sandbox.aws.ec2.instances import Instance, check_launch
-from sandbox.aws.errors import AwsError
+from sandbox.aws.errors import AwsError, not_simulated
 from sandbox.aws.operations import Request, operation
 from sandbox.clock import now
 from sandbox.cloud import Json
@@ -106,9 +106,14 @@ def set_desired_capacity(request: Request) -> Json:
 @operation("autoscaling:DeleteAutoScalingGroup")
 def delete_auto_scaling_group(request: Request) -> Json:
     group = _group(request)
-    if group.instances and not request.get("ForceDelete"):
+    protection = group.settings.get("DeletionProtection")
+    if protection == "prevent-all-deletion" or (protection == "prevent-force-deletion" and request.get("ForceDelete")):
+        raise invalid(f"The group {group.name} cannot be deleted while its deletion protection is {protection}.")
+    if (group.instances or group.held) and not request.get("ForceDelete"):
         raise AwsError("ResourceInUse", "You cannot delete an AutoScalingGroup while there are instances in the group.")
     group.suspended.clear()
+    for hook in list(group.hooks):
+        group.remove_hook(hook)
     group.resize(0)
     del request.region.groups[group.name]
     return {}
@@ -137,13 +142,56 @@ def switch_processes(request: Request) -> Json:
     return {}
 
 
-def _describe_instance(instance: Instance) -> Json:
+@operation("autoscaling:PutLifecycleHook")
+def put_lifecycle_hook(request: Request) -> Json:
+    group, name = _group(request), request["LifecycleHookName"]
+    defaults = {"HeartbeatTimeout": 3600, "DefaultResult": "ABANDON"}
+    hook = group.hooks.get(name, defaults) | _known_fields(request, "LifecycleHook")
+    if hook.get("LifecycleTransition") != TERMINATING or "NotificationTargetARN" in hook:
+        raise not_simulated("lifecycle hooks other than those for termination, without a notification")
+    if not 30 <= hook["HeartbeatTimeout"] <= 7200 or hook["DefaultResult"] not in ("CONTINUE", "ABANDON"):
+        raise invalid("HeartbeatTimeout must be from 30 to 7200, and DefaultResult CONTINUE or ABANDON")
+    group.hooks[name] = hook
+    return {}
+
+
+@operation("autoscaling:DescribeLifecycleHooks")
+def describe_lifecycle_hooks(request: Request) -> Json:
+    names = request.get("LifecycleHookNames")
+    return {"LifecycleHooks": [hook for name, hook in _group(request).hooks.items() if not names or name in names]}
+
+
+@operation("autoscaling:DeleteLifecycleHook")
+def delete_lifecycle_hook(request: Request) -> Json:
+    group, name = _group(request), request["LifecycleHookName"]
+    if name not in group.hooks:
+        raise invalid(f"No Lifecycle Hook found with name '{name}' for group '{group.name}'")
+    group.remove_hook(name)
+    return {}
+
+
+@operation("autoscaling:CompleteLifecycleAction", "autoscaling:RecordLifecycleActionHeartbeat")
+def answer_lifecycle_action(request: Request) -> Json:
+    group, hook, instance_id = _group(request), request["LifecycleHookName"], request["InstanceId"]
+    if instance_id not in group.held_by(hook):
+        raise invalid(f"No active Lifecycle Action found with instance ID {instance_id}")
+    answer = group.release if request.action.name == "CompleteLifecycleAction" else group.hold
+    answer(instance_id, hook)
+    return {}
+
+
+def _describe_instances(group: Group) -> list[Json]:
+    held = [_describe_instance(each.instance, "Terminating:Wait") for each in group.held.values()]
+    return [*(_describe_instance(instance, "InService") for instance in group.instances), *held]
+
+
+def _describe_instance(instance: Instance, state: str) -> Json:
     template = instance.template
     return {
         "InstanceId": instance.id,
         "InstanceType": instance.type,
         "AvailabilityZone": instance.subnet["AvailabilityZone"],
-        "LifecycleState": "InService",
+        "LifecycleState": state,
         "HealthStatus": "Healthy",
         "ProtectedFromScaleIn": False,
         "LaunchTemplate": {
@@ -166,7 +214,7 @@ def describe_auto_scaling_groups(request: Request) -> Json:
     described = (
         {
             **group.settings,
-            "Instances": [_describe_instance(instance) for instance in group.instances],
+            "Instances": _describe_instances(group),
             "Tags": list(group.tags.values()),
             "SuspendedProcesses": [{"ProcessName": name} for name in sorted(group.suspended)],
         }
@@ -179,10 +227,10 @@ def describe_auto_scaling_groups(request: Request) -> Json:
 @operation("autoscaling:DescribeAutoScalingInstances")
 def describe_auto_scaling_instances(request: Request) -> Json:
     described = (
-        {**_describe_instance(instance), "AutoScalingGroupName": group.name}
+        {**instance, "AutoScalingGroupName": group.name}
         for group in _groups(request)
-        for instance in group.instances
-        if instance.id in (request.get("InstanceIds") or [instance.id])
+        for instance in _describe_instances(group)
+        if instance["InstanceId"] in (request.get("InstanceIds") or [instance["InstanceId"]])
     )
     return request.page("AutoScalingInstances", described, 50)
 
@@ -259,7 +307,12 @@ def put_scaling_policy(request: Request) -> Json:
         raise invalid(f"A {kind} policy needs {missing[0]}")
     resource = f"scalingPolicy:{uuid.uuid4()}:autoScalingGroupName/{group.name}:policyName/{name}"
     arn = group.policies.get(name, {}).get("PolicyARN") or request.region.arn("autoscaling", resource)
-    group.policies[name] = {**_known_fields(request, "ScalingPolicy"), "PolicyType": kind, "PolicyARN": arn}
+    group.policies[name] = {
+        "Enabled": True,
+        **_known_fields(request, "ScalingPolicy"),
+        "PolicyType": kind,
+        "PolicyARN": arn,
+    }
     return {"PolicyARN": arn}
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import uuid
 from collections import Counter
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from sandbox.aws import tags
@@ -21,6 +22,16 @@ if TYPE_CHECKING:
     from sandbox.aws.eks.state import Nodegroup
 
 LAUNCH_RETRY_SECONDS = 120
+TERMINATING = "autoscaling:EC2_INSTANCE_TERMINATING"
+
+
+@dataclass
+class Held:
+    """An instance in Terminating:Wait. It runs on, but no longer counts towards the group's size."""
+
+    instance: Instance
+    # The timeout of each hook that still holds it.
+    timeouts: dict[str, asyncio.Task[None]] = field(default_factory=dict)
 
 
 class Group:
@@ -34,6 +45,8 @@ class Group:
         self.activities: list[Json] = []
         self.schedules: dict[str, Json] = {}
         self.policies: dict[str, Json] = {}
+        self.hooks: dict[str, Json] = {}
+        self.held: dict[str, Held] = {}
         self.suspended: set[str] = set()
         self.launch_error: str | None = None
         # The managed node group that this group belongs to, if any.
@@ -87,6 +100,35 @@ class Group:
 
     def terminate(self, instance: Instance) -> None:
         self.instances.remove(instance)
+        if not self.hooks:
+            self._end(instance)
+            return
+        self.held[instance.id] = Held(instance)
+        for hook in self.hooks:
+            self.hold(instance.id, hook)
+
+    def held_by(self, hook: str) -> list[str]:
+        return [instance_id for instance_id, held in self.held.items() if hook in held.timeouts]
+
+    def hold(self, instance_id: str, hook: str) -> None:
+        """Starts the hook's timeout afresh."""
+        timeouts, seconds = self.held[instance_id].timeouts, self.hooks[hook]["HeartbeatTimeout"]
+        if hook in timeouts:
+            timeouts[hook].cancel()
+        timeouts[hook] = self.region.clock.later(seconds, lambda: self.release(instance_id, hook))
+
+    def release(self, instance_id: str, hook: str) -> None:
+        timeouts = self.held[instance_id].timeouts
+        timeouts.pop(hook).cancel()
+        if not timeouts:
+            self._end(self.held.pop(instance_id).instance)
+
+    def remove_hook(self, hook: str) -> None:
+        for instance_id in self.held_by(hook):
+            self.release(instance_id, hook)
+        del self.hooks[hook]
+
+    def _end(self, instance: Instance) -> None:
         self._boots.pop(instance.id).cancel()
         instances.terminate(self.region, instance)
         nodes.leave(self.region, instance)

@@ -11,6 +11,11 @@ from sandbox.aws.operations import Request, operation
 from sandbox.cloud import Json
 
 _UPDATABLE = ("CREATE_COMPLETE", "UPDATE_COMPLETE", "UPDATE_ROLLBACK_COMPLETE")
+_ROLLS_BACK_FROM = {
+    "CancelUpdateStack": "UPDATE_IN_PROGRESS",
+    "ContinueUpdateRollback": "UPDATE_ROLLBACK_FAILED",
+    "RollbackStack": "UPDATE_FAILED",
+}
 
 
 def _find(request: Request) -> Stack | None:
@@ -81,8 +86,6 @@ async def create_stack(request: Request) -> Json:
 
 @operation("cloudformation:UpdateStack")
 async def update_stack(request: Request) -> Json:
-    if request.get("DisableRollback"):
-        raise not_simulated("updates without rollback")
     template = _stack(request).revision.template if request.get("UsePreviousTemplate") else await _template(request)
     stack = _stack(request)
     token = _unused_token(request, stack)
@@ -91,7 +94,7 @@ async def update_stack(request: Request) -> Json:
     revision = _revision(request, template, stack.revision)
     if _substance(revision) == _substance(stack.revision):
         raise invalid("No updates are to be performed.")
-    stack.update(token, revision)
+    stack.update(token, revision, rolls_back=not request.get("DisableRollback"))
     return {"StackId": stack.id}
 
 
@@ -105,13 +108,17 @@ def _substance(revision: Revision) -> object:
     return resources, template.document.get("Outputs"), revision.parameters, revision.tags
 
 
-@operation("cloudformation:CancelUpdateStack", "cloudformation:ContinueUpdateRollback")
+@operation(*(f"cloudformation:{name}" for name in _ROLLS_BACK_FROM))
 def roll_back(request: Request) -> Json:
     stack = _stack(request)
-    needed = "UPDATE_IN_PROGRESS" if request.action.name == "CancelUpdateStack" else "UPDATE_ROLLBACK_FAILED"
-    if stack.status != needed:
+    if stack.status != _ROLLS_BACK_FROM[request.action.name]:
         raise invalid(f"{request.action.name} cannot be called from current stack status")
-    stack.roll_back(_unused_token(request, stack))
+    token, skipped = _unused_token(request, stack), request.get("ResourcesToSkip", [])
+    if any(name not in stack.resources or stack.resources[name].status != "UPDATE_FAILED" for name in skipped):
+        raise invalid("Only resources in the state UPDATE_FAILED can be skipped")
+    stack.roll_back(token)
+    for name in skipped:
+        stack.record(stack.resources[name], "UPDATE_COMPLETE", "Resource skipped during UpdateRollback")
     return {}
 
 

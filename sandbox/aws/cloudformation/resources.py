@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -156,7 +157,12 @@ TYPES = {
 }
 
 
-def delete(stack: Stack, resource: Resource) -> None:
+async def delete(stack: Stack, resource: Resource) -> None:
+    if group := stack.region.groups.get(resource.physical_id):
+        # CloudFormation empties a group first, so a lifecycle hook holds up the deletion.
+        group.settings |= {"MinSize": 0, "MaxSize": 0}
+        group.resize(0)
+        await stack.region.clock.wait_for(lambda: not group.held, math.inf, busy=lambda: False)
     # Every way of naming a resource; the call takes those that it knows.
     names = resource.properties | resource.attributes | {"AlarmNames": [resource.physical_id], "ForceDelete": True}
     names.pop("LaunchTemplateName", None)

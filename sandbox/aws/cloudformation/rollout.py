@@ -1,4 +1,7 @@
-"""An Auto Scaling group's CreationPolicy and UpdatePolicy. As in CloudFormation, no node is drained."""
+"""An Auto Scaling group's CreationPolicy and UpdatePolicy.
+
+As in CloudFormation, no node is drained, and a roll does not wait for the instances that a lifecycle hook holds.
+"""
 
 from __future__ import annotations
 

@@ -89,9 +89,9 @@ class Stack:
     def create(self, token: str | None, on_failure: str) -> None:
         self._begin("CREATE_IN_PROGRESS", token, self._create(on_failure))
 
-    def update(self, token: str | None, revision: Revision) -> None:
+    def update(self, token: str | None, revision: Revision, rolls_back: bool) -> None:
         self.revision, self.updated_at = revision, now()
-        self._begin("UPDATE_IN_PROGRESS", token, self._update())
+        self._begin("UPDATE_IN_PROGRESS", token, self._update(rolls_back))
 
     def roll_back(self, token: str | None) -> None:
         self._begin("UPDATE_ROLLBACK_IN_PROGRESS", token, self._roll_back())
@@ -119,12 +119,14 @@ class Stack:
         else:
             self.record(None, "CREATE_COMPLETE")
 
-    async def _update(self) -> None:
+    async def _update(self, rolls_back: bool) -> None:
         try:
             await self._converge()
         except StackError as error:
-            self.record(None, "UPDATE_ROLLBACK_IN_PROGRESS", f"The following resource(s) failed to update: [{error}].")
-            await self._roll_back()
+            status = "UPDATE_ROLLBACK_IN_PROGRESS" if rolls_back else "UPDATE_FAILED"
+            self.record(None, status, f"The following resource(s) failed to update: [{error}].")
+            if rolls_back:
+                await self._roll_back()
         else:
             await self._clean_up("UPDATE_COMPLETE")
 
@@ -158,7 +160,7 @@ class Stack:
             await self.region.clock.sleep(RESOURCE_SECONDS)
             try:
                 if resource.physical_id and resource.definition.get("DeletionPolicy") != "Retain":
-                    resources.delete(self, resource)
+                    await resources.delete(self, resource)
             except AwsError as error:
                 if "not found" not in error.message and "NotFound" not in error.code:
                     self.record(resource, "DELETE_FAILED", error.message)
