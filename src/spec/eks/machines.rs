@@ -19,6 +19,77 @@ const LONGEST_KEY: usize = 63;
 /// EC2 takes 16 KB of user data, which also holds the cluster's certificate, the labels and the taints.
 const LONGEST_SCRIPT: usize = 10_000;
 
+/// Declares a kind of node group: the fields of both kinds, those of its own, and its view as [`Machines`].
+/// `#[serde(flatten)]` would not do, as it cannot refuse unknown fields.
+macro_rules! node_group {
+    ($(#[$($about:tt)*])* pub struct $name:ident { $($own:tt)* }) => {
+        $(#[$($about)*])*
+        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+        #[serde(rename_all = "camelCase", deny_unknown_fields)]
+        pub struct $name {
+            /// EC2 instance types of one architecture, in order of preference. A change replaces the group.
+            #[schema(min_items = 1, max_items = 20, examples(json!(["m6i.large"])))]
+            pub instance_types: Vec<String>,
+            /// How many nodes the group has.
+            pub size: super::super::Size,
+            /// How the machines are bought. A change replaces the group. Default: `onDemand`.
+            #[serde(default)]
+            pub capacity: super::super::Capacity,
+            /// The operating system. Default: standard Amazon Linux 2023 for the instance types' architecture.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            pub ami_type: Option<super::AmiType>,
+            /// Each node's disk, which is always encrypted.
+            #[serde(default)]
+            pub disk: super::Disk,
+            /// Kubernetes labels for the nodes: 50 at most. Default: none.
+            #[serde(default)]
+            pub labels: std::collections::BTreeMap<String, String>,
+            /// Kubernetes taints for the nodes. Default: none.
+            #[serde(default)]
+            #[schema(max_items = 50)]
+            pub taints: Vec<super::super::Taint>,
+            /// Subnets of an existing or default VPC. A change replaces the group. Default: the network's node subnets.
+            #[serde(default)]
+            #[schema(max_items = 16)]
+            pub subnets: Vec<String>,
+            /// A shell script that runs as root before the kubelet starts. Not for Bottlerocket. Default: none.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            pub pre_bootstrap: Option<String>,
+            /// SSH to the nodes. Default: none.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            pub ssh: Option<super::Ssh>,
+            /// Security groups of yours for this group's nodes. Default: none.
+            #[serde(default)]
+            #[schema(max_items = 4)]
+            pub security_groups: Vec<String>,
+            /// With 2 or more, pods reach the instance metadata, and so the node's credentials. Default: 1.
+            #[serde(default = "super::machines::default_hop_limit")]
+            #[schema(minimum = 1, maximum = 64)]
+            pub metadata_hop_limit: u8,
+            $($own)*
+        }
+
+        impl $name {
+            pub fn machines(&self) -> super::Machines<'_> {
+                super::Machines {
+                    instance_types: &self.instance_types,
+                    size: self.size,
+                    chosen_ami_type: self.ami_type,
+                    disk: &self.disk,
+                    labels: &self.labels,
+                    taints: &self.taints,
+                    subnets: &self.subnets,
+                    pre_bootstrap: self.pre_bootstrap.as_deref(),
+                    ssh: self.ssh.as_ref(),
+                    security_groups: &self.security_groups,
+                    metadata_hop_limit: self.metadata_hop_limit,
+                }
+            }
+        }
+    };
+}
+pub(super) use node_group;
+
 /// A view of a node group of either kind.
 #[derive(Clone, Copy)]
 pub struct Machines<'a> {

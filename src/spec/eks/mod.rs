@@ -89,8 +89,8 @@ pub struct EksSpec {
     /// The Cluster Autoscaler. Without it, no group grows because pods are waiting.
     #[serde(default)]
     pub cluster_autoscaler: ClusterAutoscaler,
-    /// Whether pods are deleted when their disruption budget blocks the removal of a node group, or the update of a
-    /// managed one. Default: false, which waits and names the pod.
+    /// Whether pods are deleted when their disruption budget blocks the update or the removal of a node group.
+    /// Default: false, which waits and names the pod.
     #[serde(default)]
     pub force_drain: bool,
     /// Further rights for the nodes of every group. Default: none.

@@ -6,91 +6,52 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::machines::{Machines, default_hop_limit};
-use super::{AmiType, CpuScaling, Disk, Network, NodeRole, PART_NAME, RollingUpdate, Schedule, Ssh, ids};
+use super::machines::node_group;
+use super::{CpuScaling, Network, NodeRole, PART_NAME, RollingUpdate, Schedule, ids};
 use crate::spec::check::Check;
 use crate::spec::syntax::Syntax;
-use crate::spec::{Capacity, HumanDuration, KubernetesVersion, Size, Taint};
+use crate::spec::{Capacity, HumanDuration, KubernetesVersion};
 
 static PRICE: Syntax = Syntax::new(r"\d+(\.\d+)?", 12, "US dollars per hour, such as \"0.20\"");
 
-/// Nodes in an Auto Scaling group, which a CloudFormation stack holds.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct SelfManagedNodeGroup {
-    /// EC2 instance types of one architecture, in order of preference. A change replaces the group.
-    #[schema(min_items = 1, max_items = 20, examples(json!(["m6i.large"])))]
-    pub instance_types: Vec<String>,
-    /// How many nodes the group has.
-    pub size: Size,
-    /// How the machines are bought. A change replaces the group. Default: `onDemand`.
-    #[serde(default)]
-    pub capacity: Capacity,
-    /// The most to pay for a spot machine, in US dollars per hour. Default: the on-demand price.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub max_spot_price: Option<String>,
-    /// The operating system. Default: standard Amazon Linux 2023 for the instance types' architecture.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ami_type: Option<AmiType>,
-    /// An image that starts as `amiType` does. Default: the one that AWS recommends, shown in `status.resolved`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub image_id: Option<String>,
-    /// Holds the nodes at a Kubernetes version up to three minors behind the cluster's. Default: the cluster's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub version: Option<KubernetesVersion>,
-    /// Each node's disk, which is always encrypted.
-    #[serde(default)]
-    pub disk: Disk,
-    /// Kubernetes labels for the nodes: 50 at most. Default: none.
-    #[serde(default)]
-    pub labels: BTreeMap<String, String>,
-    /// Kubernetes taints for the nodes. Default: none.
-    #[serde(default)]
-    #[schema(max_items = 50)]
-    pub taints: Vec<Taint>,
-    /// Subnets of an existing or default VPC. A change replaces the group. Default: the network's node subnets.
-    #[serde(default)]
-    #[schema(max_items = 16)]
-    pub subnets: Vec<String>,
-    /// Whether nodes get public addresses; in a created VPC, they move to its public subnets. Default: only in
-    /// the default VPC.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub public_address: Option<bool>,
-    /// A shell script that runs as root before the kubelet starts. Not for Bottlerocket. Default: none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub pre_bootstrap: Option<String>,
-    /// SSH to the nodes. Default: none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ssh: Option<Ssh>,
-    /// Security groups of yours for this group's nodes. Default: none.
-    #[serde(default)]
-    #[schema(max_items = 4)]
-    pub security_groups: Vec<String>,
-    /// With 2 or more, pods reach the instance metadata, and so the node's credentials. Default: 1.
-    #[serde(default = "default_hop_limit")]
-    #[schema(minimum = 1, maximum = 64)]
-    pub metadata_hop_limit: u8,
-    /// Whether EC2 refuses to terminate a node by hand. Auto Scaling still can. Not for spot. Default: false.
-    #[serde(default)]
-    pub termination_protection: bool,
-    /// Rights for this group's nodes, beyond those of `spec.eks.nodeRole`. Default: none.
-    #[serde(default)]
-    pub node_role: NodeRole,
-    /// When Auto Scaling replaces a machine. Default: `EC2`.
-    #[serde(default)]
-    pub health_check: HealthCheck,
-    /// How long the nodes may take to be ready in Kubernetes: 1s to 1h. Default: 15m.
-    #[serde(default = "default_capacity_timeout")]
-    pub capacity_timeout: HumanDuration,
-    /// How nodes are replaced.
-    #[serde(default)]
-    pub rolling_update: RollingUpdate,
-    /// Recurring changes of size, by a name of your choice: 20 at most. Default: none.
-    #[serde(default)]
-    pub schedules: BTreeMap<String, Schedule>,
-    /// Scaling by CPU use. The Cluster Autoscaler leaves such a group alone. Default: none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cpu_scaling: Option<CpuScaling>,
+node_group! {
+    /// Nodes in an Auto Scaling group, which a CloudFormation stack holds.
+    pub struct SelfManagedNodeGroup {
+        /// The most to pay for a spot machine, in US dollars per hour. Default: the on-demand price.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub max_spot_price: Option<String>,
+        /// An image that starts as `amiType` does. Default: the one that AWS recommends, shown in `status.resolved`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub image_id: Option<String>,
+        /// Holds the nodes at a Kubernetes version up to three minors behind the cluster's. Default: the cluster's.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub version: Option<KubernetesVersion>,
+        /// Whether nodes get public addresses; in a created VPC, they move to its public subnets. Default: only in
+        /// the default VPC.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub public_address: Option<bool>,
+        /// Whether EC2 refuses to terminate a node by hand. Auto Scaling still can. Not for spot. Default: false.
+        #[serde(default)]
+        pub termination_protection: bool,
+        /// Rights for this group's nodes, beyond those of `spec.eks.nodeRole`. Default: none.
+        #[serde(default)]
+        pub node_role: NodeRole,
+        /// When Auto Scaling replaces a machine. Default: `EC2`.
+        #[serde(default)]
+        pub health_check: HealthCheck,
+        /// How long the nodes may take to be ready in Kubernetes: 1s to 1h. Default: 15m.
+        #[serde(default = "default_capacity_timeout")]
+        pub capacity_timeout: HumanDuration,
+        /// How nodes are replaced.
+        #[serde(default)]
+        pub rolling_update: RollingUpdate,
+        /// Recurring changes of size, by a name of your choice: 20 at most. Default: none.
+        #[serde(default)]
+        pub schedules: BTreeMap<String, Schedule>,
+        /// Scaling by CPU use. The Cluster Autoscaler leaves such a group alone. Default: none.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub cpu_scaling: Option<CpuScaling>,
+    }
 }
 
 fn default_capacity_timeout() -> HumanDuration {
@@ -108,22 +69,6 @@ pub enum HealthCheck {
 }
 
 impl SelfManagedNodeGroup {
-    pub fn machines(&self) -> Machines<'_> {
-        Machines {
-            instance_types: &self.instance_types,
-            size: self.size,
-            chosen_ami_type: self.ami_type,
-            disk: &self.disk,
-            labels: &self.labels,
-            taints: &self.taints,
-            subnets: &self.subnets,
-            pre_bootstrap: self.pre_bootstrap.as_deref(),
-            ssh: self.ssh.as_ref(),
-            security_groups: &self.security_groups,
-            metadata_hop_limit: self.metadata_hop_limit,
-        }
-    }
-
     pub(super) fn check(&self, network: Option<&Network>, check: &Check<'_>) {
         self.machines().check(network, check);
         check.at("imageId").text(self.image_id.as_deref(), &ids::IMAGE);
