@@ -149,3 +149,17 @@ impl Settings {
         Self::from_arg_matches(&command.get_matches_from(["test"])).expect("the defaults are valid")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn drift_checks_are_spread_around_their_interval() {
+        let settings = Settings::for_tests();
+        let minutes: BTreeSet<_> = (0..200).map(|_| settings.next_drift_check().unwrap().as_secs() / 60).collect();
+        assert!(minutes.len() > 10 && minutes.iter().all(|it| (45..=75).contains(it)), "{minutes:?}");
+    }
+}

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{Failure, Result, Services};
 use crate::crypto::digest;
 use crate::id::ObjectUid;
-use crate::inventory::{Entry, EntryId};
+use crate::inventory::{Entry, EntryId, EntryState};
 use crate::job::{JobAction, JobOptions};
 use crate::spec::SecretRef;
 use crate::store::{self, steps::Claim};
@@ -69,6 +69,11 @@ impl Context {
         self.claim.now()
     }
 
+    /// How long this step has waited so far.
+    pub fn waited(&self) -> std::time::Duration {
+        self.claim.waited()
+    }
+
     /// The inventory entry. Do not hold it across an `await`.
     pub fn entry(&self) -> MutexGuard<'_, Entry> {
         self.entry.lock().unwrap_or_else(PoisonError::into_inner)
@@ -117,6 +122,15 @@ impl Context {
     /// The outputs from when it was last ready.
     pub fn last_outputs<T: DeserializeOwned>(&self) -> Option<T> {
         T::deserialize(self.entry().outputs.as_ref()?).ok()
+    }
+
+    /// The outputs of the working incarnation that this one is to replace, if there is one.
+    pub async fn predecessor_outputs<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        let id = self.entry().id.clone();
+        let all = store::inventory::load_keys(self.services.store.pool(), self.owner(), &[id.key.as_str()]).await?;
+        let mut older = all.incarnations(&id.key).rev().filter(|entry| entry.id.incarnation < id.incarnation);
+        let working = older.find(|entry| entry.was_ready && entry.state != EntryState::Gone);
+        Ok(working.and_then(|entry| T::deserialize(entry.outputs.as_ref()?).ok()))
     }
 
     /// Earlier settings that may still be in effect. They tell what we set, and must now unset, from

@@ -18,7 +18,7 @@ pub struct Size {
     /// The most nodes.
     #[schema(minimum = 1, maximum = 10000)]
     pub max: u32,
-    /// The count when the group is created. Default: `min`.
+    /// The count when the group is first created. One that replaces another starts at its size. Default: `min`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(maximum = 10000)]
     pub initial: Option<u32>,
@@ -27,6 +27,11 @@ pub struct Size {
 impl Size {
     pub fn initial(&self) -> u32 {
         self.initial.unwrap_or(self.min)
+    }
+
+    /// The count that a new group starts with, given the live size of the one that it replaces.
+    pub fn starting(&self, replaced: Option<u32>) -> u32 {
+        replaced.map_or(self.initial(), |live| live.max(self.min).min(self.max))
     }
 
     pub(super) fn check(&self, check: &Check<'_>) {

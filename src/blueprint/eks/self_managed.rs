@@ -82,7 +82,7 @@ impl Drawing<'_> {
             health_check: wanted.health_check,
             capacity_timeout: wanted.capacity_timeout,
             rolling_update: wanted.rolling_update,
-            schedules: wanted.schedules.values().cloned().collect(),
+            schedules: wanted.schedules.clone(),
             cpu_scaling: wanted.cpu_scaling,
             group_tags: self.discovery_tags(&group, wanted),
             tags: self.tags(),

@@ -95,6 +95,7 @@ services! {
     autoscaling: aws_sdk_autoscaling,
     classic_elb: aws_sdk_elasticloadbalancing,
     cloudformation: aws_sdk_cloudformation,
+    cloudwatch: aws_sdk_cloudwatch,
     ec2: aws_sdk_ec2,
     eks: aws_sdk_eks,
     elb: aws_sdk_elasticloadbalancingv2,

@@ -9,7 +9,7 @@ use aws_smithy_types::error::metadata::{ErrorMetadata, ProvideErrorMetadata};
 use aws_smithy_types::error::operation::BuildError;
 use aws_types::request_id::RequestId;
 
-use crate::provider::{Class, Failure, Result};
+use crate::provider::{Class, Context, Failure, Result};
 
 const THROTTLED: &[&str] = &[
     "RequestLimitExceeded",
@@ -160,6 +160,10 @@ pub trait Answer<T> {
 
     /// Makes a wait of a refusal whose code is, or whose message holds, one of `signs`.
     fn wait_on(self, signs: &[&str]) -> Result<T>;
+
+    /// Like [`Self::wait_on`], for a refusal that is the same for what is too new to see and for what does not
+    /// exist. Once IAM has had twice the settle time to spread its news, the refusal is believed.
+    fn wait_until_visible(self, cx: &Context, signs: &[&str]) -> Result<T>;
 }
 
 impl<T, E: Into<Failure>> Answer<T> for Result<T, E> {
@@ -181,10 +185,24 @@ impl<T, E: Into<Failure>> Answer<T> for Result<T, E> {
         self.map_err(|error| {
             let failure: Failure = error.into();
             let refused = matches!(failure.class, Class::Fatal | Class::Blocked);
-            let expected = signs.iter().any(|sign| failure.code == *sign || failure.message.contains(sign));
-            if refused && expected { Failure { class: Class::Wait, ..failure } } else { failure }
+            if refused && shows(&failure, signs) { Failure { class: Class::Wait, ..failure } } else { failure }
         })
     }
+
+    fn wait_until_visible(self, cx: &Context, signs: &[&str]) -> Result<T> {
+        let lag = cx.services.settings.settle_time * 2;
+        // What it stands on was there when the step began, but the resource itself may be younger.
+        let entry = cx.entry();
+        let is_young = entry.cloud_id.is_some() && entry.create_sent_at.is_some_and(|sent| cx.now() < sent + lag);
+        self.wait_on(signs).map_err(|failure| {
+            let is_believed = failure.class == Class::Wait && shows(&failure, signs) && !is_young && cx.waited() > lag;
+            if is_believed { Failure { class: Class::Blocked, ..failure } } else { failure }
+        })
+    }
+}
+
+fn shows(failure: &Failure, signs: &[&str]) -> bool {
+    signs.iter().any(|sign| failure.code == *sign || failure.message.contains(sign))
 }
 
 /// Adds to a refused delete what stands in its way. The refusal matters more than a failure to find that out.

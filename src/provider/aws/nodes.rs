@@ -1,4 +1,4 @@
-//! What node groups of both kinds have in common: why their nodes do not join, and emptying them.
+//! What node groups of both kinds have in common: why their nodes do not join.
 
 use aws_sdk_autoscaling::types::ScalingActivityStatusCode;
 
@@ -14,7 +14,7 @@ pub struct Joining<'a> {
     pub subnets: &'a [String],
     /// `None` leaves it to each subnet.
     pub public_address: Option<bool>,
-    /// The nodes' role, unless EKS maps it by itself.
+    /// The nodes' role, once it should have an access entry.
     pub role: Option<&'a str>,
     pub auto_scaling_group: Option<&'a str>,
 }

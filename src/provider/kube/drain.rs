@@ -1,6 +1,6 @@
 //! Empties nodes before they are removed, as `kubectl drain` does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -9,24 +9,34 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::connection::{Connection, collection};
+use super::nodes::machine;
 use super::object::Fields;
 use super::{ClusterAccess, Nodes};
-use crate::provider::{Context, Failure, Result};
+use crate::provider::{Class, Context, Failure, Result};
 use crate::spec::Spec;
 use crate::store::objects;
 
 const BLOCKED_PODS_SHOWN: usize = 5;
 
-/// Cordons the nodes and evicts their pods. It fails with a wait until they are empty, and every call in it can be
-/// repeated. With `force`, a pod that a disruption budget protects is deleted, and a silent cluster is no obstacle.
-async fn drain(cx: &Context, cluster: &ClusterAccess, nodes: &Nodes, force: bool) -> Result<()> {
+/// A drain that has to be repeated.
+pub struct Unfinished {
+    /// The ids of the machines that still have pods.
+    pub occupied: BTreeSet<String>,
+    /// The wait, with what it is for.
+    pub reason: Failure,
+}
+
+/// Cordons the nodes and evicts their pods; `None` once they are empty. Every call in it can be repeated. When drains
+/// are forced, a pod that a disruption budget protects is deleted, and a silent cluster is no obstacle.
+pub async fn drain(cx: &Context, cluster: &ClusterAccess, nodes: &Nodes) -> Result<Option<Unfinished>> {
+    let force = is_drain_forced(cx).await?;
     match evict_all(cx, cluster, nodes, force).await {
-        Err(failure) if force && failure.code == "ClusterUnreachable" => Ok(()),
+        Err(failure) if force && failure.code == "ClusterUnreachable" => Ok(None),
         outcome => outcome,
     }
 }
 
-async fn evict_all(cx: &Context, cluster: &ClusterAccess, nodes: &Nodes, force: bool) -> Result<()> {
+async fn evict_all(cx: &Context, cluster: &ClusterAccess, nodes: &Nodes, force: bool) -> Result<Option<Unfinished>> {
     let api = Connection::open(&cx.services, cluster).await?;
     let nodes = nodes.list(&api).await?;
     // All of them first, or an evicted pod could land on the next one.
@@ -35,12 +45,13 @@ async fn evict_all(cx: &Context, cluster: &ClusterAccess, nodes: &Nodes, force: 
         api.amend(node, json!({ "spec": { "unschedulable": true } })).await?;
     }
 
-    let (mut remaining, mut blocked) = (0, Vec::new());
+    let (mut remaining, mut occupied, mut blocked) = (0, BTreeSet::new(), Vec::new());
     for node in &nodes {
         let pods = api.list("/api/v1/pods", &[("fieldSelector", &format!("spec.nodeName={}", node.name()))]).await?;
         cx.checkpoint().await?;
         for pod in pods.iter().filter(|pod| must_leave(pod, cx.now())) {
             remaining += 1;
+            occupied.insert(machine(node).to_owned());
             if pod.is_terminating() || evict(&api, pod).await? {
                 continue;
             }
@@ -51,17 +62,13 @@ async fn evict_all(cx: &Context, cluster: &ClusterAccess, nodes: &Nodes, force: 
             }
         }
     }
-    match (remaining, blocked.is_empty()) {
-        (0, _) => Ok(()),
-        (_, true) => Err(Failure::wait(format!("draining: waiting for {remaining} pods to stop"))),
-        (_, false) => Err(Failure {
-            code: "DrainBlocked".to_owned(),
-            ..Failure::wait(format!(
-                "the drain is blocked: {}. Relax the budget, or set forceDrain",
-                blocked.join("; ")
-            ))
-        }),
-    }
+    let reason = if blocked.is_empty() {
+        Failure::wait(format!("draining: waiting for {remaining} pods to stop"))
+    } else {
+        let message = format!("the drain is blocked: {}. Relax the budget, or set forceDrain", blocked.join("; "));
+        Failure::new(Class::Wait, "DrainBlocked", message)
+    };
+    Ok((remaining > 0).then_some(Unfinished { occupied, reason }))
 }
 
 /// The items of a list do not say what they are.
@@ -114,8 +121,10 @@ pub async fn drain_before_removal(cx: &Context, cluster: &ClusterAccess, nodes: 
     if cx.is_deleting_object() || !cx.entry().was_ready {
         return Ok(());
     }
-    drain(cx, cluster, nodes, is_drain_forced(cx).await?).await?;
-    cx.checkpoint().await
+    match drain(cx, cluster, nodes).await? {
+        Some(unfinished) => Err(unfinished.reason),
+        None => cx.checkpoint().await,
+    }
 }
 
 /// Read from the newest spec, as a group that is on its way out has only the settings that it last had.

@@ -44,7 +44,7 @@ impl Nodes {
     }
 }
 
-fn machine(node: &Value) -> &str {
+pub(super) fn machine(node: &Value) -> &str {
     node.text("/spec/providerID").rsplit('/').next().unwrap_or_default()
 }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::NodeStack;
 use super::node_stack::{Memo, NodeStackOutputs, name};
 use crate::provider::aws::nodes::Joining;
-use crate::provider::aws::{difference, differs, owned};
+use crate::provider::aws::{difference, entry_difference, owned};
 use crate::provider::kube::Nodes;
 use crate::provider::{Context, Difference, Failure, Health, Purpose, Result};
 use crate::spec::eks::Schedule;
@@ -28,39 +28,51 @@ pub struct Census {
 
 impl NodeStack {
     pub(super) async fn auto_scaling_group(&self, cx: &Context) -> Result<Option<AutoScalingGroup>> {
-        let call = self.scope.autoscaling(cx).await?.describe_auto_scaling_groups().auto_scaling_group_names(name(cx));
+        self.group_named(cx, name(cx)).await
+    }
+
+    async fn group_named(&self, cx: &Context, name: String) -> Result<Option<AutoScalingGroup>> {
+        let call = self.scope.autoscaling(cx).await?.describe_auto_scaling_groups().auto_scaling_group_names(name);
         Ok(call.send().await?.auto_scaling_groups.and_then(|mut groups| groups.pop()))
+    }
+
+    async fn starting_size(&self, cx: &Context) -> Result<u32> {
+        let replaced = match cx.predecessor_outputs::<NodeStackOutputs>().await? {
+            Some(outputs) => self.group_named(cx, outputs.name).await?,
+            None => None,
+        };
+        Ok(self.size.starting(replaced.map(|group| count(group.desired_capacity()))))
     }
 
     /// What CloudFormation would not put right, as it compares templates and not the group. A bound that one of
     /// the schedules sets is as good as the spec's.
-    pub(super) fn group_differences(&self, cx: &Context, group: &AutoScalingGroup) -> Vec<Difference> {
+    pub(super) async fn group_differences(&self, cx: &Context, group: &AutoScalingGroup) -> Result<Vec<Difference>> {
+        let is_new = !cx.entry().was_ready && !Memo::of(cx).sized;
+        let (live, initial) = (count(group.desired_capacity()), if is_new { self.starting_size(cx).await? } else { 0 });
         let bound = |field, wanted: u32, scheduled: fn(&Schedule) -> Option<u32>, actual: Option<i32>| {
-            let is_scheduled = self.schedules.iter().filter_map(scheduled).any(|size| json!(size) == json!(actual));
+            let is_scheduled = self.schedules.values().filter_map(scheduled).any(|size| json!(size) == json!(actual));
             Difference::between(field, wanted, actual).filter(|_| !is_scheduled)
         };
-        let (live, initial) = (count(group.desired_capacity()), self.size.initial());
-        let is_new = !cx.entry().was_ready && !Memo::of(cx).sized;
         let differences = [
             bound("size.min", self.size.min, |schedule| schedule.min, group.min_size()),
             bound("size.max", self.size.max, |schedule| schedule.max, group.max_size()),
             Difference::between("healthCheck", self.health_check, group.health_check_type()),
-            Difference::between("size.initial", initial.max(live), live).filter(|_| is_new),
+            Difference::between("size.initial", initial.max(live), live),
         ];
-        differences.into_iter().flatten().collect()
+        Ok(differences.into_iter().flatten().collect())
     }
 
     /// Auto Scaling itself moves the live size into new bounds.
     pub(super) async fn adjust_group(&self, cx: &Context, differences: &[Difference]) -> Result<()> {
         let number = |nodes: u32| i32::try_from(nodes).ok();
-        let resizes = differs(differences, "size.min") || differs(differences, "size.max");
-        let starts = differs(differences, "size.initial");
+        let resizes = entry_difference(differences, "size").is_some();
+        let initial = difference(differences, "size.initial").and_then(|it| i32::try_from(it.wanted.as_i64()?).ok());
         let health_check = difference(differences, "healthCheck").map(|it| owned(it.wanted.as_str()));
         let call = (self.scope.autoscaling(cx).await?.update_auto_scaling_group())
             .auto_scaling_group_name(name(cx))
-            .set_min_size(number(self.size.min).filter(|_| resizes || starts))
-            .set_max_size(number(self.size.max).filter(|_| resizes || starts))
-            .set_desired_capacity(number(self.size.initial()).filter(|_| starts))
+            .set_min_size(number(self.size.min).filter(|_| resizes))
+            .set_max_size(number(self.size.max).filter(|_| resizes))
+            .set_desired_capacity(initial)
             .set_health_check_type(health_check);
         call.send().await?;
         cx.remember(Memo { sized: true, short_since: None, ..Memo::of(cx) }).await
@@ -128,6 +140,6 @@ impl NodeStack {
     }
 }
 
-fn count(nodes: Option<i32>) -> u32 {
+pub fn count(nodes: Option<i32>) -> u32 {
     nodes.unwrap_or_default().unsigned_abs()
 }

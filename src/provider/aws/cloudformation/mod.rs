@@ -1,6 +1,8 @@
 //! CloudFormation: the stack that holds a self-managed node group.
 
+mod attachments;
 mod capacity;
+mod draining;
 mod node_stack;
 mod rollout;
 mod stack;

@@ -1,6 +1,6 @@
 //! A self-managed node group: a stack with an Auto Scaling group, whose nodes are ready in Kubernetes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use aws_sdk_cloudformation::Client;
@@ -8,15 +8,15 @@ use aws_sdk_cloudformation::types::{OnFailure, Stack, StackStatus, Tag};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::capacity::instances;
-use super::rollout::Attempt;
+use super::rollout::{Attempt, has_just_rolled_back};
 use super::stack::{self, Phase};
+use super::{attachments, template};
 use crate::graph::{Impact, Input, Role, Traits, outputs};
 use crate::provider::aws::error::Answer;
-use crate::provider::aws::{Scope, Tags, differs, entry_difference, owned, required, tags};
+use crate::provider::aws::{Scope, Tags, difference, differs, entry_difference, owned, required, tags};
 use crate::provider::kube::drain;
 use crate::provider::kube::{ClusterAccess, Nodes};
-use crate::provider::{Context, Difference, Failure, Health, Observed, Purpose, Resource, Result};
+use crate::provider::{Class, Context, Difference, Failure, Health, Observed, Purpose, Resource, Result};
 use crate::spec::eks::{CpuScaling, HealthCheck, RollingUpdate, Schedule};
 use crate::spec::{Capacity, HumanDuration, Size};
 
@@ -46,7 +46,7 @@ pub struct NodeStack {
     pub health_check: HealthCheck,
     pub capacity_timeout: HumanDuration,
     pub rolling_update: RollingUpdate,
-    pub schedules: Vec<Schedule>,
+    pub schedules: BTreeMap<String, Schedule>,
     pub cpu_scaling: Option<CpuScaling>,
     /// For the Auto Scaling group alone.
     pub group_tags: Tags,
@@ -71,6 +71,10 @@ pub(super) struct Memo {
     /// The machines that CloudFormation expects no signal for.
     pub signalled: BTreeSet<String>,
     pub attempt: Option<Attempt>,
+    /// The old machines that have been drained and let go.
+    pub released: BTreeSet<String>,
+    /// When Auto Scaling was last told to go on holding the others.
+    pub heartbeat_at: Option<DateTime<Utc>>,
     /// Whether we asked for the stack's deletion, and have not yet reported that it failed.
     pub is_deleting: bool,
 }
@@ -89,7 +93,6 @@ pub(super) fn name(cx: &Context) -> String {
 pub(super) type Finding = (Health<NodeStackOutputs>, Vec<Difference>);
 
 impl Resource for NodeStack {
-    // CloudFormation could roll to other machines in place, but only a replacement drains the old ones.
     const TRAITS: Traits = Traits::new("aws/node-stack", Role::Owned)
         .immutable(&["scope", "subnets", "instanceTypes", "capacity"])
         .rolling(&["launchTemplate", "templateVersion", "maxSpotPrice"])
@@ -119,14 +122,28 @@ impl Resource for NodeStack {
 
     async fn update(&self, cx: &Context, id: &str, differences: &[Difference]) -> Result<()> {
         let client = self.scope.cloudformation(cx).await?;
-        if let Some((instance, _)) = entry_difference(differences, "signals") {
+        let (signal, drifted) = (entry_difference(differences, "signals"), self.drifted_attachments(differences));
+        if entry_difference(differences, "draining").is_some() {
+            match self.release_a_machine(cx, differences).await {
+                // A slow drain must not make the update time out.
+                Err(failure) if failure.class == Class::Wait && signal.is_some() => {}
+                outcome => return outcome,
+            }
+        }
+        if let Some((instance, _)) = signal {
             self.signal(cx, &client, id, instance).await
         } else if differs(differences, "rolledBack") {
             self.continue_rollback(cx, &client, id).await
         } else if differs(differences, "usable") {
             self.delete(cx, id).await
+        } else if let Some(hook) = difference(differences, "drainHook") {
+            if hook.wanted == true { self.add_drain_hook(cx).await } else { self.remove_drain_hook(cx).await }
+        } else if !drifted.is_empty() {
+            let Some(stack) = stack::describe(&client, id).await? else { return Ok(()) };
+            let template = attachments::without(stack::template(&client, &stack).await?, &drifted);
+            self.update_stack(cx, &client, id, &template).await
         } else if ["stack", "tags"].iter().any(|field| entry_difference(differences, field).is_some()) {
-            self.update_stack(cx, &client, id).await
+            self.update_stack(cx, &client, id, &self.template(&name(cx))?).await
         } else {
             self.adjust_group(cx, differences).await
         }
@@ -138,8 +155,13 @@ impl Resource for NodeStack {
         match Phase::of(&stack) {
             Phase::Updating | Phase::RollingBack => self.wind_up(cx, &client, &stack).await,
             _ => {
-                let machines = self.auto_scaling_group(cx).await?.as_ref().map(instances).unwrap_or_default();
+                let instances = self.auto_scaling_group(cx).await?.and_then(|group| group.instances);
+                let machines = instances.into_iter().flatten().filter_map(|it| it.instance_id).collect();
                 drain::drain_before_removal(cx, self.access.get()?, &Nodes::OnMachines(machines)).await?;
+                // One that an unfinished update left would hold up the deletion for hours.
+                if self.has_drain_hook(cx).await? {
+                    return self.remove_drain_hook(cx).await;
+                }
                 delete_stack(cx, &client, &stack).await
             }
         }
@@ -168,6 +190,15 @@ impl NodeStack {
                 (Health::Broken(failure), Difference::between("rolledBack", true, false).into_iter().collect())
             }
             (Phase::Settled | Phase::RolledBack, _) => {
+                // The failure ends the step, so the old machines are seen off first.
+                if has_just_rolled_back(cx, stack)
+                    && let Some(group) = self.auto_scaling_group(cx).await?
+                {
+                    let differences = self.drain_differences(cx, &group, false).await?;
+                    if !differences.is_empty() {
+                        return Ok((Health::Starting(situation), differences));
+                    }
+                }
                 self.report_failed_update(cx, client, stack).await?;
                 self.look_at_rest(cx, client, stack).await?
             }
@@ -184,6 +215,8 @@ impl NodeStack {
             return Ok((Health::Broken(failure), Difference::between("usable", true, false).into_iter().collect()));
         };
         let (wanted, actual) = (self.template(&name(cx))?, stack::template(client, stack).await?);
+        let will_roll =
+            cx.purpose == Purpose::Converge && !group.instances().is_empty() && template::rolls(&actual, &wanted);
         let (wanted, actual) = (&wanted["Resources"], &actual["Resources"]);
         let ids: BTreeSet<_> =
             [wanted, actual].into_iter().filter_map(|it| it.as_object()).flatten().map(|it| it.0).collect();
@@ -192,7 +225,9 @@ impl NodeStack {
             .filter_map(|id| Difference::between(format!("stack.{id}"), &wanted[id], &actual[id]))
             .collect();
         differences.extend(tags::differences(cx, &self.tags, &tag_map(stack)));
-        differences.extend(self.group_differences(cx, &group));
+        differences.extend(self.group_differences(cx, &group).await?);
+        differences.extend(self.attachment_differences(cx, client, stack, actual).await?);
+        differences.extend(self.drain_differences(cx, &group, will_roll).await?);
         Ok((self.capacity_health(cx, &group, differences.is_empty()).await?, differences))
     }
 }

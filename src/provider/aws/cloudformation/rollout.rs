@@ -4,15 +4,17 @@
 //! ready node, which no script on the machine could vouch for, and which works with any image.
 
 use aws_sdk_cloudformation::Client;
-use aws_sdk_cloudformation::types::{ResourceSignalStatus, Stack};
+use aws_sdk_cloudformation::types::{ResourceSignalStatus, ResourceStatus, Stack, StackStatus};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::NodeStack;
-use super::capacity::instances;
+use super::capacity::{count, instances};
+use super::draining::held_machines;
 use super::node_stack::{Finding, Memo, TOKEN_USED, name, tag_list, tag_map, token};
 use super::stack::{self, Phase};
-use super::template::GROUP;
+use super::template::{GROUP, rolls};
 use crate::crypto::digest;
 use crate::provider::aws::error::Answer;
 use crate::provider::aws::{Tags, owned, tags};
@@ -51,8 +53,16 @@ fn last_update(stack: &Stack) -> Option<String> {
     stack.last_updated_time().map(ToString::to_string)
 }
 
+/// Whether our update to the present settings has been rolled back, and that is yet to be reported.
+pub(super) fn has_just_rolled_back(cx: &Context, stack: &Stack) -> bool {
+    let is_that = |it: Attempt| !it.is_rollback && it.previous != last_update(stack) && it.aim == aim(cx);
+    cx.purpose == Purpose::Converge
+        && Phase::of(stack) == Phase::RolledBack
+        && Memo::of(cx).attempt.is_some_and(is_that)
+}
+
 impl NodeStack {
-    pub(super) async fn update_stack(&self, cx: &Context, client: &Client, id: &str) -> Result<()> {
+    pub(super) async fn update_stack(&self, cx: &Context, client: &Client, id: &str, template: &Value) -> Result<()> {
         let Some(stack) = stack::describe(client, id).await? else { return Ok(()) };
         let signalled = self.auto_scaling_group(cx).await?.as_ref().map(instances).unwrap_or_default();
         let attempt = Some(Attempt::new(cx, last_update(&stack), false));
@@ -63,26 +73,47 @@ impl NodeStack {
         let (set, remove) = tags::map_changes("tags", &tags::differences(cx, &self.tags, &all_tags));
         all_tags.retain(|key, _| !remove.contains(key));
         all_tags.extend(set);
-        let call = client.update_stack().stack_name(id).template_body(self.template(&name(cx))?.to_string());
+        let call = client.update_stack().stack_name(id).template_body(template.to_string());
         // The token of a call whose answer was lost must not stand in the way once that update is over.
         let token = token(cx, &format!("update after {:?}", last_update(&stack)));
         call.set_tags(tag_list(all_tags)).client_request_token(token).send().await.wait_on(&WRONG_STATE).map(drop)
     }
 
     pub(super) async fn continue_rollback(&self, cx: &Context, client: &Client, id: &str) -> Result<()> {
-        client.continue_update_rollback().stack_name(id).send().await.wait_on(&WRONG_STATE)?;
+        let Some(stack) = stack::describe(client, id).await? else { return Ok(()) };
+        if stack.stack_status() == Some(&StackStatus::UpdateFailed) {
+            // Someone updated it with rollbacks turned off.
+            client.rollback_stack().stack_name(id).send().await.wait_on(&WRONG_STATE)?;
+        } else {
+            // The old machines may never start again, and need not when others are about to take their place.
+            let members = stack::members(client, &stack).await?;
+            let skips_group = members.get(GROUP).and_then(|it| it.resource_status())
+                == Some(&ResourceStatus::UpdateFailed)
+                && rolls(&stack::template(client, &stack).await?, &self.template(&name(cx))?);
+            let call = client.continue_update_rollback().stack_name(id);
+            call.set_resources_to_skip(skips_group.then(|| vec![GROUP.to_owned()]))
+                .send()
+                .await
+                .wait_on(&WRONG_STATE)?;
+        }
         cx.remember(Memo { attempt: Some(Attempt::new(cx, None, true)), ..Memo::of(cx) }).await
     }
 
-    /// While machines are being replaced, each new one that is ready shows as a signal to send.
+    /// While machines are being replaced, each new one that is ready shows as a signal to send. The old ones are
+    /// drained only while the group is at full strength, so that their pods have somewhere to go.
     pub(super) async fn watch(&self, cx: &Context, stack: &Stack) -> Result<Finding> {
-        let mut memo = Memo::of(cx);
-        let machines = self.auto_scaling_group(cx).await?.as_ref().map(instances).unwrap_or_default();
+        let (mut memo, group) = (Memo::of(cx), self.auto_scaling_group(cx).await?);
+        let machines = group.as_ref().map(instances).unwrap_or_default();
         let new = &machines - &memo.signalled;
         let census = self.census(cx, new.clone()).await?;
         let signals = census.ready.iter().filter_map(|id| Difference::between(format!("signals.{id}"), "ready", ()));
-        let signals: Vec<_> = signals.collect();
-        let trouble = if signals.len() < new.len() { self.explain(cx, census).await? } else { String::new() };
+        let mut differences: Vec<_> = signals.collect();
+        let all_are_ready = differences.len() == new.len();
+        let trouble = if all_are_ready { String::new() } else { self.explain(cx, census).await? };
+        if let Some(group) = group.filter(|it| all_are_ready && machines.len() >= count(it.desired_capacity()) as usize)
+        {
+            differences.extend(held_machines(cx, &group));
+        }
 
         if let Some(attempt) = memo.attempt.as_mut().filter(|_| Phase::of(stack) == Phase::Updating) {
             attempt.watched_at = cx.now();
@@ -91,7 +122,7 @@ impl NodeStack {
             }
             cx.remember(memo).await?;
         }
-        Ok((Health::Starting(format!("{}{trouble}", stack::situation(stack))), signals))
+        Ok((Health::Starting(format!("{}{trouble}", stack::situation(stack))), differences))
     }
 
     pub(super) async fn signal(&self, cx: &Context, client: &Client, id: &str, instance: &str) -> Result<()> {

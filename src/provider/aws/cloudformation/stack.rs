@@ -1,7 +1,9 @@
 //! Reading a stack: its state, its template and why it failed.
 
+use std::collections::BTreeMap;
+
 use aws_sdk_cloudformation::Client;
-use aws_sdk_cloudformation::types::{Stack, StackEvent, StackStatus};
+use aws_sdk_cloudformation::types::{Stack, StackEvent, StackResourceSummary, StackStatus};
 use serde_json::Value;
 
 use crate::provider::aws::owned;
@@ -19,7 +21,7 @@ pub enum Phase {
     RolledBack,
     Updating,
     RollingBack,
-    /// An update's rollback failed. It can be continued, or the stack deleted.
+    /// An update failed and is not rolled back. That can be made up for, or the stack deleted.
     Stuck,
     /// It can only be deleted.
     Failed,
@@ -39,14 +41,9 @@ impl Phase {
             Some(S::UpdateRollbackComplete) => Self::RolledBack,
             Some(S::UpdateInProgress) => Self::Updating,
             Some(S::UpdateRollbackInProgress) => Self::RollingBack,
-            Some(S::UpdateRollbackFailed) => Self::Stuck,
+            Some(S::UpdateRollbackFailed | S::UpdateFailed) => Self::Stuck,
             Some(
-                S::CreateFailed
-                | S::RollbackComplete
-                | S::RollbackFailed
-                | S::DeleteFailed
-                | S::UpdateFailed
-                | S::ImportRollbackFailed,
+                S::CreateFailed | S::RollbackComplete | S::RollbackFailed | S::DeleteFailed | S::ImportRollbackFailed,
             ) => Self::Failed,
             Some(S::DeleteComplete) => Self::Gone,
             _ => Self::Busy,
@@ -75,6 +72,13 @@ pub fn situation(stack: &Stack) -> String {
 pub async fn template(client: &Client, stack: &Stack) -> Result<Value> {
     let answer = client.get_template().set_stack_name(stack.stack_id.clone()).send().await?;
     Ok(serde_json::from_str(answer.template_body().unwrap_or_default()).unwrap_or_default())
+}
+
+/// Its resources, by logical id.
+pub async fn members(client: &Client, stack: &Stack) -> Result<BTreeMap<String, StackResourceSummary>> {
+    let call = client.list_stack_resources().set_stack_name(stack.stack_id.clone());
+    let listed = call.into_paginator().items().send().try_collect().await?;
+    Ok(listed.into_iter().map(|member| (owned(member.logical_resource_id()), member)).collect())
 }
 
 /// The event that made the stack's latest operation fail. Those after it are only its consequences.

@@ -11,6 +11,8 @@ use crate::spec::eks::{CpuScaling, Schedule};
 /// The Auto Scaling group's logical id.
 pub const GROUP: &str = "NodeGroup";
 
+pub const CPU_LEVELS: [&str; 2] = ["High", "Low"];
+
 /// In seconds: the time between two scaling steps, the alarms' period, and a new machine's grace.
 const FIVE_MINUTES: u32 = 300;
 
@@ -19,9 +21,8 @@ impl NodeStack {
     pub(super) fn template(&self, name: &str) -> Result<Value> {
         let mut resources = Map::from_iter([(GROUP.to_owned(), self.group(name)?)]);
         let mut previous = None;
-        for schedule in &self.schedules {
-            // Named by its time, as two actions cannot share one even while the first is being replaced.
-            let id = format!("Schedule{}", &digest(json!(schedule.timing()).to_string())[..12]);
+        for schedule in self.schedules.values() {
+            let id = schedule_id(schedule);
             let mut action = scheduled_action(schedule);
             // Auto Scaling refuses two that are put at once.
             if let Some(previous) = previous.replace(id.clone()) {
@@ -30,8 +31,9 @@ impl NodeStack {
             resources.insert(id, action);
         }
         if let Some(CpuScaling { high_percent, low_percent }) = self.cpu_scaling {
-            resources.extend(cpu_step("High", "GreaterThanOrEqualToThreshold", high_percent, 1));
-            resources.extend(cpu_step("Low", "LessThanOrEqualToThreshold", low_percent, -1));
+            let [high, low] = CPU_LEVELS;
+            resources.extend(cpu_step(high, "GreaterThanOrEqualToThreshold", high_percent, 1));
+            resources.extend(cpu_step(low, "LessThanOrEqualToThreshold", low_percent, -1));
         }
         Ok(json!({
             "AWSTemplateFormatVersion": "2010-09-09",
@@ -98,6 +100,22 @@ impl NodeStack {
     }
 }
 
+/// Whether going from one template to the other replaces the machines.
+pub fn rolls(from: &Value, to: &Value) -> bool {
+    let pointer = format!("/Resources/{GROUP}/Properties/MixedInstancesPolicy");
+    from.pointer(&pointer) != to.pointer(&pointer)
+}
+
+/// Named by its time, as two actions cannot share one even while the first is being replaced.
+pub fn schedule_id(schedule: &Schedule) -> String {
+    format!("Schedule{}", &digest(json!(schedule.timing()).to_string())[..12])
+}
+
+/// The logical ids of a policy and of the alarm that sets it off.
+pub fn cpu_ids(level: &str) -> [String; 2] {
+    ["Policy", "Alarm"].map(|part| format!("Cpu{level}{part}"))
+}
+
 fn iso_8601(seconds: u64) -> String {
     match (seconds / 60, seconds % 60) {
         (minutes, 0) => format!("PT{minutes}M"),
@@ -125,7 +143,7 @@ fn scheduled_action(schedule: &Schedule) -> Value {
 }
 
 fn cpu_step(level: &str, comparison: &str, percent: u8, nodes: i8) -> [(String, Value); 2] {
-    let policy_id = format!("Cpu{level}Policy");
+    let [policy_id, alarm_id] = cpu_ids(level);
     let policy = json!({
         "AutoScalingGroupName": { "Ref": GROUP },
         "PolicyType": "SimpleScaling",
@@ -146,7 +164,7 @@ fn cpu_step(level: &str, comparison: &str, percent: u8, nodes: i8) -> [(String, 
     });
     [
         (policy_id, json!({ "Type": "AWS::AutoScaling::ScalingPolicy", "Properties": policy })),
-        (format!("Cpu{level}Alarm"), json!({ "Type": "AWS::CloudWatch::Alarm", "Properties": alarm })),
+        (alarm_id, json!({ "Type": "AWS::CloudWatch::Alarm", "Properties": alarm })),
     ]
 }
 
@@ -162,7 +180,7 @@ mod tests {
             "access": { "endpoint": "", "certificateAuthority": "", "identity": identity },
             "launchTemplate": "lt-1", "templateVersion": "3", "subnets": ["subnet-1"], "instanceTypes": ["t3.small"],
             "capacity": "onDemand", "size": { "min": 1, "max": 3 }, "healthCheck": "EC2", "capacityTimeout": "15m",
-            "rollingUpdate": {}, "schedules": [], "groupTags": { "Name": "lab-main" }, "tags": {},
+            "rollingUpdate": {}, "schedules": {}, "groupTags": { "Name": "lab-main" }, "tags": {},
         });
         json_patch::merge(&mut settings, &changes);
         serde_json::from_value::<NodeStack>(settings).unwrap().template("the-stack").unwrap()
@@ -170,10 +188,10 @@ mod tests {
 
     #[test]
     fn everything() {
-        let schedules = json!([
-            { "cron": "0 19 * * MON-FRI", "min": 0, "max": 0, "desired": 0 },
-            { "cron": "0 6 * * MON-FRI", "timeZone": "Europe/Berlin", "max": 3 },
-        ]);
+        let schedules = json!({
+            "evening": { "cron": "0 19 * * MON-FRI", "min": 0, "max": 0, "desired": 0 },
+            "morning": { "cron": "0 6 * * MON-FRI", "timeZone": "Europe/Berlin", "max": 3 },
+        });
         let template =
             template(json!({ "capacity": "spot", "maxSpotPrice": "0.20", "schedules": schedules, "cpuScaling": {} }));
         insta::with_settings!({ sort_maps => true }, { insta::assert_yaml_snapshot!(template) });

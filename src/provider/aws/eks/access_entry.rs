@@ -35,10 +35,8 @@ pub struct User {
 }
 
 impl Resource for AccessEntry {
-    // It is quickly made, but EKS says the same of a principal that is too new and of one that does not exist.
-    const TRAITS: Traits = Traits::new("aws/eks-access-entry", Role::Owned)
-        .identity(&["scope", "cluster", "principal"])
-        .patience(std::time::Duration::from_mins(3));
+    const TRAITS: Traits =
+        Traits::new("aws/eks-access-entry", Role::Owned).identity(&["scope", "cluster", "principal"]);
     type Outputs = ();
 
     async fn observe(&self, cx: &Context) -> Result<Observed<()>> {
@@ -82,7 +80,7 @@ impl Resource for AccessEntry {
             Some(user) => call.r#type("STANDARD").username(&user.name).set_kubernetes_groups(list(&user.groups)),
             None => call.r#type("EC2_LINUX"),
         };
-        let answer = call.send().await.wait_on(&["invalid principal", CLUSTER_BUSY])?;
+        let answer = call.send().await.wait_until_visible(cx, &["invalid principal"]).wait_on(&[CLUSTER_BUSY])?;
         Ok(answer.access_entry.and_then(|entry| entry.access_entry_arn))
     }
 

@@ -74,7 +74,8 @@ impl Resource for Addon {
             .resolve_conflicts(ResolveConflicts::Overwrite)
             .client_request_token(cx.client_token("create"))
             .set_tags(Some(tags::with_ownership(cx, &self.tags)));
-        let answer = call.send().await.wait_on(&[CLUSTER_BUSY, "does not exist", "CREATE_FAILED"])?;
+        let answer =
+            call.send().await.wait_until_visible(cx, &["does not exist"]).wait_on(&[CLUSTER_BUSY, "CREATE_FAILED"])?;
         Ok(answer.addon.and_then(|addon| addon.addon_arn))
     }
 

@@ -143,7 +143,7 @@ impl Resource for Cluster {
             .set_encryption_config(self.key()?.map(encryption))
             .client_request_token(cx.client_token("create"))
             .set_tags(Some(tags::with_ownership(cx, &self.tags)));
-        Ok(call.send().await.wait_on(&NOT_VISIBLE_YET)?.cluster.and_then(|cluster| cluster.arn))
+        Ok(call.send().await.wait_until_visible(cx, &NOT_VISIBLE_YET)?.cluster.and_then(|cluster| cluster.arn))
     }
 
     async fn update(&self, cx: &Context, arn: &str, differences: &[Difference]) -> Result<()> {

@@ -72,8 +72,8 @@ impl Resource for FargateProfile {
             .set_selectors(Some(selectors.collect()))
             .client_request_token(cx.client_token("create"))
             .set_tags(Some(tags::with_ownership(cx, &self.tags)));
-        let answer = call.send().await.wait_on(&["Misconfigured PodExecutionRole Trust Policy", CLUSTER_BUSY])?;
-        Ok(answer.fargate_profile.and_then(|profile| profile.fargate_profile_arn))
+        let answer = call.send().await.wait_until_visible(cx, &["Misconfigured PodExecutionRole Trust Policy"]);
+        Ok(answer.wait_on(&[CLUSTER_BUSY])?.fargate_profile.and_then(|profile| profile.fargate_profile_arn))
     }
 
     async fn update(&self, cx: &Context, arn: &str, differences: &[Difference]) -> Result<()> {

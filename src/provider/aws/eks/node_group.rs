@@ -18,7 +18,7 @@ use crate::provider::aws::nodes::Joining;
 use crate::provider::aws::{Scope, Tags, entry_difference, owned, required, tags};
 use crate::provider::kube::drain;
 use crate::provider::kube::{ClusterAccess, Nodes};
-use crate::provider::{Context, Difference, Failure, Health, Observed, Purpose, Resource, Result};
+use crate::provider::{Class, Context, Difference, Failure, Health, Observed, Purpose, Resource, Result};
 use crate::spec::eks::AmiType;
 use crate::spec::{Capacity, KubernetesVersion, Size, Taint, TaintEffect};
 
@@ -93,7 +93,16 @@ impl Resource for NodeGroup {
 
     async fn observe(&self, cx: &Context) -> Result<Observed<NodeGroupOutputs>> {
         let (eks, cluster, name) = (self.scope.eks(cx).await?, self.cluster.get()?, self.cloud_name(cx));
-        let updating = update::in_progress(cx, eks.describe_update().name(cluster).nodegroup_name(&name)).await?;
+        let updating = update::in_progress(cx, eks.describe_update().name(cluster).nodegroup_name(&name)).await;
+        let updating = match updating {
+            Err(mut failure) if failure.class == Class::Blocked => {
+                if let Ok(Some(group)) = self.describe(cx, &eks).await {
+                    self.explain(cx, &group, &mut failure.message).await?;
+                }
+                return Err(failure);
+            }
+            other => other?,
+        };
         let Some(group) = self.describe(cx, &eks).await? else { return Ok(Observed::Absent) };
         let actual_tags = tags::from_map(group.tags());
         let arn = required(group.nodegroup_arn(), "node group's ARN")?;
@@ -102,8 +111,11 @@ impl Resource for NodeGroup {
             let what = format!("node group {name} of cluster {cluster}");
             return tags::not_yet_ours(cx, self.adopted, (arn, what), &actual_tags, differences);
         }
-        let health = updating.map_or_else(|| health(cx, &group, name), Health::Busy);
-        Ok(Observed::found(arn, self.explained(cx, &group, health).await?)
+        let mut health = updating.map_or_else(|| health(cx, &group, name), Health::Busy);
+        if let Health::Busy(message) | Health::Broken(Failure { message, .. }) = &mut health {
+            self.explain(cx, &group, message).await?;
+        }
+        Ok(Observed::found(arn, health)
             .with_differences(self.config_differences(cx, &group))
             .with_differences(self.software_differences(&group)?)
             .with_differences(tags::differences(cx, &self.tags, &actual_tags)))
@@ -111,6 +123,7 @@ impl Resource for NodeGroup {
 
     async fn create(&self, cx: &Context) -> Result<Option<String>> {
         let eks = self.scope.eks(cx).await?;
+        let nodes = self.size.starting(self.size_of_predecessor(cx, &eks).await?);
         let capacity = match self.capacity {
             Capacity::OnDemand => CapacityTypes::OnDemand,
             Capacity::Spot => CapacityTypes::Spot,
@@ -128,12 +141,12 @@ impl Resource for NodeGroup {
             .release_version(self.software.release.get()?)
             .set_launch_template(self.template()?)
             .set_disk_size(self.disk_size)
-            .scaling_config(self.scaling(Some(count(self.size.initial()))))
+            .scaling_config(self.scaling(Some(count(nodes))))
             .set_labels((!self.labels.is_empty()).then(|| self.labels.clone().into_iter().collect()))
             .set_taints((!self.taints.is_empty()).then(|| self.taints.iter().map(taint).collect()))
             .client_request_token(cx.client_token("create"))
             .set_tags(Some(tags::with_ownership(cx, &self.tags)));
-        let answer = call.send().await.wait_on(&NOT_VISIBLE_YET).wait_on(&[CLUSTER_BUSY])?;
+        let answer = call.send().await.wait_until_visible(cx, &NOT_VISIBLE_YET).wait_on(&[CLUSTER_BUSY])?;
         Ok(answer.nodegroup.and_then(|group| group.nodegroup_arn))
     }
 
@@ -167,13 +180,23 @@ impl NodeGroup {
     }
 
     async fn describe(&self, cx: &Context, eks: &Client) -> Result<Option<types::Nodegroup>> {
-        let call = eks.describe_nodegroup().cluster_name(self.cluster.get()?).nodegroup_name(self.cloud_name(cx));
+        self.group_named(eks, self.cloud_name(cx)).await
+    }
+
+    async fn group_named(&self, eks: &Client, name: String) -> Result<Option<types::Nodegroup>> {
+        let call = eks.describe_nodegroup().cluster_name(self.cluster.get()?).nodegroup_name(name);
         Ok(call.send().await.optional()?.and_then(|answer| answer.nodegroup))
     }
 
+    async fn size_of_predecessor(&self, cx: &Context, eks: &Client) -> Result<Option<u32>> {
+        let Some(outputs) = cx.predecessor_outputs::<NodeGroupOutputs>().await? else { return Ok(None) };
+        let group = self.group_named(eks, outputs.name).await?;
+        cx.checkpoint().await?;
+        Ok(group.and_then(|group| group.scaling_config?.desired_size).map(i32::unsigned_abs))
+    }
+
     /// Adds why nodes do not join, of which EKS says nothing for a long time, and little after that.
-    async fn explained<O>(&self, cx: &Context, group: &types::Nodegroup, mut health: Health<O>) -> Result<Health<O>> {
-        let (Health::Busy(message) | Health::Broken(Failure { message, .. })) = &mut health else { return Ok(health) };
+    async fn explain(&self, cx: &Context, group: &types::Nodegroup, message: &mut String) -> Result<()> {
         if cx.purpose == Purpose::Converge && group.status() != Some(&NodegroupStatus::Deleting) {
             let groups = auto_scaling_groups(group);
             let joining = Joining {
@@ -181,12 +204,13 @@ impl NodeGroup {
                 cluster: self.cluster.get()?,
                 subnets: self.subnets.get()?,
                 public_address: None,
-                role: None,
+                // EKS maps the role before it launches anything.
+                role: group.node_role().filter(|_| !groups.is_empty()),
                 auto_scaling_group: groups.first().map(String::as_str),
             };
             message.extend(joining.obstacles(cx).await.iter().map(|obstacle| format!("; {obstacle}")));
         }
-        Ok(health)
+        Ok(())
     }
 
     fn template(&self) -> Result<Option<LaunchTemplateSpecification>> {
@@ -286,7 +310,8 @@ impl NodeGroup {
             .set_launch_template(self.template()?)
             .force(force)
             .client_request_token(cx.client_token(if force { "forced-roll" } else { "roll" }));
-        update::started(cx, call.send().await.wait_on(&NOT_VISIBLE_YET).map(|answer| answer.update)).await
+        update::started(cx, call.send().await.wait_until_visible(cx, &NOT_VISIBLE_YET).map(|answer| answer.update))
+            .await
     }
 }
 

@@ -10,7 +10,7 @@ use crate::provider::aws::{Scope, Tags, differs, required, tags};
 use crate::provider::{Context, Difference, Observed, Resource, Result};
 
 /// How EKS refuses a role, or a change to its trust, that is too new for it to see.
-const NOT_VISIBLE_YET: [&str; 3] = ["does not exist", "Trust policy of the role", CLUSTER_BUSY];
+const NOT_VISIBLE_YET: [&str; 2] = ["does not exist", "Trust policy of the role"];
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -52,7 +52,13 @@ impl Resource for PodIdentity {
             .role_arn(self.role.get()?)
             .client_request_token(cx.client_token("create"))
             .set_tags(Some(tags::with_ownership(cx, &self.tags)));
-        Ok(call.send().await.wait_on(&NOT_VISIBLE_YET)?.association.and_then(|made| made.association_arn))
+        Ok(call
+            .send()
+            .await
+            .wait_until_visible(cx, &NOT_VISIBLE_YET)
+            .wait_on(&[CLUSTER_BUSY])?
+            .association
+            .and_then(|made| made.association_arn))
     }
 
     async fn update(&self, cx: &Context, arn: &str, differences: &[Difference]) -> Result<()> {
@@ -62,7 +68,7 @@ impl Resource for PodIdentity {
         }
         let call = eks.update_pod_identity_association().cluster_name(self.cluster.get()?).association_id(id_in(arn));
         let call = call.role_arn(self.role.get()?).client_request_token(cx.client_token("update"));
-        call.send().await.wait_on(&NOT_VISIBLE_YET).map(drop)
+        call.send().await.wait_until_visible(cx, &NOT_VISIBLE_YET).wait_on(&[CLUSTER_BUSY]).map(drop)
     }
 
     async fn delete(&self, cx: &Context, arn: &str) -> Result<()> {

@@ -16,6 +16,8 @@ use crate::provider::{Context, Difference, Failure, Observed, Purpose, Resource,
 
 const NAME_LIMIT: usize = 64;
 
+const NO_SUCH_POLICY: [&str; 1] = ["NoSuchEntity"];
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct IamRole {
@@ -108,14 +110,15 @@ impl Resource for IamRole {
             .assume_role_policy_document(self.trust.document()?.to_string())
             .set_permissions_boundary(self.permissions_boundary.clone())
             .set_tags(tag_list(tags::with_ownership::<Tags>(cx, &self.tags))?);
-        Ok(call.send().await?.role.map(|role| role.role_name))
+        Ok(call.send().await.wait_until_visible(cx, &NO_SUCH_POLICY)?.role.map(|role| role.role_name))
     }
 
     async fn update(&self, cx: &Context, name: &str, differences: &[Difference]) -> Result<()> {
         let iam = self.scope.iam(cx).await?;
         if differs(differences, "permissionsBoundary") {
             if let Some(boundary) = &self.permissions_boundary {
-                iam.put_role_permissions_boundary().role_name(name).permissions_boundary(boundary).send().await?;
+                let call = iam.put_role_permissions_boundary().role_name(name).permissions_boundary(boundary);
+                call.send().await.wait_until_visible(cx, &NO_SUCH_POLICY)?;
             } else {
                 iam.delete_role_permissions_boundary().role_name(name).send().await.optional()?;
             }
@@ -126,7 +129,8 @@ impl Resource for IamRole {
             if !self.attached_policies.contains(arn) {
                 return detach(&iam, name, arn).await;
             }
-            iam.attach_role_policy().role_name(name).policy_arn(arn).send().await?;
+            let call = iam.attach_role_policy().role_name(name).policy_arn(arn);
+            call.send().await.wait_until_visible(cx, &NO_SUCH_POLICY)?;
         } else if let Some((policy, _)) = entry_difference(differences, "inlinePolicies") {
             let Some(document) = self.inline_policies.get(policy) else {
                 return delete_inline(&iam, name, policy).await;

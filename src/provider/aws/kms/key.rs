@@ -14,6 +14,8 @@ use crate::provider::{Context, Difference, Observed, Purpose, Resource, Result};
 /// The name of a key's only policy.
 const POLICY_NAME: &str = "default";
 
+const UNKNOWN_PRINCIPAL: [&str; 1] = ["invalid principals"];
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct KmsKey {
@@ -62,7 +64,7 @@ impl Resource for KmsKey {
             .description(format!("Encrypts the data of cluster {}", cx.object_name()))
             .set_policy(self.policy.as_ref().map(Value::to_string))
             .set_tags(tag_list(tags::with_ownership::<Tags>(cx, &self.tags))?);
-        Ok(call.send().await?.key_metadata.map(|key| key.key_id))
+        Ok(call.send().await.wait_until_visible(cx, &UNKNOWN_PRINCIPAL)?.key_metadata.map(|key| key.key_id))
     }
 
     async fn update(&self, cx: &Context, id: &str, differences: &[Difference]) -> Result<()> {
@@ -81,7 +83,8 @@ impl Resource for KmsKey {
             }
         } else if let Some(policy) = difference(differences, "policy") {
             let document = self.policy.as_ref().unwrap_or(&policy.wanted).to_string();
-            kms.put_key_policy().key_id(id).policy_name(POLICY_NAME).policy(document).send().await?;
+            let call = kms.put_key_policy().key_id(id).policy_name(POLICY_NAME).policy(document);
+            call.send().await.wait_until_visible(cx, &UNKNOWN_PRINCIPAL)?;
         } else {
             match Retag::next(differences) {
                 Retag::Set(tags) => drop(kms.tag_resource().key_id(id).set_tags(tag_list(tags)?).send().await?),

@@ -14,6 +14,7 @@ use crate::graph::{Impact, Input, Role, Traits, outputs};
 use crate::inventory::{Entry, EntryState};
 use crate::provider::adoption;
 use crate::provider::gcp::clients::Api;
+use crate::provider::gcp::rest::{Rest, path_of};
 use crate::provider::gcp::{Scope, operation};
 use crate::provider::kube::{ClusterAccess, Nodes, drain};
 use crate::provider::{Context, Difference, Failure, Health, Observed, Purpose, Resource, Result};
@@ -115,7 +116,8 @@ impl Resource for NodePool {
     async fn create(&self, cx: &Context) -> Result<Option<String>> {
         let api = self.scope.api(cx).await?;
         let pool = self.settings.body(&self.cloud_name(cx), ownership(cx, ENTRY_LABEL, cx.fingerprint()));
-        let pool = pool.set_version(self.version_to_run(&api).await?);
+        let nodes = self.settings.size_per_zone.starting(self.size_of_predecessor(cx, &api).await?);
+        let pool = pool.set_version(self.version_to_run(&api).await?).set_initial_node_count(nodes.cast_signed());
         cx.checkpoint().await?;
         let call = api.session.gke.create_node_pool().set_parent(cluster_path(&self.scope, self.cluster.get()?));
         super::follow(cx, api.mutate("nodePools.create", call.set_node_pool(pool).send()).await?).await?;
@@ -171,6 +173,18 @@ impl NodePool {
 
     fn path(&self, cx: &Context) -> Result<String> {
         Ok(format!("{}/nodePools/{}", cluster_path(&self.scope, self.cluster.get()?), self.cloud_name(cx)))
+    }
+
+    /// Per zone, and rounded up. Only a pool's instance groups tell its live size.
+    async fn size_of_predecessor(&self, cx: &Context, api: &Api<'_>) -> Result<Option<u32>> {
+        let Some(outputs) = cx.predecessor_outputs::<NodePoolOutputs>().await? else { return Ok(None) };
+        let path = format!("{}/nodePools/{}", cluster_path(&self.scope, self.cluster.get()?), outputs.name);
+        let Some(pool) = get(api, &path).await? else { return Ok(None) };
+        let (compute, mut nodes) = (Rest::open(&cx.services, &self.scope).await?, 0_u64);
+        for link in &pool.instance_group_urls {
+            nodes += compute.get(path_of(link)).await?.and_then(|group| group["targetSize"].as_u64()).unwrap_or(0);
+        }
+        Ok(u32::try_from(nodes.div_ceil(pool.locations.len().max(1) as u64)).ok())
     }
 
     /// Nodes must not lead the control plane, as the newest patch of its own minor might.
