@@ -31,6 +31,14 @@ class Eks:
             cloud.aws("logs").describe_log_groups(logGroupNamePrefix=LOG_GROUP)["logGroups"][0]["retentionInDays"] == 1
         )
 
+    @staticmethod
+    def destroy(cloud):
+        eks = cloud.aws("eks")
+        eks.delete_nodegroup(clusterName="shop", nodegroupName="initial")
+        eventually(lambda: not eks.list_nodegroups(clusterName="shop")["nodegroups"], "the nodes to go")
+        eks.delete_cluster(name="shop")
+        eventually(lambda: not eks.list_clusters()["clusters"], "the cluster to go")
+
 
 class Gke:
     document = on_gke()
@@ -43,6 +51,10 @@ class Gke:
     @staticmethod
     def is_meddled_with(cloud):
         return cloud.google.get(GKE)["legacyAbac"].get("enabled", False)
+
+    @staticmethod
+    def destroy(cloud):
+        cloud.google.wait(cloud.google.delete(GKE))
 
 
 @pytest.mark.parametrize("case", [Eks, Gke])
@@ -80,18 +92,19 @@ def test_drift_is_reported_unasked_repaired_by_policy_and_left_alone_by_an_orpha
     assert (changes_since(mark), cloud.inventory()) == ([], inventory)
 
 
-def test_a_member_that_is_made_again_gets_its_mesh_back_and_its_peer_a_new_secret(stack):
+@pytest.mark.parametrize("case", [Eks, Gke])
+def test_a_member_that_is_made_again_gets_its_mesh_back_and_its_peer_a_new_secret(stack, case):
     api, cloud = stack.serve().api, stack.cloud
     peer = specs.merged(on_gke(), {"metadata": {"name": "peer"}})
     mesh = specs.mesh(members={"shop": {"gateways": None}, "peer": {}})
-    api.provision(on_gke(), peer, mesh)
+    api.provision(case.document, peer, mesh)
     at_peer = stack.kube("peer")
 
     def secret():
         return at_peer.kubectl("get", "secret", "-n", "istio-system", "istio-remote-secret-shop")["data"]
 
     before, first_job = secret(), api.read("/v1/meshes/shop")["status"]["job"]["id"]
-    cloud.google.wait(cloud.google.delete(GKE))
+    case.destroy(cloud)
     api.wait(expect(api.post(f"{OBJECT}/repair"), 202)["job"]["id"])
     follow_up = api.read("/v1/meshes/shop")["status"]["job"]["id"]
     assert follow_up != first_job
@@ -99,5 +112,5 @@ def test_a_member_that_is_made_again_gets_its_mesh_back_and_its_peer_a_new_secre
 
     assert stack.kube("shop").kubectl("get", "deployment", "-n", "istio-system", "istiod")["status"]["readyReplicas"]
     assert secret() != before
-    api.remove(on_gke(), peer, mesh)
+    api.remove(case.document, peer, mesh)
     assert cloud.inventory() == []

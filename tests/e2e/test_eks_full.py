@@ -109,7 +109,8 @@ def test_settings_are_set_and_unset_although_replies_are_lost(cluster):
         cluster.edit(
             permissionsBoundary=BOUNDARY,
             nodeRole={"sessionManager": True},
-            clusterAutoscaler={"enabled": True},
+            clusterAutoscaler={"enabled": True, "version": "9.59.0", "values": {"replicaCount": 2}},
+            addons={"coredns": {"preserve": True}},
             access={"principals": principals, "accounts": ["444455556666"], "serviceAccountRoles": roles},
             managedNodeGroups={"tools": {"preBootstrap": "true", "ssh": {"generateKey": True}}},
             selfManagedNodeGroups={
@@ -128,7 +129,13 @@ def test_settings_are_set_and_unset_although_replies_are_lost(cluster):
     }
     (identity,) = cluster.aws("eks").list_pod_identity_associations(clusterName="platform")["associations"]
     assert identity["serviceAccount"] == "orders"
-    assert cluster.kube.values("cluster-autoscaler", "kube-system")["autoDiscovery"] == {"clusterName": "platform"}
+    values = cluster.kube.values("cluster-autoscaler", "kube-system")
+    assert (values["autoDiscovery"], values["replicaCount"]) == ({"clusterName": "platform"}, 2)
+    assert cluster.kube.releases()["cluster-autoscaler"]["chart"] == "cluster-autoscaler-9.59.0"
+    role = values["rbac"]["serviceAccount"]["annotations"]["eks.amazonaws.com/role-arn"].rpartition("/")[2]
+    rights = cluster.aws("iam").get_role_policy(RoleName=role, PolicyName="cluster-autoscaler")["PolicyDocument"]
+    (resizing,) = [each for each in rights["Statement"] if "autoscaling:SetDesiredCapacity" in each["Action"]]
+    assert resizing["Condition"] == {"StringEquals": {"aws:ResourceTag/k8s.io/cluster-autoscaler/platform": "owned"}}
     batch = cluster.group("batch")
     assert "k8s.io/cluster-autoscaler/platform" in {tag["Key"] for tag in batch["Tags"]}
     assert (batch["HealthCheckType"], cluster.machines("batch")) == ("ELB", machines)
@@ -143,6 +150,8 @@ def test_settings_are_set_and_unset_although_replies_are_lost(cluster):
     assert aws_auth(cluster) == mapped
     assert policies(cluster, developers) == {}
     assert "cluster-autoscaler" not in cluster.kube.releases()
+    assert cluster.aws("eks").list_addons(clusterName="platform")["addons"] == []
+    assert cluster.kube.get("deployment", "coredns", "kube-system"), "the add-on's software was not preserved"
     assert cluster.cloud.inventory("ec2:key-pair") == []
     assert cluster.api.get(f"{cluster.path}/ssh-key").status_code == 404
     assert cluster.drift() == []

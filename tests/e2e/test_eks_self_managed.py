@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives import serialization
 
 from harness import specs
 from harness.api import problem
-from harness.eks import Cluster
+from harness.eks import Cluster, public_key, users_vpc
 from harness.waiting import eventually
 
 WORKERS = "meshwright.io/node-group=workers"
@@ -21,8 +21,16 @@ def cluster(module_stack):
     return Cluster(module_stack, document)
 
 
-def failure(cluster, job):
-    return cluster.api.wait(job, "failed")["error"]
+def hooks(cluster, name):
+    group = cluster.group(name)["AutoScalingGroupName"]
+    return cluster.aws("autoscaling").describe_lifecycle_hooks(AutoScalingGroupName=group)["LifecycleHooks"]
+
+
+def run_protected_pod(kube, group):
+    pinned = json.dumps({"spec": {"nodeSelector": {"meshwright.io/node-group": group}}})
+    kube.run("kubectl", "run", "ledger", "--image=ledger", "--labels=app=ledger", "--overrides", pinned)
+    kube.run("kubectl", "create", "pdb", "keep-ledger", "--selector=app=ledger", "--min-available=1")
+    kube.run("kubectl", "wait", "pod/ledger", "--for=condition=Ready", "--timeout=120s")
 
 
 def image_without_kubelet(cluster):
@@ -61,22 +69,39 @@ def test_the_generated_key_is_served_only_by_its_route(cluster):
 
 def test_a_rolling_update_stops_when_new_nodes_do_not_come_up(cluster):
     before = cluster.machines("workers")
-    error = failure(
-        cluster, cluster.edit(selfManagedNodeGroups={"workers": {"imageId": image_without_kubelet(cluster)}})
+    error = cluster.failure(
+        cluster.edit(selfManagedNodeGroups={"workers": {"imageId": image_without_kubelet(cluster)}})
     )
     assert error["code"] == "StackFailed"
     assert "UPDATE_ROLLBACK_COMPLETE; NodeGroup was UPDATE_FAILED: Received 0 SUCCESS signal" in error["message"]
     assert len(before & cluster.machines("workers")) == 1, "the update went on past its first batch"
+    assert hooks(cluster, "workers") == []
     eventually(lambda: len(cluster.nodes(WORKERS)) == 2, "the old image to be back")
 
 
-def test_a_rolling_update_replaces_every_node_and_keeps_the_live_size(cluster):
+def test_a_rolling_update_drains_and_replaces_every_node_and_keeps_the_live_size(cluster):
     group = cluster.group("workers")["AutoScalingGroupName"]
     cluster.aws("autoscaling").set_desired_capacity(AutoScalingGroupName=group, DesiredCapacity=1)
     before = cluster.machines("workers")
     workers = {"imageId": None, "amiType": "BOTTLEROCKET_x86_64", "labels": {"example.org/os": "rocket"}}
     workers |= {"ssh": {"allowCidrs": ["192.0.2.0/24"]}, "terminationProtection": True}
-    cluster.api.wait(cluster.edit(selfManagedNodeGroups={"workers": workers}))
+    eventually(lambda: len(cluster.nodes(WORKERS)) == 1, "the group to shrink")
+    run_protected_pod(cluster.kube, "workers")
+
+    job = cluster.edit(selfManagedNodeGroups={"workers": workers})
+    cluster.wait_for_message(job, "pod default/ledger is protected by the disruption budget keep-ledger")
+    cordoned = {
+        "example.org/os" in it["metadata"]["labels"]: "unschedulable" in it["spec"] for it in cluster.nodes(WORKERS)
+    }
+    assert cordoned == {False: True, True: False}
+    heartbeats = {"operation": "autoscaling:RecordLifecycleActionHeartbeat", "after": cluster.cloud.calls()[-1]["seq"]}
+    assert eventually(lambda: cluster.cloud.calls(**heartbeats), "the old machine to be kept")[0]["error"] is None
+    assert before < cluster.machines("workers")
+    cluster.kube.run("kubectl", "delete", "pdb", "keep-ledger")
+    cluster.api.wait(job)
+
+    assert cluster.kube.kubectl("get", "pods")["items"] == []
+    assert hooks(cluster, "workers") == []
     assert len(cluster.nodes("example.org/os=rocket")) == 1
     assert before.isdisjoint(cluster.machines("workers"))
     groups = cluster.launch_data("selfManagedNodeGroups.workers")["NetworkInterfaces"][0]["Groups"]
@@ -86,7 +111,7 @@ def test_a_rolling_update_replaces_every_node_and_keeps_the_live_size(cluster):
 def test_a_failed_stack_and_nodes_that_do_not_join_say_why(cluster):
     key = cluster.aws("kms").create_key()["KeyMetadata"]
     extra = {"instanceTypes": ["t3.small"], "size": {"min": 1, "max": 1}, "disk": {"keyArn": key["Arn"]}}
-    error = failure(cluster, cluster.edit(selfManagedNodeGroups={"extra": extra}))
+    error = cluster.failure(cluster.edit(selfManagedNodeGroups={"extra": extra}))
     assert "ROLLBACK_COMPLETE; NodeGroup was CREATE_FAILED" in error["message"]
     assert "KMS key" in error["message"]
     cluster.aws("kms").schedule_key_deletion(KeyId=key["KeyId"])
@@ -94,34 +119,60 @@ def test_a_failed_stack_and_nodes_that_do_not_join_say_why(cluster):
     job = cluster.edit(selfManagedNodeGroups={"extra": {"disk": None, "publicAddress": False}})
     why = "leads to an internet gateway, but nodes get no public address"
     cluster.api.wait_for_step(job, lambda step: why in (step.get("message") or ""), "the reason, before any deadline")
-    error = failure(cluster, cluster.edit(selfManagedNodeGroups={"extra": {"capacityTimeout": "1s"}}))
+    error = cluster.failure(cluster.edit(selfManagedNodeGroups={"extra": {"capacityTimeout": "1s"}}))
     assert error["code"] == "NodesNotReady"
     assert why in error["message"]
 
-    mended = {"publicAddress": None, "capacityTimeout": None}
+    mended = {"publicAddress": None, "capacityTimeout": None, "disk": {"keyArn": cluster.disk_key()}}
+    mended |= {"ssh": {"publicKey": public_key()}}
     cluster.api.wait(cluster.edit(selfManagedNodeGroups={"extra": mended}))
     assert len(cluster.nodes("meshwright.io/node-group=extra")) == 1
+    (disk,) = cluster.launch_data("selfManagedNodeGroups.extra")["BlockDeviceMappings"]
+    assert disk["Ebs"]["KmsKeyId"] == mended["disk"]["keyArn"]
+    (machine,) = cluster.instances(cluster.machines("extra"))
+    assert "extra-key-pair" in machine["KeyName"]
 
 
-def test_a_replaced_group_is_drained_after_its_successor_is_ready(cluster):
+def test_a_rollback_that_fails_is_reported_and_a_corrected_spec_gets_past_it(cluster):
+    key = cluster.document["spec"]["eks"]["selfManagedNodeGroups"]["extra"]["disk"]["keyArn"]
+    cluster.aws("kms").schedule_key_deletion(KeyId=key)
+    job = cluster.edit(selfManagedNodeGroups={"extra": {"labels": {"edition": "second"}}})
+    error = cluster.failure(job)
+    assert "is UPDATE_ROLLBACK_FAILED; NodeGroup was UPDATE_FAILED" in error["message"]
+    assert "KMS key" in error["message"]
+
+    # The old machines need the key, so no rollback to them can ever work.
+    cluster.api.wait(cluster.edit(selfManagedNodeGroups={"extra": {"disk": None, "size": {"max": 3}}}))
+    assert len(cluster.machines("extra")) == len(cluster.nodes("edition=second")) == 1
+    assert cluster.drift() == []
+
+
+def test_a_replaced_group_is_drained_after_its_successor_is_ready_at_its_size(cluster):
     kube = cluster.kube
-    pinned = json.dumps({"spec": {"nodeSelector": {"meshwright.io/node-group": "extra"}}})
-    kube.run("kubectl", "run", "ledger", "--image=ledger", "--labels=app=ledger", "--overrides", pinned)
-    kube.run("kubectl", "create", "pdb", "keep-ledger", "--selector=app=ledger", "--min-available=1")
-    kube.run("kubectl", "wait", "pod/ledger", "--for=condition=Ready", "--timeout=120s")
+    run_protected_pod(kube, "extra")
+    group = cluster.group("extra")["AutoScalingGroupName"]
+    cluster.aws("autoscaling").set_desired_capacity(AutoScalingGroupName=group, DesiredCapacity=3)
 
-    job = cluster.edit(selfManagedNodeGroups={"extra": {"instanceTypes": ["m7g.large"]}})
+    gpus = {"instanceTypes": ["g5g.xlarge"], "amiType": "AL2023_ARM_64_NVIDIA", "size": {"max": 2}}
+    job = cluster.edit(selfManagedNodeGroups={"extra": gpus})
     cluster.api.wait_for_step(job, lambda step: "keep-ledger" in (step.get("message") or ""), "a blocked drain")
     nodes = cluster.nodes("meshwright.io/node-group=extra")
     cordoned = {node["metadata"]["labels"]["kubernetes.io/arch"]: "unschedulable" in node["spec"] for node in nodes}
     assert cordoned == {"amd64": True, "arm64": False}
+    assert len(cluster.nodes("kubernetes.io/arch=arm64")) == 2
     kube.run("kubectl", "delete", "pdb", "keep-ledger")
     cluster.api.wait(job)
     assert len(cluster.cloud.inventory("cloudformation:stack")) == 2
+    (image,) = {machine["ImageId"] for machine in cluster.instances(cluster.machines("extra"))}
+    assert "al2023-arm64-nvidia-1.35" in cluster.image_name(image)
 
 
-def test_the_delete_leaves_nothing(cluster):
+def test_a_delete_in_the_middle_of_a_roll_leaves_nothing(cluster):
+    run_protected_pod(cluster.kube, "workers")
+    cluster.wait_for_message(cluster.edit(selfManagedNodeGroups={"workers": {"labels": None}}), "keep-ledger")
+    seen = cluster.cloud.calls()[-1]["seq"]
     cluster.api.remove(cluster.document)
+    assert cluster.cloud.calls(operation="autoscaling:DeleteLifecycleHook", after=seen)
     assert cluster.cloud.inventory() == []
 
 
@@ -133,29 +184,6 @@ def test_settings_that_would_lock_the_service_out_are_refused(stack):
         assert fault["path"] == f"spec.eks.endpoint.{field}"
         assert "this service out" in fault["message"]
     assert stack.cloud.calls(mutating=True) == []
-
-
-def users_vpc(ec2):
-    """A public subnet, and two private ones behind NAT."""
-    vpc = ec2.create_vpc(CidrBlock="10.9.0.0/16")["Vpc"]["VpcId"]
-    ec2.modify_vpc_attribute(VpcId=vpc, EnableDnsHostnames={"Value": True})
-    public, *private = (
-        ec2.create_subnet(VpcId=vpc, CidrBlock=f"10.9.{n}.0/24", AvailabilityZone=f"us-west-2{zone}")["Subnet"][
-            "SubnetId"
-        ]
-        for n, zone in enumerate("aab")
-    )
-    gateway = ec2.create_internet_gateway()["InternetGateway"]["InternetGatewayId"]
-    ec2.attach_internet_gateway(InternetGatewayId=gateway, VpcId=vpc)
-    address = ec2.allocate_address()
-    nat = ec2.create_nat_gateway(SubnetId=public, AllocationId=address["AllocationId"])["NatGateway"]["NatGatewayId"]
-    for subnets, target in (([public], {"GatewayId": gateway}), (private, {"NatGatewayId": nat})):
-        table = ec2.create_route_table(VpcId=vpc)["RouteTable"]["RouteTableId"]
-        ec2.create_route(RouteTableId=table, DestinationCidrBlock="0.0.0.0/0", **target)
-        for subnet in subnets:
-            ec2.associate_route_table(RouteTableId=table, SubnetId=subnet)
-    network = {"vpcId": vpc, "controlPlaneSubnets": [public, private[1]], "nodeSubnets": private}
-    return network | {"publicSubnets": [public]}, address["PublicIp"]
 
 
 def test_an_existing_vpc_serves_fargate_alone_then_nodes_and_is_left_as_found(stack):

@@ -285,6 +285,7 @@ def test_a_pool_is_replaced_by_making_the_new_one_first(media, google):
     changes = [(change["resource"], change["action"], change["impact"]) for change in plan(media.api, document)]
     assert changes == [("node-pool/main", "replace", "rolling")]
 
+    google.wait(google.post(f"{CLUSTER}/nodePools/main:setSize", {"nodeCount": 2}))
     seen = media.cloud.calls()[-1]["seq"]
     apply(media.api, document)
     calls = media.cloud.calls(after=seen, mutating=True, cloud="gcp")
@@ -292,6 +293,7 @@ def test_a_pool_is_replaced_by_making_the_new_one_first(media, google):
     name = media.api.read(OBJECT)["status"]["resolved"]["nodePools"]["main"]["name"]
     assert name.startswith("main-")
     assert set(pools(google)) == {name, "gpu"}
+    assert pools(google)[name]["initialNodeCount"] == 2, "it did not start at the old pool's size"
     config = pools(google)[name]["config"]
     assert (config["preemptible"], config["metadata"]["team"]) == (True, "video")
     assert config["serviceAccount"] == fixed["serviceAccount"]

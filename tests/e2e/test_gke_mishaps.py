@@ -92,3 +92,46 @@ def test_private_nodes_on_a_network_without_nat_get_a_warning(light_stack):
     assert cloud.google.get(CLUSTER)["controlPlaneEndpointsConfig"]["ipEndpointsConfig"]["enablePublicEndpoint"]
     api.remove(cluster)
     assert [item["type"] for item in cloud.inventory()] == ["compute:router"]
+
+
+def test_hardware_versions_and_endpoints_change_and_unset(light_stack):
+    cloud, api = light_stack.cloud, light_stack.serve().api
+    plain = small(
+        forceDrain=True, nodePools={"main": {"machineType": "n1-standard-4", "sizePerZone": {"min": 1, "max": 4}}}
+    )
+    api.provision(plain)
+
+    def settings():
+        (pool,) = pools(cloud).values()
+        config, endpoint = pool["config"], cloud.google.get(CLUSTER)["controlPlaneEndpointsConfig"]["ipEndpointsConfig"]
+        return [
+            config.get("minCpuPlatform"),
+            config.get("localSsdCount"),
+            [it["gpuDriverInstallationConfig"]["gpuDriverVersion"] for it in config.get("accelerators", [])],
+            config["oauthScopes"],
+            config["shieldedInstanceConfig"].get("enableSecureBoot", False),
+            pool["version"][:4],
+            endpoint.get("enablePublicEndpoint", False),
+        ]
+
+    def edited(pool, **gke):
+        return specs.merged(plain, {"spec": {"gke": gke | {"nodePools": {"main": pool}}}})
+
+    before, scopes = settings(), ["https://www.googleapis.com/auth/logging.write"]
+    hardware = {
+        "minCpuPlatform": "Intel Skylake",
+        "localSsdCount": 1,
+        "accelerators": [{"type": "nvidia-tesla-t4", "count": 1, "driver": "latest"}],
+        "oauthScopes": scopes,
+        "secureBoot": True,
+        "version": "1.34",
+        "sizePerZone": {"max": 2},
+    }
+    cloud.google.wait(cloud.google.post(f"{CLUSTER}/nodePools/main:setSize", {"nodeCount": 3}))
+    api.provision(edited(hardware))
+    assert settings() == ["Intel Skylake", 1, ["LATEST"], scopes, True, "1.34", True]
+    assert [pool["initialNodeCount"] for pool in pools(cloud).values()] == [2]
+    api.provision(plain)
+    assert settings() == before
+    api.provision(edited({}, privateEndpoint=True))
+    assert settings() == [*before[:-1], False]

@@ -1,7 +1,40 @@
 """One EKS cluster that the tests of a module take through its life."""
 
+import json
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
 from harness.api import expect, path_of
 from harness.specs import merged
+
+
+def users_vpc(ec2):
+    """A public subnet, and two private ones behind NAT."""
+    vpc = ec2.create_vpc(CidrBlock="10.9.0.0/16")["Vpc"]["VpcId"]
+    ec2.modify_vpc_attribute(VpcId=vpc, EnableDnsHostnames={"Value": True})
+    public, *private = (
+        ec2.create_subnet(VpcId=vpc, CidrBlock=f"10.9.{n}.0/24", AvailabilityZone=f"us-west-2{zone}")["Subnet"][
+            "SubnetId"
+        ]
+        for n, zone in enumerate("aab")
+    )
+    gateway = ec2.create_internet_gateway()["InternetGateway"]["InternetGatewayId"]
+    ec2.attach_internet_gateway(InternetGatewayId=gateway, VpcId=vpc)
+    address = ec2.allocate_address()
+    nat = ec2.create_nat_gateway(SubnetId=public, AllocationId=address["AllocationId"])["NatGateway"]["NatGatewayId"]
+    for subnets, target in (([public], {"GatewayId": gateway}), (private, {"NatGatewayId": nat})):
+        table = ec2.create_route_table(VpcId=vpc)["RouteTable"]["RouteTableId"]
+        ec2.create_route(RouteTableId=table, DestinationCidrBlock="0.0.0.0/0", **target)
+        for subnet in subnets:
+            ec2.associate_route_table(RouteTableId=table, SubnetId=subnet)
+    network = {"vpcId": vpc, "controlPlaneSubnets": [public, private[1]], "nodeSubnets": private}
+    return network | {"publicSubnets": [public]}, address["PublicIp"]
+
+
+def public_key():
+    key = Ed25519PrivateKey.generate().public_key()
+    return key.public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH).decode()
 
 
 class Cluster:
@@ -18,6 +51,12 @@ class Cluster:
         self.document = merged(self.document, {"spec": {"eks": eks} | ({"tags": tags} if tags else {})})
         answer = self.api.put(self.path, json=self.document, params={"allowDestructive": "true"})
         return expect(answer, 202)["job"]["id"]
+
+    def failure(self, job):
+        return self.api.wait(job, "failed")["error"]
+
+    def wait_for_message(self, job, text):
+        return self.api.wait_for_step(job, lambda step: text in (step.get("message") or ""), text)["message"]
 
     @property
     def outputs(self):
@@ -48,6 +87,25 @@ class Cluster:
 
     def machines(self, name):
         return {instance["InstanceId"] for instance in self.group(name)["Instances"]}
+
+    def managed_group(self, name):
+        names = {"clusterName": self.outputs["name"], "nodegroupName": self.outputs[f"managedNodeGroups.{name}.name"]}
+        return self.aws("eks").describe_nodegroup(**names)["nodegroup"]
+
+    def instances(self, ids):
+        found = self.aws("ec2").describe_instances(InstanceIds=list(ids))["Reservations"]
+        return [instance for reservation in found for instance in reservation["Instances"]]
+
+    def image_name(self, image):
+        return self.aws("ec2").describe_images(ImageIds=[image])["Images"][0]["Name"]
+
+    def disk_key(self):
+        """The ARN of a new key that Auto Scaling may use."""
+        roles = ("root", "role/aws-service-role/autoscaling.amazonaws.com/AWSServiceRoleForAutoScaling")
+        principal = {"AWS": [f"arn:aws:iam::{self.cloud.account}:{name}" for name in roles]}
+        statement = {"Effect": "Allow", "Principal": principal, "Action": "kms:*", "Resource": "*"}
+        policy = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
+        return self.aws("kms").create_key(Policy=policy)["KeyMetadata"]["Arn"]
 
     def launch_data(self, path):
         template = self.outputs[f"{path}.launchTemplateId"]
