@@ -76,6 +76,8 @@ CREATE INDEX jobs_by_name ON jobs (name, position);
 CREATE INDEX jobs_by_state ON jobs (state, position);
 CREATE INDEX jobs_by_team ON jobs (team, position);
 CREATE INDEX jobs_by_kind ON jobs (kind, position);
+CREATE INDEX jobs_by_team_and_state ON jobs (team, state, position);
+CREATE INDEX jobs_by_team_and_kind ON jobs (team, kind, position);
 CREATE INDEX jobs_to_prune ON jobs ((action IN ('drift-check', 'sweep')), finished_at)
     WHERE finished_at IS NOT NULL AND NOT is_carrier;
 

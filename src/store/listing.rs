@@ -44,18 +44,34 @@ pub struct JobFilter<'a> {
     pub older_than: Option<JobId>,
 }
 
+/// A page of the jobs that meet `$condition` and the filters, without the labels.
+macro_rules! newest_jobs {
+    ($condition:literal) => {
+        concat!(
+            "(SELECT * FROM jobs WHERE ",
+            $condition,
+            " AND ($1::text IS NULL OR kind = $1) AND ($2::text IS NULL OR name = $2)
+              AND ($3::text IS NULL OR state = $3) AND ($5::text IS NULL OR team = $5)
+              AND ($4::uuid IS NULL OR position < (SELECT position FROM jobs WHERE id = $4))
+              ORDER BY position DESC LIMIT $7) jobs"
+        )
+    };
+}
+
 /// The newest first.
 pub async fn jobs(db: impl PgExecutor<'_>, filter: &JobFilter<'_>, selection: &Selection<'_>) -> Result<Vec<Job>> {
-    let query = concat!(
-        "SELECT ",
-        job_columns!(),
-        " FROM jobs
-         WHERE ($1::text IS NULL OR kind = $1) AND ($2::text IS NULL OR name = $2) AND ($3::text IS NULL OR state = $3)
-           AND ($4::uuid IS NULL OR position < (SELECT position FROM jobs WHERE id = $4))
-           AND ($5::text IS NULL OR team = $5)
-           AND ($6 = '{}'::jsonb OR object_uid IN (SELECT uid FROM objects WHERE labels @> $6))
-         ORDER BY position DESC LIMIT $7"
-    );
+    let query = if selection.labels.is_empty() {
+        concat!("SELECT ", job_columns!(), " FROM ", newest_jobs!("true"), " ORDER BY position DESC")
+    } else {
+        // It goes from the objects to their jobs, as a rare label would otherwise be sought through all history.
+        concat!(
+            "SELECT ",
+            job_columns!(),
+            " FROM objects o, LATERAL ",
+            newest_jobs!("name = o.name AND object_uid = o.uid"),
+            " WHERE o.labels @> $6 ORDER BY position DESC LIMIT $7"
+        )
+    };
     // Planned anew each time: one plan for all combinations of filters would walk the whole history.
     Ok(sqlx::query_as(query)
         .persistent(false)

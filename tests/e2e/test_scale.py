@@ -97,7 +97,7 @@ def test_no_query_reads_more_rows_because_of_history(light_stack):
         api, job = service.api, service.api.submit(document)
         api.wait(job)
         api.wait(expect(api.post(f"{path_of(document)}/drift-check"), 202)["job"]["id"])
-        for query in ({}, {"name": name}, {"state": "failed"}, {"kind": "Mesh"}, {"cursor": job}):
+        for query in ({}, {"name": name}, {"state": "failed"}, {"kind": "Mesh"}, {"label": "a=b"}, {"cursor": job}):
             api.read("/v1/jobs", limit=2, **query)
         for path in ("/v1/clusters", f"{path_of(document)}/resources", f"/v1/jobs/{job}/steps"):
             api.read(path)
