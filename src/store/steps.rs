@@ -149,6 +149,15 @@ pub async fn next_due(db: impl PgExecutor<'_>) -> Result<Option<Duration>> {
     Ok(seconds.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default()))
 }
 
+/// Has a job's waiting steps look again now. One that is locked is about to anyway.
+pub async fn hurry(db: impl PgExecutor<'_>, job: JobId) -> Result<()> {
+    let query = "UPDATE steps SET run_at = now() WHERE id = ANY(ARRAY(
+                     SELECT id FROM steps WHERE job_id = $1 AND claim IS NULL AND run_at > now() AND failures = 0
+                     FOR NO KEY UPDATE SKIP LOCKED))";
+    sqlx::query(query).bind(job).execute(db).await?;
+    Ok(())
+}
+
 /// Renews leases. A row that is locked is being written by its worker or by a cancel, and can miss one beat.
 pub async fn renew(db: impl PgExecutor<'_>, held: &[(i64, Uuid)], lease: Duration) -> Result<()> {
     let (steps, tokens): (Vec<i64>, Vec<Uuid>) = held.iter().copied().unzip();

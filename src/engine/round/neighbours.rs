@@ -9,7 +9,7 @@ use crate::job::{JobAction, JobOptions, JobState};
 use crate::object::{Phase, Published};
 use crate::provider::Result;
 use crate::spec::Spec;
-use crate::store::{jobs, members, objects};
+use crate::store::{jobs, members, objects, steps};
 
 impl Round<'_> {
     /// A mesh that is done lets go of the clusters that it no longer names. A cluster that met a need which
@@ -38,14 +38,16 @@ impl Round<'_> {
     }
 
     /// A cluster that was made again, or that calls from other addresses now, has its mesh planned again.
-    /// A mesh job that is running notices in its next round.
+    /// A mesh job that is running notices in its next round, and may be waiting for this very cluster.
     pub(super) async fn tell_mesh(&self, db: &mut PgConnection, published: &Published) -> Result<()> {
+        let Some(mesh) = members::mesh_of(&mut *db, self.object.uid).await? else { return Ok(()) };
         let before = &self.object.published.exports;
-        if before.is_some()
+        if mesh.job_state.is_live() {
+            steps::hurry(db, mesh.job_id).await?;
+        } else if before.is_some()
             && *before != published.exports
-            && let Some(mesh) = members::mesh_of(&mut *db, self.object.uid).await?
             && mesh.deleted_at.is_none()
-            && matches!(mesh.job_state, JobState::Succeeded | JobState::Failed)
+            && mesh.job_state != JobState::Cancelled
         {
             jobs::enqueue(db, mesh.uid, JobAction::Apply, &JobOptions::default()).await?;
         }
