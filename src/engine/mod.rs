@@ -35,7 +35,7 @@ const SHORTEST_NAP: Duration = Duration::from_millis(5);
 
 /// Works until `shutdown`, then hands its steps back.
 pub async fn run(services: Arc<Services>, signals: Arc<Signals>, shutdown: CancellationToken) {
-    let (recorder, _recording) = Recorder::start(services.store.pool().clone());
+    let (recorder, _recording) = Recorder::start(services.store.queue().clone());
     let (held, leases) = watch::channel(HashMap::new());
     let _heartbeat = AbortOnDropHandle::new(tokio::spawn(renew_leases(Arc::clone(&services), leases)));
     let _janitor = AbortOnDropHandle::new(tokio::spawn(janitor::run(Arc::clone(&services))));
@@ -69,7 +69,7 @@ impl WorkerPool {
     /// Starts as many due steps as there is room for. Returns how long nothing more is expected to fall due.
     async fn fill(&mut self) -> Duration {
         let settings = &self.services.settings;
-        let db = self.services.store.pool();
+        let db = self.services.store.queue();
         let poll = settings.poll_interval.min(Duration::from_secs(1));
         let room = usize::from(settings.workers).saturating_sub(self.running.len());
         if room == 0 {
@@ -119,7 +119,7 @@ async fn renew_leases(services: Arc<Services>, held: watch::Receiver<Held>) {
         beat.tick().await;
         let claims: Vec<(i64, Uuid)> = held.borrow().values().map(|claim| (claim.step_id, claim.token)).collect();
         if !claims.is_empty()
-            && let Err(error) = steps::renew(services.store.pool(), &claims, lease).await
+            && let Err(error) = steps::renew(services.store.queue(), &claims, lease).await
         {
             tracing::warn!(%error, "cannot renew leases");
         }

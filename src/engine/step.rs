@@ -114,6 +114,7 @@ pub async fn run(services: Arc<Services>, claim: Arc<Claim>, recorder: Recorder)
         return recorder.record(claim, Transition::HandedBack { pause: Duration::ZERO }).await;
     }
     let span = tracing::info_span!("step", job = %claim.job_id, step = claim.step_name);
+    span.in_scope(|| tracing::debug!("running"));
     let mut run = Run { services, claim: Arc::clone(&claim), patience: Duration::from_hours(1) };
     let result = {
         let work = budget::on_behalf_of(&claim.team, AssertUnwindSafe(run.perform()).catch_unwind());

@@ -28,7 +28,7 @@ pub struct Options {
     #[arg(long, env = "DATABASE_URL", value_name = "URL", hide_env_values = true)]
     pub database_url: Option<SecretString>,
 
-    /// The size of the connection pool. One more connection listens for notifications
+    /// The size of the connection pool. Four more connections serve the queue of steps and notifications
     #[arg(long, env = "MESHWRIGHT_DATABASE_CONNECTIONS", value_name = "N", default_value_t = 16)]
     #[arg(value_parser = clap::value_parser!(u32).range(2..))]
     pub database_connections: u32,

@@ -17,7 +17,8 @@ pub async fn load(db: impl PgExecutor<'_>, object: ObjectUid) -> Result<Inventor
 
 /// Only the incarnations of `keys`.
 pub async fn load_keys(db: impl PgExecutor<'_>, object: ObjectUid, keys: &[&str]) -> Result<Inventory> {
-    let query = "SELECT entry FROM inventory WHERE object_uid = $1 AND key = ANY($2)";
+    // Every step asks this. The subquery hides the number of keys, for which PostgreSQL would plan it anew each time.
+    let query = "SELECT entry FROM inventory WHERE object_uid = $1 AND key = ANY(ARRAY(SELECT unnest($2::text[])))";
     let entries: Vec<Json<Entry>> = sqlx::query_scalar(query).bind(object).bind(keys).fetch_all(db).await?;
     Ok(entries.into_iter().map(|entry| entry.0).collect())
 }

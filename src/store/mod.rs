@@ -26,8 +26,8 @@ pub mod transitions;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::PgPool;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{AssertSqlSafe, PgPool};
 
 use crate::crypto::{Cipher, CryptoError};
 
@@ -70,35 +70,53 @@ impl StoreError {
     }
 }
 
+/// A frozen replica must not keep its row locks for good. Every query here is a short one by index, and plans are
+/// cached, so one made while a table was still tiny must not scan it for ever after.
+const SESSION: &[&str] = &["idle_in_transaction_session_timeout = '5s'", "enable_seqscan = off", "jit = off"];
+/// Planning a claim costs more than running it, and PostgreSQL would plan it anew for each limit. A bitmap scan would
+/// read the whole backlog to sort it.
+const QUEUE_SESSION: &[&str] = &["plan_cache_mode = force_generic_plan", "enable_bitmapscan = off"];
+/// One each for the claims, the heartbeat and the recorder.
+const QUEUE_CONNECTIONS: u32 = 3;
+
 #[derive(Clone)]
 pub struct Store {
     pool: PgPool,
+    queue: PgPool,
     cipher: Arc<Cipher>,
 }
 
 impl Store {
     /// Connects and migrates. An advisory lock lets replicas start together.
     pub async fn open(options: PgConnectOptions, connections: u32, cipher: Cipher) -> Result<Self> {
-        // A frozen replica must not keep its row locks for good. Every query here is a short one by index, and plans
-        // are cached, so one made while a table was still tiny must not scan it for ever after.
-        let session = "SET idle_in_transaction_session_timeout = '5s'; SET enable_seqscan = off; SET jit = off";
-        let pool = PgPoolOptions::new()
-            .max_connections(connections)
-            .acquire_timeout(Duration::from_secs(3))
-            .test_before_acquire(false)
-            .after_connect(move |db, _| Box::pin(async move { sqlx::raw_sql(session).execute(db).await.map(drop) }))
-            .connect_with(options)
-            .await?;
+        let pool = pool_options(connections, &[]).connect_with(options.clone()).await?;
+        let queue = pool_options(QUEUE_CONNECTIONS, QUEUE_SESSION).connect_lazy_with(options);
         // A rolling update runs the previous release beside a newer schema for a while.
         sqlx::migrate!().set_ignore_missing(true).run(&pool).await?;
-        Ok(Self { pool, cipher: Arc::new(cipher) })
+        Ok(Self { pool, queue, cipher: Arc::new(cipher) })
     }
 
     pub fn pool(&self) -> &PgPool {
         &self.pool
     }
 
+    /// For claiming, renewing and recording steps, so that a busy [`Self::pool`] costs no lease.
+    pub fn queue(&self) -> &PgPool {
+        &self.queue
+    }
+
     pub fn cipher(&self) -> &Cipher {
         &self.cipher
     }
+}
+
+fn pool_options(connections: u32, further_settings: &'static [&'static str]) -> PgPoolOptions {
+    PgPoolOptions::new()
+        .max_connections(connections)
+        .acquire_timeout(Duration::from_secs(3))
+        .test_before_acquire(false)
+        .after_connect(move |db, _| {
+            let script: String = SESSION.iter().chain(further_settings).flat_map(|it| ["SET ", *it, ";"]).collect();
+            Box::pin(async move { sqlx::raw_sql(AssertSqlSafe(script)).execute(db).await.map(drop) })
+        })
 }
