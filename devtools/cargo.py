@@ -41,10 +41,20 @@ def build() -> None:
         _place(built)
 
 
-def _place(program: Path) -> None:
+def build_release() -> Path:
+    """Like `build`, but optimised and under another name."""
+    if chosen := prebuilt():
+        return chosen
+    say("Building for release")
+    with _our_turn():
+        run("cargo", "build", "--locked", "--release", env=_ENV)
+        return _place(TARGET / "release" / "meshwright", BINARY.with_name("meshwright-release"))
+
+
+def _place(program: Path, destination: Path = BINARY) -> Path:
     # A running binary cannot be written to, but it can be replaced.
-    BINARY.parent.mkdir(parents=True, exist_ok=True)
-    Path(shutil.copy(program, BINARY.with_suffix(".new"))).replace(BINARY)
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    return Path(shutil.copy(program, destination.with_suffix(".new"))).replace(destination)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from devtools import checks, demo, install, reference, soak, stack
+from devtools import bench, checks, demo, install, reference, soak, stack
 from devtools.shell import DevError
 
 _SETTINGS = """\
@@ -34,6 +34,9 @@ def _parser() -> argparse.ArgumentParser:
     soaking.add_argument("--fault", action="append", default=[], metavar="NAME", help="only this fault")
     soaking.add_argument("--seed", type=int, default=0, metavar="N", help="chooses the random points (default: 0)")
     soaking.add_argument("--jobs", type=int, metavar="N", help="how many runs at once (default: two for each core)")
+    commands.add_parser("bench", help="measure a release build beside its peers").add_argument(
+        "names", nargs="*", metavar="NAME", help="a benchmark of docs/performance.md (default: all)"
+    )
     commands.add_parser("lint", help="run the formatters' checks, the linters and the type checker")
     commands.add_parser("docs", help="write the spec reference and the OpenAPI document anew")
     commands.add_parser("install", help="only install the tools, to run pytest by hand")
@@ -57,6 +60,8 @@ def main(argv: list[str]) -> int:
                 checks.test(rest)
             case "soak":
                 soak.soak(arguments.specs, arguments.fault, arguments.seed, arguments.jobs)
+            case "bench":
+                bench.bench(arguments.names)
             case "lint":
                 checks.lint()
             case "docs":

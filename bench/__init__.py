@@ -1,0 +1,1 @@
+"""The benchmarks of `./dev bench`. docs/performance.md gives their methods and figures."""
