@@ -1,4 +1,4 @@
-"""IAM and STS: the refusals that moto lacks, and the keys that the gateway will accept."""
+"""IAM: the refusals that moto lacks, and the keys that the gateway will accept."""
 
 import json
 from typing import Any
@@ -170,34 +170,6 @@ def create_access_key(request: Request) -> Json:
 def delete_access_key(request: Request) -> Json:
     answer = request.forward()
     request.region.account.world.credentials.pop(request["AccessKeyId"], None)
-    return answer
-
-
-@operation("sts:GetCallerIdentity")
-def get_caller_identity(request: Request) -> Json:
-    caller = request.caller
-    session = f":{caller.session}" if caller.session else ""
-    return {"Account": caller.account.id, "Arn": caller.arn, "UserId": caller.unique_id + session}
-
-
-@operation("sts:AssumeRole")
-def assume_role(request: Request) -> Json:
-    caller, arn = request.caller, request["RoleArn"]
-    world = caller.account.world
-    owner = world.owner(arn)
-    role = owner.role(arn) if owner else None
-    context = {"sts:ExternalId": request["ExternalId"]} if request.get("ExternalId") else {}
-    names = (caller.principal_arn, caller.account.arn("root"), caller.account.id)
-    trusted = role and any(policy.trusts(role, "AWS", n, "sts:AssumeRole", context) for n in names)
-    if not (owner and role and trusted):
-        message = f"User: {caller.arn} is not authorized to perform: sts:AssumeRole on {arn}"
-        raise AwsError("AccessDenied", message, 403)
-    answer = request.forward()
-    issued, session = answer["Credentials"], request["RoleSessionName"]
-    identity = Identity(owner, answer["AssumedRoleUser"]["Arn"], arn, role.id, session)
-    world.credentials[issued["AccessKeyId"]] = Credential(
-        identity, issued["SecretAccessKey"], issued["SessionToken"], issued["Expiration"]
-    )
     return answer
 
 

@@ -83,8 +83,8 @@ class Action:
 def check_request(action: Action, params: Json) -> None:
     if (shape := action.model.input_shape) is None:
         return
-    # IAM's patterns are written without anchors, yet must match the whole value.
-    for violation in _violations(shape, params, "", anchored=action.prefix == "iam"):
+    # IAM's and STS's patterns are written without anchors, yet must match the whole value.
+    for violation in _violations(shape, params, "", anchored=action.prefix in ("iam", "sts")):
         missing = action.prefix == "ec2" and violation.endswith("not be null")
         code = "MissingParameter" if missing else action.service.invalid_code
         raise AwsError(code, f"1 validation error detected: {violation}")

@@ -9,7 +9,7 @@ from pathlib import Path
 from aiohttp import web
 
 from sandbox.cloud import DEFAULT_ACCOUNT, DumpItem, Footing, InventoryItem
-from sandbox.gcp import catalog, gateway
+from sandbox.gcp import catalog, credentials, gateway
 from sandbox.gcp.compute import api as compute
 from sandbox.gcp.compute.store import collection_of
 from sandbox.gcp.gke.events import EVENTS
@@ -33,9 +33,11 @@ class Google:
     def routes(self) -> list[web.RouteDef]:
         api = partial(gateway.handle, self._traffic, self._owner)
         return [
+            web.post(credentials.ROUTE, partial(credentials.handle, self._traffic, self.accounts.values())),
             web.route("*", "/{path:(compute/)?v1/projects/.*}", api),
             web.post("/google/token", self._token),
             web.post("/sandbox/google/projects", self._add_project),
+            web.put("/sandbox/google/service-account", self._set_service_account),
             web.post("/sandbox/google/clusters/{name}/{event}", self._event),
         ]
 
@@ -45,10 +47,10 @@ class Google:
         )
         self._open_project(opened, "example-project")
         # The only kind of credentials whose token endpoint Google's libraries let a file choose.
-        credentials = {"type": "authorized_user", "client_id": "sandbox", "client_secret": "sandbox"}
-        credentials |= {"refresh_token": opened.refresh_token, "token_uri": f"{self._url}/google/token"}
+        login = {"type": "authorized_user", "client_id": "sandbox", "client_secret": "sandbox"}
+        login |= {"refresh_token": opened.refresh_token, "token_uri": f"{self._url}/google/token"}
         self._directory.mkdir(parents=True, exist_ok=True)
-        (self._directory / f"{account}.json").write_text(json.dumps(credentials))
+        (self._directory / f"{account}.json").write_text(json.dumps(login))
 
     def _open_project(self, account: Account, name: str) -> None:
         account.projects[name] = Project(account, name)
@@ -65,6 +67,7 @@ class Google:
         return {
             "MESHWRIGHT_GKE_ENDPOINT": self._url,
             "MESHWRIGHT_COMPUTE_ENDPOINT": self._url,
+            "MESHWRIGHT_IAM_CREDENTIALS_ENDPOINT": self._url,
             "GOOGLE_APPLICATION_CREDENTIALS": str(self._directory / f"{account}.json"),
             # Should a library look for the metadata server all the same, it finds the sandbox.
             "GCE_METADATA_HOST": self._url.removeprefix("http://"),
@@ -111,6 +114,11 @@ class Google:
 
     async def _add_project(self, request: web.Request) -> web.Response:
         self._open_project(self._named_account(request), (await request.json())["project"])
+        return web.Response(status=204)
+
+    async def _set_service_account(self, request: web.Request) -> web.Response:
+        account, wanted = self._named_account(request), await request.json()
+        account.email, account.token_creators = wanted["email"], set(wanted["tokenCreators"])
         return web.Response(status=204)
 
     async def _event(self, request: web.Request) -> web.Response:

@@ -37,7 +37,7 @@ class GoogleError(Exception):
             reason = self.reason or _COMPUTE_REASONS.get(self.status, self.status)
             return {"error": error | {"errors": [{"message": self.message, "domain": "global", "reason": reason}]}}
         if self.reason:
-            info = {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "domain": "container.googleapis.com"}
+            info = {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "domain": f"{service}.googleapis.com"}
             error["details"] = [info | {"reason": self.reason}]
         return {"error": error | {"status": self.status}}
 

@@ -29,6 +29,8 @@ class Account:
     # Each access token's scopes.
     tokens: dict[str, list[str]] = field(default_factory=dict)
     email: str = "meshwright@example-project.iam.gserviceaccount.com"
+    # The ids of the accounts whose principals may impersonate this one's.
+    token_creators: set[str] = field(default_factory=set)
 
 
 class Project:
