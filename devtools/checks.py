@@ -6,7 +6,7 @@ from devtools import cargo, install
 from devtools.paths import BINARY, LINTERS, PYTHON, search_path
 from devtools.shell import run, say
 
-_SHELL_SCRIPTS = (".ci/run",)
+_SHELL_SCRIPTS = (".ci/run", "examples/portal-and-ci/apply.sh")
 
 
 def lint() -> None:

@@ -29,6 +29,7 @@ def for_tests() -> None:
     for_sandbox()
     for_lint()
     _programs("tofu.conda.txt", TOFU)
+    _node_packages("backstage")
 
 
 def for_benchmarks() -> None:

@@ -25,6 +25,8 @@ _SERVICE = Daemon(STATE, "service")
 # The sandbox is a hundred times as fast as a cloud, so the service need not be as patient.
 _TIME_SCALE = "0.01"
 _PACE = {"MESHWRIGHT_POLL_INTERVAL": "1s", "MESHWRIGHT_SETTLE_TIME": "5s", "MESHWRIGHT_HELM_TIMEOUT": "1m"}
+# Its clusters and charts are on loopback, and its one account serves every team.
+_REACH = {"MESHWRIGHT_ALLOW_NETWORKS": "127.0.0.0/8,::1/128", "MESHWRIGHT_DEFAULT_ACCOUNT_TEAMS": "*"}
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ def up() -> dict[str, str]:
         variables = {
             **json.loads(fetch(f"{sandbox_url}/sandbox/env")),
             **_PACE,
+            **_REACH,
             "SANDBOX_URL": sandbox_url,
             "DATABASE_URL": postgres.url(),
             "MESHWRIGHT_URL": f"http://127.0.0.1:{settings.service_port}",

@@ -38,6 +38,10 @@ id!(
     ObjectUid
 );
 id!(
+    /// Identifies an event that is sent to webhook endpoints.
+    EventId
+);
+id!(
     /// Identifies a job.
     JobId
 );

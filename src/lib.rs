@@ -9,6 +9,7 @@ mod config;
 mod crypto;
 mod engine;
 mod graph;
+mod guard;
 mod id;
 mod inventory;
 mod job;
@@ -22,5 +23,6 @@ mod server;
 mod settings;
 mod spec;
 mod store;
+mod webhook;
 
 pub use cli::main;

@@ -11,6 +11,7 @@ use crate::blueprint::{Need, Pins};
 use crate::id::{JobId, ObjectUid};
 use crate::job::JobState;
 use crate::spec::{Kind, Spec};
+use crate::webhook::certificates::Expiries;
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct Object {
@@ -41,6 +42,31 @@ pub struct Object {
     pub updated_at: DateTime<Utc>,
     /// When its deletion was asked for.
     pub deleted_at: Option<DateTime<Utc>>,
+    pub expires_at: Option<DateTime<Utc>>,
+    /// `None` until its expiry has been announced.
+    pub expiry_stage: Option<ExpiryStage>,
+    pub expiry_stage_since: DateTime<Utc>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, sqlx::Type)]
+#[sqlx(type_name = "text", rename_all = "kebab-case")]
+pub enum ExpiryStage {
+    Announced,
+    /// It has expired, and is kept for its `deletionProtection`.
+    Protected,
+    /// It has expired, and is kept for its mesh.
+    InMesh,
+}
+
+impl ExpiryStage {
+    /// One word for programs.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Announced => "ExpiryNear",
+            Self::Protected => "DeletionProtection",
+            Self::InMesh => "MeshMember",
+        }
+    }
 }
 
 /// What planning has worked out about an object.
@@ -61,6 +87,18 @@ pub struct Published {
     pub warnings: Vec<String>,
     pub conditions: BTreeMap<String, Standing>,
     pub drift_checked_at: Option<DateTime<Utc>>,
+    pub announced: Announced,
+}
+
+/// What events have last said of an object.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Announced {
+    /// A digest of its drift, if it had any.
+    pub drift: Option<String>,
+    pub certificates: Option<Expiries>,
+    /// The phase of its root rotation, if one was under way.
+    pub rotation: Option<String>,
 }
 
 /// What a resource has to say about one of its object's conditions.

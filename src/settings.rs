@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use http::HeaderValue;
 use humantime::parse_duration;
-use ipnet::Ipv4Net;
+use ipnet::{IpNet, Ipv4Net};
 use url::Url;
 
 use crate::config::Config;
+use crate::guard::Guard;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Settings {
@@ -65,6 +66,18 @@ pub struct Settings {
     #[arg(long, env = "MESHWRIGHT_CORS_ORIGINS", value_delimiter = ',', value_parser = web_origin)]
     pub cors_origins: Vec<HeaderValue>,
 
+    /// How long before an object expires that is announced
+    #[arg(long, env = "MESHWRIGHT_EXPIRY_NOTICE", default_value = "1h", value_parser = positive_duration)]
+    pub expiry_notice: Duration,
+
+    /// The teams that may use the service's own cloud credentials, or *, unless the configuration file lists them
+    #[arg(long, env = "MESHWRIGHT_DEFAULT_ACCOUNT_TEAMS", default_value = "default", value_delimiter = ',')]
+    pub default_account_teams: Vec<String>,
+
+    /// Private, loopback or link-local ranges that webhooks, external clusters and specs' chart repositories may be in
+    #[arg(long, env = "MESHWRIGHT_ALLOW_NETWORKS", value_delimiter = ',')]
+    pub allow_networks: Vec<IpNet>,
+
     /// Calls a second to each AWS account and region, and to each Google project, from all replicas; 0 for no limit
     #[arg(long, env = "MESHWRIGHT_CLOUD_RATE", default_value_t = 40)]
     pub cloud_rate: u32,
@@ -97,12 +110,20 @@ pub struct Settings {
     #[arg(long, env = "MESHWRIGHT_COMPUTE_ENDPOINT", default_value = "https://compute.googleapis.com")]
     pub compute_endpoint: Url,
 
+    /// The address of Google's IAM Credentials API, likewise
+    #[arg(long, env = "MESHWRIGHT_IAM_CREDENTIALS_ENDPOINT", default_value = "https://iamcredentials.googleapis.com")]
+    pub iam_credentials_endpoint: Url,
+
     /// The addresses that this service calls from. They go on every restricted API allow-list
     #[arg(long, env = "MESHWRIGHT_EGRESS_CIDRS", value_delimiter = ',')]
     pub egress_cidrs: Vec<Ipv4Net>,
 }
 
 impl Settings {
+    pub fn guard(&self) -> Guard {
+        Guard::new(self.allow_networks.iter().copied())
+    }
+
     pub fn drift_schedule(&self) -> Option<Duration> {
         Some(self.drift_interval).filter(|interval| !interval.is_zero())
     }

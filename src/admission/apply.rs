@@ -56,6 +56,9 @@ pub async fn apply(
         faults.extend(in_document(index, rules::check(&mut tx, caller, &documents[index], item, &items).await?));
         let (cipher, spec) = (services.store.cipher(), &documents[index].spec);
         faults.extend(in_document(index, super::secrets::check(&mut tx, cipher, &item.object.team, spec).await?));
+        if item.outcome.starts_job() {
+            faults.extend(in_document(index, super::reach::check(&services.settings, &item.object.team, spec)));
+        }
     }
     Refusal::if_any(faults)?;
     items.extend(pruned);

@@ -36,6 +36,8 @@ pub enum Refusal {
     MeshMember { cluster: String, mesh: String },
     #[error("{0} {1} has deletionProtection; set that to false first")]
     Protected(Kind, String),
+    #[error("{0} {1} has no spec.ttl, so it does not expire")]
+    NoLifetime(Kind, String),
     #[error("the plan is not the one that was reviewed; ask for it again with dryRun=true")]
     PlanChanged,
     #[error("this would destroy {}; send it with allowDestructive=true to go ahead", .0.join(", "))]

@@ -23,7 +23,7 @@ use crate::provider::Failure;
 use crate::provider::kube::ClusterAccess;
 use crate::provider::kube::credentials::{self, CredentialsRequest, CredentialsRole, MAX_TTL, MIN_TTL};
 use crate::provider::membership::Exports;
-use crate::spec::{Fault, HumanDuration, Invalid, Kind, NAME};
+use crate::spec::{Fault, HumanDuration, Invalid, Kind, NAME, Spec};
 
 const DEFAULT_TTL: Duration = Duration::from_hours(1);
 const MAX_NAMESPACES: usize = 100;
@@ -114,6 +114,11 @@ pub async fn issue_credentials(
 
 async fn access(app: &App, caller: &Caller, name: &str) -> Result<ClusterAccess> {
     let cluster = admission::find_object(app.pool(), caller, Kind::Cluster, name).await?;
+    if let Spec::Cluster(spec) = cluster.typed_spec()?
+        && let Some(fault) = app.services.settings.account_fault(&cluster.team, &spec)
+    {
+        return Err(admission::Refusal::Forbidden(fault.message).into());
+    }
     let access = Exports::of(&cluster).and_then(|exports| exports.access.get().ok().cloned());
     let not_ready = || format!("cluster {name} has not been ready yet; follow job {}", cluster.job_id);
     access.ok_or_else(|| Problem::new(Code::NotReady, not_ready()))

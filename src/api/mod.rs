@@ -1,14 +1,17 @@
 //! The HTTP API. Handlers translate; what a write does is in [`crate::admission`].
 
 mod access;
+mod accounts;
 mod actions;
 mod adopt;
 mod audit;
+mod backstage;
 mod events;
 mod extract;
 mod gate;
 mod identity;
 mod jobs;
+mod lifetime;
 mod metrics;
 mod model;
 mod objects;
@@ -24,6 +27,7 @@ mod throttle;
 mod tokens;
 mod trail;
 mod view;
+mod webhooks;
 mod writes;
 
 use std::sync::Arc;
@@ -103,6 +107,11 @@ fn routes() -> OpenApiRouter<App> {
         .routes(routes!(adopt::adopt))
         .routes(routes!(access::get_kubeconfig))
         .routes(routes!(access::issue_credentials))
+        .routes(routes!(accounts::list_accounts))
+        .routes(routes!(backstage::list_entities))
+        .routes(routes!(webhooks::list_webhooks))
+        .routes(routes!(webhooks::list_deliveries))
+        .routes(routes!(webhooks::retry_delivery))
         .routes(routes!(rotation::rotate))
         .routes(routes!(secrets::list_secrets))
         .routes(routes!(secrets::get_secret, secrets::put_secret, secrets::delete_secret))
@@ -131,6 +140,7 @@ fn object_routes(kind: Kind) -> OpenApiRouter<App> {
         .routes(routes!(actions::check_drift))
         .routes(routes!(actions::repair))
         .routes(routes!(actions::refresh))
+        .routes(routes!(lifetime::extend))
         .layer(Extension(kind));
     openapi::fill_in_kind(router.get_openapi_mut(), kind);
     router

@@ -26,13 +26,13 @@ pub struct ListParameters {
     /// Only objects with this label. Repeat it, or use commas, to ask for several at once.
     #[serde(default)]
     #[param(value_type = Option<String>, example = "tier=gold")]
-    label: Labels,
+    pub(super) label: Labels,
     /// How many items a page holds at most.
     #[serde(default)]
     #[param(value_type = Option<u16>, minimum = 1, maximum = 1000, default = 100)]
-    limit: Limit,
+    pub(super) limit: Limit,
     /// The `nextCursor` of the page before.
-    cursor: Option<String>,
+    pub(super) cursor: Option<String>,
 }
 
 /// List {kinds}

@@ -7,10 +7,13 @@ use utoipa::openapi::{
     ArrayBuilder, Content, ObjectBuilder, OneOfBuilder, OpenApi, Ref, RefOr, Required, Response, Schema, Type,
 };
 
+use super::accounts::Account;
+use super::backstage::Entity;
 use super::identity::{AS_TEAM, ON_BEHALF_OF};
 use super::policy::Rule;
 use super::problem::{self, Problem};
 use super::view::{ResourceView, Status};
+use super::webhooks::Webhook;
 use crate::audit::Record;
 use crate::job::Step;
 use crate::spec::{API_VERSION, ClusterSpec, Kind, MeshSpec, Metadata};
@@ -30,10 +33,11 @@ const SECURITY_SCHEME: &str = "token";
         (name = "Meshes", description = "Istio meshes over one cluster or several."),
         (name = "Secrets", description = "What specs name with a `secretRef`. A value goes in, and never comes out."),
         (name = "Jobs", description = "The work that writes and actions start. Jobs outlive their objects."),
+        (name = "Webhooks", description = "The endpoints that are sent events, and the log of what was sent."),
         (name = "Access", description = "Tokens, and the record of what was done with them."),
         (name = "Operations", description = "The service itself. These routes need no token."),
     ),
-    components(schemas(ClusterSpec, MeshSpec, Metadata, Status, ResourceView, Step, Record, Problem)),
+    components(schemas(ClusterSpec, MeshSpec, Metadata, Status, ResourceView, Step, Record, Problem, Account, Entity, Webhook)),
 )]
 struct Skeleton;
 
@@ -45,8 +49,11 @@ pub(super) fn skeleton() -> OpenApi {
     components.add_security_scheme(SECURITY_SCHEME, SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     components.schemas.extend(Kind::ALL.map(|kind| (kind.to_string(), document_schema(kind))));
     components.schemas.insert("Documents".to_owned(), documents_schema());
-    for item in
-        Kind::ALL.map(Kind::as_str).into_iter().chain(["Job", "Step", "Resource", "Secret", "Token", "AuditRecord"])
+    for item in Kind::ALL
+        .map(Kind::as_str)
+        .into_iter()
+        .chain(["Job", "Step", "Resource", "Secret", "Token", "AuditRecord"])
+        .chain(["Account", "Entity", "Webhook", "Delivery"])
     {
         components.schemas.insert(format!("{item}List"), page_schema(item));
     }

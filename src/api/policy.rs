@@ -28,6 +28,7 @@ const RULES: &[(&str, Rule)] = &[
     ("POST /v1/{objects}/{name}/drift-check", Write(Operator)),
     ("POST /v1/{objects}/{name}/repair", Write(Operator)),
     ("POST /v1/{objects}/{name}/refresh", Write(Operator)),
+    ("POST /v1/{objects}/{name}/extend", Write(Operator)),
     // Even its dry run shows a cluster that is not the team's yet.
     ("POST /v1/clusters/{name}/adopt", Write(Operator)),
     ("GET /v1/clusters/{name}/kubeconfig", Read(Viewer)),
@@ -44,6 +45,11 @@ const RULES: &[(&str, Rule)] = &[
     ("GET /v1/jobs/{id}/events", Read(Viewer)),
     ("POST /v1/jobs/{id}/cancel", Write(Operator)),
     ("POST /v1/jobs/{id}/retry", Write(Operator)),
+    ("GET /v1/accounts", Read(Viewer)),
+    ("GET /v1/backstage/catalog", Read(Viewer)),
+    ("GET /v1/webhooks", Read(Viewer)),
+    ("GET /v1/webhooks/{name}/deliveries", Read(Viewer)),
+    ("POST /v1/webhooks/{name}/deliveries/{id}/retry", Write(Operator)),
     ("GET /v1/whoami", Read(Viewer)),
     // Were operators to make tokens, a job's five-minute token could be turned into a lasting one.
     ("POST /v1/tokens", Write(Admin)),

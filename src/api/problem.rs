@@ -38,6 +38,7 @@ pub enum Code {
     PlanChanged,
     Destructive,
     NotReady,
+    NoLifetime,
     CannotRotate,
     JobEnded,
     JobNotStopped,
@@ -69,6 +70,7 @@ impl Code {
             | Self::PlanChanged
             | Self::Destructive
             | Self::NotReady
+            | Self::NoLifetime
             | Self::CannotRotate
             | Self::JobEnded
             | Self::JobNotStopped
@@ -182,6 +184,7 @@ impl From<Refusal> for Problem {
             Refusal::OtherRevision(..) => Code::PreconditionFailed,
             Refusal::MeshMember { .. } => Code::MeshMember,
             Refusal::Protected(..) => Code::Protected,
+            Refusal::NoLifetime(..) => Code::NoLifetime,
             Refusal::PlanChanged => Code::PlanChanged,
             Refusal::Destructive(_) => Code::Destructive,
             Refusal::CannotRotate(_) => Code::CannotRotate,

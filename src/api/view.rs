@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::model::JobLink;
 use crate::inventory::{self, Entry, EntryState};
 use crate::job::{JobState, StepError};
-use crate::object::{Object, Phase};
+use crate::object::{ExpiryStage, Object, Phase};
 use crate::spec::{API_VERSION, Kind, Metadata};
 use crate::store::listing::Surroundings;
 
@@ -30,7 +30,7 @@ pub struct ObjectView {
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub phase: Phase,
-    /// `Ready`, `Progressing`, and those of the object's kind.
+    /// `Ready`, `Progressing`, `Expiring` or `Expired` when they hold, and those of the object's kind.
     pub conditions: Vec<Condition>,
     /// The last generation that was brought about in full.
     pub observed_generation: Option<i64>,
@@ -55,6 +55,9 @@ pub struct Status {
     /// When its deletion was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deleted_at: Option<DateTime<Utc>>,
+    /// When it is to be deleted, if it has a `spec.ttl`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<DateTime<Utc>>,
 }
 
 /// One statement about an object, in Kubernetes' style.
@@ -109,6 +112,7 @@ impl ObjectView {
             created_at: object.created_at,
             updated_at: object.updated_at,
             deleted_at: object.deleted_at,
+            expires_at: object.expires_at,
         };
         let metadata = Metadata {
             name: object.name,
@@ -148,7 +152,20 @@ fn conditions(object: &Object, error: Option<&StepError>) -> Vec<Condition> {
     });
     let of_job =
         [condition("Ready", object.phase() == Phase::Ready), condition("Progressing", object.job_state.is_live())];
-    of_job.into_iter().chain(own).collect()
+    let expiry = object.expiry_stage.filter(|_| object.deleted_at.is_none()).map(|stage| {
+        let (name, message) = match stage {
+            ExpiryStage::Announced => ("Expiring", "it will be deleted at status.expiresAt, unless it is extended"),
+            ExpiryStage::Protected => ("Expired", "it is kept until its deletionProtection is turned off"),
+            ExpiryStage::InMesh => ("Expired", "it is kept until it leaves its mesh, or the mesh is deleted"),
+        };
+        Condition {
+            reason: stage.reason().to_owned(),
+            message: message.to_owned(),
+            last_transition_time: object.expiry_stage_since,
+            ..condition(name, true)
+        }
+    });
+    of_job.into_iter().chain(own).chain(expiry).collect()
 }
 
 fn drift(entry: &Entry) -> Vec<Drift> {

@@ -3,9 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::admission::lifetime;
 use crate::job::{JobAction, JobOptions};
 use crate::provider::Services;
-use crate::store::{Result, audit, jobs, retention, schedule};
+use crate::store::{Result, audit, jobs, outbox, retention, schedule};
+use crate::webhook::{certificates, sender};
 
 /// How soon a renewal that failed is tried again.
 const REVISIT_RETRY: Duration = Duration::from_hours(1);
@@ -13,6 +17,7 @@ const REVISIT_RETRY: Duration = Duration::from_hours(1);
 const PRUNINGS_PER_TURN: usize = 10;
 
 pub async fn run(services: Arc<Services>) {
+    let _sender = AbortOnDropHandle::new(tokio::spawn(sender::run(Arc::clone(&services))));
     if let Some(interval) = services.settings.drift_schedule()
         && let Err(error) = schedule::adopt_unscheduled(services.store.pool(), interval).await
     {
@@ -21,6 +26,12 @@ pub async fn run(services: Arc<Services>) {
     loop {
         if let Err(error) = start_due_jobs(&services).await {
             tracing::warn!(%error, "cannot start scheduled jobs");
+        }
+        if let Err(error) = lifetime::enforce(&services.store, services.settings.expiry_notice).await {
+            tracing::warn!(%error, "cannot act on expiries");
+        }
+        if let Err(error) = certificates::raise_alarms(&services.store).await {
+            tracing::warn!(%error, "cannot look for certificates that are about to end");
         }
         if let Err(error) = prune(&services).await {
             tracing::warn!(%error, "cannot prune old jobs");
@@ -32,7 +43,9 @@ pub async fn run(services: Arc<Services>) {
 async fn prune(services: &Services) -> Result<()> {
     for _ in 0..PRUNINGS_PER_TURN {
         let more_records = audit::prune(services.store.pool(), services.settings.audit_retention).await?;
-        if !retention::prune(services.store.pool(), services.settings.retention).await? && !more_records {
+        let (pool, age) = (services.store.pool(), services.settings.retention);
+        let (more_jobs, more_deliveries) = (retention::prune(pool, age).await?, outbox::prune(pool, age).await?);
+        if !more_jobs && !more_deliveries && !more_records {
             break;
         }
     }

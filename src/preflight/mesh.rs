@@ -31,6 +31,9 @@ async fn supported(
     (name, cluster): (&str, &ClusterSpec),
     istio: IstioVersion,
 ) -> Result<Vec<Fault>> {
+    if let Some(fault) = services.settings.account_fault(&subject.team, cluster) {
+        return Ok(vec![Fault::new(path, fault.message)]);
+    }
     let Some(supported) = istio.supported_kubernetes() else { return Ok(Vec::new()) };
     let runs = running_version(services, subject, name, cluster).await?.filter(|runs| Some(*runs) > cluster.version);
     let (oldest, newest) = (supported.start(), supported.end());

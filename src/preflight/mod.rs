@@ -42,6 +42,11 @@ pub struct Subject {
 
 /// All that stands in the way. An error means that a cloud could not be asked just now.
 pub async fn findings(services: &Services, subject: &Subject) -> Result<Vec<Fault>> {
+    if let Spec::Cluster(spec) = &subject.spec
+        && let Some(fault) = services.settings.account_fault(&subject.team, spec)
+    {
+        return Ok(vec![fault]);
+    }
     match &subject.spec {
         Spec::Mesh(spec) => mesh::findings(services, subject, spec).await,
         // Adopting asks nothing new of a cloud.

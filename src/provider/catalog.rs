@@ -57,6 +57,7 @@ impl<R: Resource> Driver for Typed<R> {
     }
 
     async fn observe(&self, cx: &Context) -> Result<Observed<Value>> {
+        super::account::require_open(cx)?;
         let Found { id, health, differences, twins } = match Self::settings(cx)?.observe(cx).await? {
             Observed::Absent => return Ok(Observed::Absent),
             Observed::Foreign(what) => return Ok(Observed::Foreign(what)),

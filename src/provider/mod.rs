@@ -1,5 +1,6 @@
 //! Providers: the only code that talks to clouds and clusters. One file per kind of resource.
 
+mod account;
 pub mod adoption;
 pub mod aws;
 pub mod budget;
@@ -52,7 +53,7 @@ impl Services {
     pub fn new(settings: Settings, store: Store) -> Arc<Self> {
         let budget = budget::Budget::new(&settings, &store);
         Arc::new(Self {
-            aws: aws::Clients::new(budget.clone()),
+            aws: aws::Clients::new(&settings, budget.clone()),
             gcp: gcp::Clients::new(&settings, budget),
             kube: kube::Clients::new(&settings),
             recent: recent::Recent::new(settings.settle_time),

@@ -59,6 +59,7 @@ async fn run(options: Options, database: PgConnectOptions, shutdown: &Cancellati
     let store = opened?;
     let Options { role, listen, settings, .. } = options;
     let listener = TcpListener::bind(&listen).await.with_context(|| format!("cannot listen on {listen}"))?;
+    store::outbox::subscribe(store.pool(), &settings.config.webhooks).await?;
     let signals = Signals::listen(&store);
     let services = Services::new(settings, store);
     let router = match role {

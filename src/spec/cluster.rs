@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::check::Check;
-use super::{DriftPolicy, EksSpec, ExternalSpec, Fault, GkeSpec, KubernetesVersion, eks, gke, syntax};
+use super::{
+    DriftPolicy, EksSpec, ExternalSpec, Fault, GkeSpec, HumanDuration, KubernetesVersion, eks, gke, lifetime, syntax,
+};
 
 const VERSION_REQUIRED: &str = "is required, and must be a Kubernetes version such as 1.35";
 
@@ -30,6 +32,9 @@ pub struct ClusterSpec {
     /// Whether a delete is refused. Default: false.
     #[serde(default)]
     pub deletion_protection: bool,
+    /// How long it lives before it is deleted: `1s` to `3650d`. A changed value counts from the change. Default: for ever.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<HumanDuration>,
     /// What a scheduled drift check does with what it finds. Default: `report`.
     #[serde(default)]
     pub drift_policy: DriftPolicy,
@@ -74,6 +79,7 @@ impl ClusterSpec {
             None if self.external.is_some() || !check.has_intact(&["external"]) => {}
             None => check.at("version").fault(VERSION_REQUIRED),
         }
+        lifetime::check(self.ttl, &check.at("ttl"));
         check.at("account").text(self.account.as_str(), &syntax::NAME);
         match (&self.eks, &self.gke, &self.external) {
             (Some(settings), None, None) => {

@@ -9,7 +9,7 @@ use super::certificates::Certificates;
 use super::check::Check;
 use super::observability::Observability;
 use super::syntax::{self, Syntax};
-use super::{Cidr, DriftPolicy, IstioVersion, SecretRef, Values};
+use super::{Cidr, DriftPolicy, HumanDuration, IstioVersion, SecretRef, Values, lifetime};
 
 /// It names both a Service and a Helm release.
 static GATEWAY_NAME: Syntax = Syntax::new(
@@ -55,6 +55,9 @@ pub struct MeshSpec {
     /// Whether a delete is refused. Default: false.
     #[serde(default)]
     pub deletion_protection: bool,
+    /// How long it lives before it is deleted: `1s` to `3650d`. A changed value counts from the change. Default: for ever.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<HumanDuration>,
     /// What a scheduled drift check does with what it finds. Default: `report`.
     #[serde(default)]
     pub drift_policy: DriftPolicy,
@@ -132,6 +135,7 @@ impl MeshSpec {
         if let Some(own) = &self.root_ca {
             own.secret_ref.check(&check.at("rootCa").at("secretRef"));
         }
+        lifetime::check(self.ttl, &check.at("ttl"));
         self.certificates.check(&check.at("certificates"));
         check.at("verifyImage").text(self.verify_image.as_deref(), &IMAGE);
         self.values.check(&check.at("values"));

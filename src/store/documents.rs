@@ -13,7 +13,8 @@ use crate::spec::{Document, Kind};
 pub async fn insert(db: &mut PgConnection, document: &Document, team: &str) -> Result<ObjectUid> {
     let uid = ObjectUid::generate();
     sqlx::query(
-        "INSERT INTO objects (uid, kind, name, team, labels, annotations, spec) VALUES ($1, $2, $3, $4, $5, $6, $7)",
+        "INSERT INTO objects (uid, kind, name, team, labels, annotations, spec, expires_at)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, now() + make_interval(secs => $8))",
     )
     .bind(uid)
     .bind(document.kind.as_str())
@@ -22,21 +23,28 @@ pub async fn insert(db: &mut PgConnection, document: &Document, team: &str) -> R
     .bind(Json(&document.metadata.labels))
     .bind(Json(&document.metadata.annotations))
     .bind(&document.raw_spec)
+    .bind(document.spec.ttl().map(|ttl| ttl.as_secs_f64()))
     .execute(db)
     .await?;
     Ok(uid)
 }
 
 /// Returns the generation, which rises only with another spec, or `None` when the object already said all this.
+/// Another `ttl` starts a new lifetime.
 pub async fn replace(db: &mut PgConnection, uid: ObjectUid, document: &Document) -> Result<Option<i64>> {
     let query = "UPDATE objects SET labels = $2, annotations = $3, spec = $4, updated_at = now(),
-                                    generation = generation + (spec <> $4)::integer
+                                    generation = generation + (spec <> $4)::integer,
+                     expires_at = CASE WHEN spec->'ttl' = $4->'ttl' THEN expires_at
+                                       ELSE now() + make_interval(secs => $5) END,
+                     expiry_stage = CASE WHEN spec->'ttl' = $4->'ttl' THEN expiry_stage END,
+                     expiry_stage_since = CASE WHEN spec->'ttl' = $4->'ttl' THEN expiry_stage_since ELSE now() END
                  WHERE uid = $1 AND (labels <> $2 OR annotations <> $3 OR spec <> $4) RETURNING generation";
     Ok(sqlx::query_scalar(query)
         .bind(uid)
         .bind(Json(&document.metadata.labels))
         .bind(Json(&document.metadata.annotations))
         .bind(&document.raw_spec)
+        .bind(document.spec.ttl().map(|ttl| ttl.as_secs_f64()))
         .fetch_optional(db)
         .await?)
 }

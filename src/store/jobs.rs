@@ -5,12 +5,13 @@ use sqlx::{PgConnection, PgExecutor, PgPool};
 
 use super::events::{self, NewEvent};
 use super::steps::{self, step_columns};
-use super::{Result, objects};
+use super::{Result, objects, outbox};
 use crate::id::{JobId, ObjectUid};
 use crate::job::{Job, JobAction, JobOptions, JobState, Step};
 use crate::object::Phase;
 use crate::plan::NewStep;
 use crate::spec::Kind;
+use crate::webhook::Event;
 
 /// The columns of a [`Job`], for a query on `jobs`.
 macro_rules! job_columns {
@@ -118,6 +119,14 @@ async fn stop(db: &mut PgConnection, id: JobId, successor: Option<JobId>) -> Res
     end(db, id, JobState::Cancelled, &reason).await
 }
 
+#[derive(sqlx::FromRow)]
+struct Ended {
+    #[sqlx(flatten)]
+    job: Job,
+    /// Whether there is any webhook endpoint. Without one, the outbox costs no statement.
+    has_audience: bool,
+}
+
 /// Ends a locked job. Its unfinished steps are cancelled, saying `reason`; those that a worker holds keep
 /// their claim until it lets go, and hold up the object's next job until then.
 pub(super) async fn end(db: &mut PgConnection, id: JobId, state: JobState, reason: &str) -> Result<()> {
@@ -132,10 +141,13 @@ pub(super) async fn end(db: &mut PgConnection, id: JobId, state: JobState, reaso
         "UPDATE jobs SET state = $2, finished_at = now(),
              error = (SELECT error || jsonb_build_object('step', name) FROM steps
                       WHERE job_id = $1 AND state = 'failed' ORDER BY finished_at, id LIMIT 1)
-         WHERE id = $1 RETURNING ",
+         WHERE id = $1 RETURNING EXISTS (SELECT FROM subscriptions) AS has_audience, ",
         job_columns!()
     );
-    let job: Job = sqlx::query_as(query).bind(id).bind(state).fetch_one(&mut *db).await?;
+    let Ended { job, has_audience } = sqlx::query_as(query).bind(id).bind(state).fetch_one(&mut *db).await?;
+    if has_audience && let Some(event) = Event::job_ended(&job) {
+        outbox::add(db, &event).await?;
+    }
     events::append(db, steps.iter().map(NewEvent::from).chain([NewEvent::from(&job)])).await
 }
 

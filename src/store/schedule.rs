@@ -79,6 +79,18 @@ pub async fn take_due_revisits(db: &mut PgConnection, retry_in: Duration) -> Res
     Ok(sqlx::query_scalar(query).bind(retry_in.as_secs_f64()).fetch_all(db).await?)
 }
 
+/// The caller holds the mesh's lock.
+pub async fn set_certificate_alarm(db: &mut PgConnection, mesh: ObjectUid, at: Option<DateTime<Utc>>) -> Result<()> {
+    sqlx::query("UPDATE objects SET certificate_alarm_at = $2 WHERE uid = $1").bind(mesh).bind(at).execute(db).await?;
+    Ok(())
+}
+
+/// Each is due again after `repeat_in`, unless its certificates change.
+pub async fn take_due_certificate_alarms(db: &mut PgConnection, repeat_in: Duration) -> Result<Vec<ObjectUid>> {
+    let query = take_due!("certificate_alarm_at", "now() + make_interval(secs => $1)", "deleted_at IS NULL");
+    Ok(sqlx::query_scalar(query).bind(repeat_in.as_secs_f64()).fetch_all(db).await?)
+}
+
 /// Gives a first date to objects that were made while scheduled drift checks were off.
 pub async fn adopt_unscheduled(db: impl PgExecutor<'_>, interval: Duration) -> Result<()> {
     let query = "UPDATE objects SET drift_check_at = now() + make_interval(secs => $1 * random()) WHERE uid IN (

@@ -13,6 +13,7 @@ import pytest
 from devtools.paths import ROOT
 from harness import specs
 from harness.api import Api, expect, problem
+from harness.servers import Receiver, config_file
 
 ROLES = ["viewer", "developer", "operator", "admin"]
 # The team that owns everything here, and the name of all that it owns.
@@ -54,6 +55,7 @@ def of_objects(kind, kinds, document):
         f"check{kind}Drift": ACTION,
         f"repair{kind}": ACTION,
         f"refresh{kind}": ACTION,
+        f"extend{kind}": ACTION,
     }
 
 
@@ -83,6 +85,11 @@ EXPECTED = {
     "followJob": READ,
     "cancelJob": ACTION,
     "retryJob": ACTION,
+    "listAccounts": LIST,
+    "listBackstageEntities": LIST,
+    "listWebhooks": LIST,
+    "listDeliveries": READ,
+    "retryDelivery": ACTION,
     "getCaller": LIST,
     "createToken": Expected("admin", 403, 403, {"name": "walk", "team": OWNER, "role": "admin"}),
     "listTokens": FOR_ADMINS,
@@ -110,13 +117,14 @@ class World:
         # So that its event stream ends, and a retry would change something.
         expect(operator.post(f"/v1/jobs/{job}/cancel"), 202)
         self.ids = {"jobs": job, "tokens": self.admin.items("/v1/tokens", team=OWNER)[0]["id"]}
+        self.ids["webhooks"] = self.admin.items(f"/v1/webhooks/{OWNER}/deliveries")[0]["id"]
 
     def path(self, template):
         own_id = self.ids.get(template.split("/")[2]) if template.startswith("/v1/") else None
         return re.sub(r"\{[^}]+\}", own_id or "1", template.replace("{name}", OWNER))
 
     def owned(self):
-        lists = ["clusters", "meshes", "jobs", "secrets"]
+        lists = ["clusters", "meshes", "jobs", "secrets", f"webhooks/{OWNER}/deliveries"]
         found = [self.admin.items(f"/v1/{name}", asTeam=OWNER) for name in lists]
         assert all(found)
         return found, self.admin.items("/v1/tokens", team=OWNER)
@@ -124,7 +132,9 @@ class World:
 
 @pytest.fixture(scope="module")
 def world(light_module_stack):
-    return World(light_module_stack.serve(role="api"))
+    with Receiver(light_module_stack.directory) as receiver:
+        config = config_file(light_module_stack, receiver.endpoint(OWNER, team=OWNER))
+        yield World(light_module_stack.serve(role="api", config=config))
 
 
 def test_every_expectation_has_its_operation():

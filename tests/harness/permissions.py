@@ -13,6 +13,8 @@ _AWS = [action for it in json.loads((_DOCS / "aws-policy.json").read_text())["St
 _GOOGLE = yaml.safe_load((_DOCS / "google-role.yaml").read_text())["includedPermissions"]
 # AWS lets everyone ask who they are, and roles/container.admin covers all of GKE.
 _ALLOWED = [*_AWS, *_GOOGLE, "sts:GetCallerIdentity", "container.*"]
+# Granted on each named account's role or service account alone, as docs/accounts.md shows.
+_ALLOWED += ["sts:AssumeRole", "iam.serviceAccounts.getAccessToken"]
 _TESTS_OWN_CLIENTS = re.compile("Boto3|aws-cli|python-|Terraform|OpenTofu")
 
 

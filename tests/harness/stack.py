@@ -19,6 +19,8 @@ from harness.waiting import PATIENCE
 
 # Short enough that recovery takes seconds, long enough for a busy machine.
 _PACE = {"lease": "5s", "poll_interval": "500ms", "settle_time": "2s", "helm_timeout": "90s"}
+# The sandbox's clusters and charts are on loopback, and its one account serves every team.
+_REACH = {"allow_networks": "127.0.0.0/8,::1/128", "default_account_teams": "*"}
 
 
 class Service:
@@ -110,7 +112,7 @@ class Stack:
         variables = {
             **local_environment(),
             **self.cloud.env,
-            **{f"MESHWRIGHT_{key.upper()}": value for key, value in {**_PACE, **own, **settings}.items()},
+            **{f"MESHWRIGHT_{key.upper()}": value for key, value in {**_PACE, **_REACH, **own, **settings}.items()},
             "DATABASE_URL": self.postgres.url(self.database),
             **(env or {}),
         }

@@ -12,7 +12,6 @@ use crate::provider::kube::{Chart, HelmRelease};
 /// Of the chart, the release and the service account.
 const NAME: &str = "cluster-autoscaler";
 const NAMESPACE: &str = "kube-system";
-const REPOSITORY: &str = "https://kubernetes.github.io/autoscaler";
 const DEFAULT_VERSION: &str = "9.60.0";
 
 impl Drawing<'_> {
@@ -46,7 +45,7 @@ impl Drawing<'_> {
             "rbac": { "serviceAccount": { "name": NAME, "annotations": { "eks.amazonaws.com/role-arn": role.arn() } } },
             "extraArgs": { "balance-similar-node-groups": true, "expander": "least-waste" },
         });
-        let repository = charts::repository(wanted.repository.as_deref(), REPOSITORY, self.settings);
+        let repository = charts::repository(wanted.repository.as_deref(), charts::AUTOSCALER, self.settings);
         let release = HelmRelease {
             cluster: cluster.access(),
             namespace: NAMESPACE.to_owned(),

@@ -15,7 +15,6 @@ use crate::spec::Fault;
 /// Of the chart, the release and the service account.
 const NAME: &str = "aws-load-balancer-controller";
 const NAMESPACE: &str = "kube-system";
-const REPOSITORY: &str = "https://aws.github.io/eks-charts";
 const DEFAULT_VERSION: &str = "3.5.0";
 const WEBHOOK_PORT: u16 = 9443;
 
@@ -65,7 +64,7 @@ impl Drawing<'_> {
             // A new certificate with every upgrade would break the webhook until the pods reload it.
             "keepTLSSecret": true,
         });
-        let repository = charts::repository(wanted.repository.as_deref(), REPOSITORY, self.settings);
+        let repository = charts::repository(wanted.repository.as_deref(), charts::EKS, self.settings);
         let release = HelmRelease {
             cluster: cluster.access(),
             namespace: NAMESPACE.to_owned(),

@@ -62,10 +62,6 @@ pub fn draw(spec: &ClusterSpec, inputs: &Inputs, settings: &Settings) -> Result<
         blueprint: Blueprint::default(),
         faults: Vec::new(),
     };
-    if spec.account != Scope::DEFAULT_ACCOUNT {
-        let message = format!("is not an account of this service; allowed: {}", Scope::DEFAULT_ACCOUNT);
-        drawing.faults.push(Fault::new("spec.account", message));
-    }
 
     let network = drawing.network();
     let firewall = drawing.firewall(&network);

@@ -100,10 +100,6 @@ impl<'a> Drawing<'a> {
     }
 
     fn stage(mut self, after_pools: AfterPools) -> Result<(Graph, Blueprint), Vec<Fault>> {
-        if self.spec.account != Scope::DEFAULT_ACCOUNT {
-            let message = format!("is not an account of this service; allowed: {}", Scope::DEFAULT_ACCOUNT);
-            self.faults.push(Fault::new("spec.account", message));
-        }
         if !gke::NAME.matches(self.name) {
             let message = format!("is needed, as a name in GKE must be {}", gke::NAME.description);
             self.faults.push(Fault::new("spec.cloudName", message));

@@ -24,7 +24,6 @@ use crate::settings::Settings;
 use crate::spec::{Fault, Gateway, MeshSpec};
 
 const NAMESPACE: &str = "istio-system";
-const CHART_REPOSITORY: &str = "https://blob.istio.io/istio-release/charts";
 /// Always set, because some releases' charts default to a registry that has closed.
 const IMAGE_HUB: &str = "docker.io/istio";
 /// Where istiod serves its injection and validation webhooks.
@@ -40,7 +39,7 @@ pub fn draw(spec: &MeshSpec, inputs: &Inputs, settings: &Settings) -> Result<Blu
     };
     let rotation = rotation::Roots::of(spec, inputs);
     let roots = rotation.add_to(&mut graph, spec);
-    let repository = charts::repository(spec.charts.repository.as_deref(), CHART_REPOSITORY, settings);
+    let repository = charts::repository(spec.charts.repository.as_deref(), charts::ISTIO, settings);
     let mesh = Mesh { id: &inputs.name, spec, inputs, settings, repository, image_hub, roots };
 
     let sites = spec.members.keys().map(|name| Site::join(&mut graph, &mesh, name)).collect::<Result<Vec<_>, _>>()?;

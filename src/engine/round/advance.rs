@@ -55,7 +55,10 @@ impl Round<'_> {
     }
 
     async fn publish(&self, db: &mut PgConnection, blueprint: &Blueprint, is_done: bool) -> Result<()> {
-        let (uid, published) = (self.object.uid, self.publication(blueprint, is_done));
+        let (uid, mut published) = (self.object.uid, self.publication(blueprint, is_done));
+        if is_done {
+            self.announce(db, &mut published).await?;
+        }
         objects::publish(db, uid, &published, is_done.then_some(self.object.generation)).await?;
         if is_done {
             schedule::set(db, uid, self.settings.next_drift_check(), blueprint.revisit_at).await?;

@@ -31,7 +31,8 @@ impl Round<'_> {
         let object = &self.object;
         let before = &object.published;
         let conditions = self.draw().map_or_else(|_| before.conditions.clone(), |drawn| self.conditions(&drawn));
-        let published = Published { conditions, drift_checked_at: Some(self.claim.now()), ..before.clone() };
+        let mut published = Published { conditions, drift_checked_at: Some(self.claim.now()), ..before.clone() };
+        self.announce(db, &mut published).await?;
         objects::publish(db, object.uid, &published, None).await?;
 
         let has_drifted = self.inputs.inventory.all().any(|entry| entry.is_wanted() && entry.drift.is_some());

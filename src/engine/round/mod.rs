@@ -5,6 +5,7 @@
 mod advance;
 mod drift;
 mod neighbours;
+mod news;
 mod publication;
 
 use std::time::Duration;

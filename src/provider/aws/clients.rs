@@ -5,32 +5,42 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use aws_config::retry::RetryConfig;
+use aws_config::sts::AssumeRoleProvider;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{AppName, BehaviorVersion, Region, SdkConfig};
+use aws_credential_types::provider::SharedCredentialsProvider;
+use secrecy::ExposeSecret;
 use tokio::sync::OnceCell;
 
 use super::interceptor::EveryCall;
 use super::token::Signer;
 use super::{Scope, transport};
+use crate::config::accounts::{AwsRole, DEFAULT_ACCOUNT};
 use crate::provider::budget::Budget;
 use crate::provider::{Context, Failure, Result};
+use crate::settings::Settings;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Well below the default settle time, so that a call that we gave up on has landed before we believe "absent".
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Clients {
+    /// By the name of their account.
+    roles: HashMap<String, AwsRole>,
     budget: Budget,
     sessions: Mutex<HashMap<Scope, Arc<OnceCell<Arc<Session>>>>>,
 }
 
 impl Clients {
-    pub fn new(budget: Budget) -> Self {
-        Self { budget, sessions: Mutex::default() }
+    pub fn new(settings: &Settings, budget: Budget) -> Self {
+        let accounts = settings.config.accounts.iter();
+        let roles = accounts.filter_map(|(name, account)| Some((name.clone(), account.aws.clone()?))).collect();
+        Self { roles, budget, sessions: Mutex::default() }
     }
 
     pub(super) async fn session(&self, scope: &Scope) -> Result<Arc<Session>> {
-        if scope.account != Scope::DEFAULT_ACCOUNT {
+        let role = self.roles.get(&scope.account);
+        if role.is_none() && scope.account != DEFAULT_ACCOUNT {
             let message = format!("the service has no AWS account named {}", scope.account);
             return Err(Failure::blocked("UnknownAccount", message));
         }
@@ -38,7 +48,7 @@ impl Clients {
         let cell =
             self.sessions.lock().unwrap_or_else(PoisonError::into_inner).entry(scope.clone()).or_default().clone();
         Ok(cell
-            .get_or_init(|| async { Arc::new(Session::new(scope, &load_config(scope).await, &self.budget)) })
+            .get_or_init(|| async { Arc::new(Session::new(scope, &load_config(scope, role).await, &self.budget)) })
             .await
             .clone())
     }
@@ -48,16 +58,22 @@ fn place(scope: &Scope) -> String {
     format!("AWS account {} in {}", scope.account, scope.region)
 }
 
-async fn load_config(scope: &Scope) -> SdkConfig {
+async fn load_config(scope: &Scope, role: Option<&AwsRole>) -> SdkConfig {
     let timeouts = TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).operation_attempt_timeout(ATTEMPT_TIMEOUT);
-    aws_config::defaults(BehaviorVersion::latest())
+    let own = aws_config::defaults(BehaviorVersion::latest())
         .region(Region::new(scope.region.clone()))
         .app_name(AppName::new(env!("CARGO_PKG_NAME")).expect("the package's name is a legal app name"))
         // `EveryCall` turns retries on again for reads.
         .retry_config(RetryConfig::disabled())
         .timeout_config(timeouts.build())
         .load()
-        .await
+        .await;
+    let Some(role) = role else { return own };
+    let mut assumed = AssumeRoleProvider::builder(&role.role_arn).session_name(env!("CARGO_PKG_NAME")).configure(&own);
+    if let Some(id) = &role.external_id {
+        assumed = assumed.external_id(id.expose_secret());
+    }
+    own.into_builder().credentials_provider(SharedCredentialsProvider::new(assumed.build().await)).build()
 }
 
 /// Declares the services: a client of each in [`Session`], and a method on [`Scope`] that hands it out.

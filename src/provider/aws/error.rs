@@ -130,7 +130,7 @@ fn unanswered(error: &(dyn Error + 'static)) -> Failure {
 pub fn no_credentials(error: &CredentialsError) -> Failure {
     let lasting =
         matches!(error, CredentialsError::CredentialsNotLoaded(_) | CredentialsError::InvalidConfiguration(_));
-    let class = if lasting { Class::Blocked } else { Class::Transient };
+    let class = if lasting || error.is_non_recoverable() { Class::Blocked } else { Class::Transient };
     Failure::new(class, "NoCredentials", format!("cannot get AWS credentials: {}", explain(error)))
 }
 

@@ -29,9 +29,6 @@ const OTHER_PARTITIONS: [(&str, &str, &str); 7] = [
 ];
 
 impl Scope {
-    /// The account that stands for the SDK's own credential chain.
-    pub const DEFAULT_ACCOUNT: &str = "default";
-
     pub fn partition(&self) -> Partition {
         let other = OTHER_PARTITIONS.into_iter().find(|(prefix, ..)| self.region.starts_with(prefix));
         let (_, id, dns_suffix) = other.unwrap_or(("", "aws", "amazonaws.com"));

@@ -78,7 +78,7 @@ mod tests {
 
     #[test]
     fn a_token_names_the_partitions_sts_and_is_bound_to_its_cluster() {
-        let scope = Scope { account: Scope::DEFAULT_ACCOUNT.to_owned(), region: "cn-north-1".to_owned() };
+        let scope = Scope { account: "default".to_owned(), region: "cn-north-1".to_owned() };
         let url = |cluster| {
             let credentials = Credentials::new("AKID", "secret", None, None, "test");
             presign(credentials, &scope, cluster, SystemTime::UNIX_EPOCH).unwrap()

@@ -12,7 +12,9 @@ use secrecy::SecretString;
 use tokio::sync::OnceCell;
 use url::Url;
 
+use super::impersonation::Impersonation;
 use super::{Scope, error};
+use crate::config::accounts::{DEFAULT_ACCOUNT, GoogleServiceAccount};
 use crate::provider::budget::Budget;
 use crate::provider::{Class, Context, Failure, Result};
 use crate::settings::Settings;
@@ -31,15 +33,21 @@ type Sessions = HashMap<String, Arc<OnceCell<Arc<Session>>>>;
 pub struct Clients {
     gke_endpoint: Url,
     compute_endpoint: Url,
+    iam_credentials_endpoint: Url,
+    /// By the name of their account.
+    service_accounts: HashMap<String, GoogleServiceAccount>,
     budget: Budget,
     sessions: Mutex<Sessions>,
 }
 
 impl Clients {
     pub fn new(settings: &Settings, budget: Budget) -> Self {
+        let accounts = settings.config.accounts.iter();
         Self {
             gke_endpoint: settings.gke_endpoint.clone(),
             compute_endpoint: settings.compute_endpoint.clone(),
+            iam_credentials_endpoint: settings.iam_credentials_endpoint.clone(),
+            service_accounts: accounts.filter_map(|(name, it)| Some((name.clone(), it.google.clone()?))).collect(),
             budget,
             sessions: Mutex::default(),
         }
@@ -55,13 +63,26 @@ impl Clients {
     }
 
     async fn signed_in<'a>(&'a self, scope: &'a Scope) -> Result<Api<'a>> {
-        if scope.account != Scope::DEFAULT_ACCOUNT {
+        let target = self.service_accounts.get(&scope.account);
+        if target.is_none() && scope.account != DEFAULT_ACCOUNT {
             let message = format!("the service has no Google Cloud account named {}", scope.account);
             return Err(Failure::blocked("UnknownAccount", message));
         }
         let cell = self.sessions().entry(scope.account.clone()).or_default().clone();
-        let session = cell.get_or_try_init(|| async { Session::open(self).await.map(Arc::new) }).await?.clone();
+        let session = cell
+            .get_or_try_init(|| async { Session::open(self, self.credentials(target)?).await.map(Arc::new) })
+            .await?
+            .clone();
         Ok(Api { clients: self, session, scope })
+    }
+
+    /// The service's own, or those of the service account that they impersonate.
+    fn credentials(&self, target: Option<&GoogleServiceAccount>) -> Result<AccessTokenCredentials> {
+        let own = credentials::Builder::default().with_scopes(OAUTH_SCOPES);
+        let own = own.build_access_token_credentials().map_err(error::no_credentials)?;
+        let Some(GoogleServiceAccount { service_account }) = target else { return Ok(own) };
+        let impersonation = Impersonation::new(own, &self.iam_credentials_endpoint, service_account, &OAUTH_SCOPES);
+        Ok(impersonation.map_err(error::no_credentials)?.into())
     }
 
     /// The account's OAuth token, which GKE's API servers take too.
@@ -92,9 +113,7 @@ macro_rules! session {
         }
 
         impl Session {
-            async fn open(clients: &Clients) -> Result<Self> {
-                let credentials = credentials::Builder::default().with_scopes(OAUTH_SCOPES);
-                let credentials = credentials.build_access_token_credentials().map_err(error::no_credentials)?;
+            async fn open(clients: &Clients, credentials: AccessTokenCredentials) -> Result<Self> {
                 Ok(Self {
                     $($name: <$client>::builder()
                         .with_endpoint(clients.$endpoint.as_str().trim_end_matches('/'))

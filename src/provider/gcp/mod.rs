@@ -4,6 +4,7 @@ mod clients;
 pub mod compute;
 mod error;
 pub mod gke;
+mod impersonation;
 mod operation;
 mod rest;
 mod survey;
@@ -31,9 +32,6 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// The account that stands for Application Default Credentials.
-    pub const DEFAULT_ACCOUNT: &str = "default";
-
     pub fn region(&self) -> &str {
         match self.location.rsplit_once('-') {
             Some((region, zone)) if zone.len() == 1 => region,

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::external;
 use crate::graph::Input;
+use crate::guard::Tunnel;
 use crate::id::ObjectUid;
 use crate::provider::{Context, Failure, Observed, Purpose, Result, Services, aws, gcp};
 
@@ -88,6 +89,15 @@ impl ClusterAccess {
             Identity::Gke { scope, name, id } => services.gcp.cluster_exists(scope, name, id).await,
             Identity::External { cluster } => Ok(external::login(services, *cluster, &self.endpoint).await?.is_some()),
         }
+    }
+
+    /// The way to a server that a user has named. A cloud's own clusters are dialled directly.
+    pub(super) async fn tunnel(&self, services: &Services) -> Result<Option<Tunnel>> {
+        if !matches!(self.identity, Identity::External { .. }) {
+            return Ok(None);
+        }
+        let server = self.endpoint.parse().map_err(|error| Failure::internal(format!("{}: {error}", self.endpoint)))?;
+        Ok(Some(Tunnel::open(&services.settings.guard(), &server).await?))
     }
 
     /// A kubeconfig whose one cluster, user and context are all called `name`.

@@ -17,6 +17,7 @@ use super::access::Login;
 use super::object::Fields;
 use super::{ClusterAccess, ObjectRef};
 use crate::graph::Input;
+use crate::guard::Tunnel;
 use crate::provider::{Class, Context, Failure, Result, Services};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -45,6 +46,7 @@ pub struct ServedKind {
 pub struct Connection {
     client: kube::Client,
     endpoint: String,
+    tunnel: Option<Tunnel>,
     kinds: Mutex<HashMap<String, Arc<[ServedKind]>>>,
 }
 
@@ -54,14 +56,14 @@ impl Connection {
     }
 
     pub async fn open(services: &Services, access: &ClusterAccess) -> Result<Self> {
-        Self::with_login(access, access.login(services).await?).await
+        Self::with_login(services, access, access.login(services).await?).await
     }
 
-    pub(super) async fn with_token(access: &ClusterAccess, token: SecretString) -> Result<Self> {
-        Self::with_login(access, Login::Token(token)).await
+    pub(super) async fn with_token(services: &Services, access: &ClusterAccess, token: SecretString) -> Result<Self> {
+        Self::with_login(services, access, Login::Token(token)).await
     }
 
-    pub(super) async fn with_login(access: &ClusterAccess, login: Login) -> Result<Self> {
+    pub(super) async fn with_login(services: &Services, access: &ClusterAccess, login: Login) -> Result<Self> {
         let unusable = |error: &dyn Error| {
             Failure::blocked("UnusableEndpoint", format!("cannot connect to {}: {error}", access.endpoint))
         };
@@ -70,11 +72,15 @@ impl Connection {
         let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
         let mut config = config.map_err(|error| unusable(&error))?;
         config.auth_info.token = login.token().cloned();
+        let tunnel = access.tunnel(services).await?;
+        if let Some(tunnel) = &tunnel {
+            config.proxy_url = Some(tunnel.proxy_url().parse::<http::Uri>().map_err(|error| unusable(&error))?);
+        }
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         // The engine decides what is repeated.
         config.default_retry = false;
         let client = kube::Client::try_from(config).map_err(|error| unusable(&error))?;
-        Ok(Self { client, endpoint: access.endpoint.clone(), kinds: Mutex::default() })
+        Ok(Self { client, endpoint: access.endpoint.clone(), tunnel, kinds: Mutex::default() })
     }
 
     pub async fn get(&self, target: &ObjectRef) -> Result<Option<Value>> {
@@ -181,6 +187,7 @@ impl Connection {
     /// A read waits, because API servers are away for a while when they are new or being upgraded.
     fn silence(&self, mutating: bool, cause: &str) -> Failure {
         let class = if mutating { Class::Unanswered } else { Class::Wait };
+        let cause = self.tunnel.as_ref().and_then(Tunnel::failure).unwrap_or(cause);
         Failure::new(class, "ClusterUnreachable", format!("no answer from {}: {cause}", self.endpoint))
     }
 }

@@ -64,7 +64,7 @@ impl ExternalCluster {
             certificate_authority: certificate_authority.clone(),
             identity,
         };
-        let api = Connection::with_login(&access, login).await?;
+        let api = Connection::with_login(services, &access, login).await?;
 
         let not_kubernetes = || Failure::blocked("NotKubernetes", format!("{endpoint} is not a Kubernetes API server"));
         // Anyone may read the version, so it is this that shows the login to work.

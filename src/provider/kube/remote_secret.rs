@@ -141,7 +141,7 @@ impl RemoteSecretCheck {
         let Some(token) = token else { return Ok(Some("it holds no token".to_owned())) };
 
         // The address is the one that we know, whatever someone may have written into the Secret.
-        let source = Connection::with_token(secret.source.get()?, token.into()).await?;
+        let source = Connection::with_token(&cx.services, secret.source.get()?, token.into()).await?;
         for (version, plural) in [("v1", "services"), ("v1", "pods"), ("discovery.k8s.io/v1", "endpointslices")] {
             match source.list_metadata(&collection(version, None, plural), &[("limit", "1")]).await {
                 Ok(_) => {}

@@ -29,7 +29,7 @@ pub const PROMETHEUS: Addon = Addon {
     port: 9090,
     chart: "prometheus",
     version: "29.27.0",
-    repository: "https://prometheus-community.github.io/helm-charts",
+    repository: charts::PROMETHEUS,
 };
 
 pub const AGENT: Addon = Addon { name: "prometheus-agent", ..PROMETHEUS };
@@ -40,7 +40,7 @@ pub const GRAFANA: Addon = Addon {
     port: 3000,
     chart: "grafana",
     version: "12.11.1",
-    repository: "https://grafana-community.github.io/helm-charts",
+    repository: charts::GRAFANA,
 };
 
 pub const KIALI: Addon = Addon {
@@ -49,7 +49,7 @@ pub const KIALI: Addon = Addon {
     port: 20001,
     chart: "kiali-server",
     version: "2.29.0",
-    repository: "https://kiali.org/helm-charts",
+    repository: charts::KIALI,
 };
 
 pub const JAEGER: Addon = Addon {
@@ -58,7 +58,7 @@ pub const JAEGER: Addon = Addon {
     port: 16686,
     chart: "jaeger",
     version: "4.11.1",
-    repository: "https://jaegertracing.github.io/helm-charts",
+    repository: charts::JAEGER,
 };
 
 impl Addon {

@@ -1,6 +1,7 @@
 //! A Helm release. The real `helm` changes it, so `helm list` works for the user; looking needs only the API.
 
 mod contents;
+mod download;
 mod record;
 mod runner;
 
@@ -41,7 +42,7 @@ pub struct Chart {
 }
 
 impl Chart {
-    /// Helm's last argument, after the flags that go with it.
+    /// What has helm fetch the chart for itself.
     fn arguments(&self) -> Vec<String> {
         let (version, repository) = (format!("--version={}", self.version), self.repository.trim_end_matches('/'));
         if repository.starts_with("oci://") {
@@ -109,8 +110,8 @@ impl HelmRelease {
         Ok(History::read(api, &self.namespace, &self.name).await?.filter(|history| history.is_ours(cx)))
     }
 
-    async fn session<'a>(&'a self, cx: &'a Context) -> Result<Session<'a>> {
-        cx.services.kube.helm.session(&cx.services, self.cluster.get()?).await
+    async fn session<'a>(&'a self, cx: &'a Context, chart: Option<&Chart>) -> Result<Session<'a>> {
+        cx.services.kube.helm.session(&cx.services, self.cluster.get()?, chart).await
     }
 
     fn command(&self, verb: &str, rest: impl IntoIterator<Item = String>) -> Vec<String> {
@@ -121,10 +122,10 @@ impl HelmRelease {
     }
 
     /// An install or an upgrade. Conflicts are forced, or a field that someone edited could never be put back.
-    fn deployment(&self, cx: &Context, verb: &str) -> Vec<String> {
+    fn deployment(&self, cx: &Context, helm: &Session<'_>, verb: &str) -> Vec<String> {
         let flags =
             ["--values=-".into(), "--force-conflicts".into(), format!("--labels={OWNER_LABEL}={}", cx.fingerprint())];
-        self.command(verb, flags.into_iter().chain(self.chart.arguments()))
+        self.command(verb, flags.into_iter().chain(helm.validation_flag()).chain(helm.locate(&self.chart)))
     }
 
     /// Runs a command that adds a revision.
@@ -151,21 +152,21 @@ impl HelmRelease {
     }
 
     async fn upgrade(&self, cx: &Context, api: &Connection, history: &History) -> Result<()> {
-        let helm = self.session(cx).await?;
+        let helm = self.session(cx, Some(&self.chart)).await?;
         // Helm never upgrades a chart's `crds/` directory, and the new templates may need it.
-        let show: Vec<_> = ["show".into(), "crds".into()].into_iter().chain(self.chart.arguments()).collect();
+        let show: Vec<_> = ["show".into(), "crds".into()].into_iter().chain(helm.locate(&self.chart)).collect();
         let crds = record::parse_crds(&helm.run(&show, "").await?);
         for crd in crds.ok_or_else(|| Failure::fatal("InvalidChart", "the chart's CRDs are not valid YAML"))? {
             cx.checkpoint().await?;
             api.apply(&crd).await?;
         }
-        let mut command = self.deployment(cx, "upgrade");
+        let mut command = self.deployment(cx, &helm, "upgrade");
         command.push("--reset-values".into());
         self.revise(cx, &helm, history.revision(), &command).await
     }
 
     async fn uninstall(&self, cx: &Context) -> Result<()> {
-        let helm = self.session(cx).await?;
+        let helm = self.session(cx, None).await?;
         cx.checkpoint().await?;
         let outcome = helm.run(&self.command("uninstall", ["--ignore-not-found".into()]), "").await;
         self.note_end(cx, outcome).await
@@ -195,7 +196,8 @@ impl Resource for HelmRelease {
     }
 
     async fn create(&self, cx: &Context) -> Result<Option<String>> {
-        self.revise(cx, &self.session(cx).await?, 0, &self.deployment(cx, "install")).await?;
+        let helm = self.session(cx, Some(&self.chart)).await?;
+        self.revise(cx, &helm, 0, &self.deployment(cx, &helm, "install")).await?;
         Ok(Some(self.id()))
     }
 
@@ -209,7 +211,7 @@ impl Resource for HelmRelease {
             (Status::Deployed | Status::Failed, _) => self.upgrade(cx, &api, &history).await,
             (Status::Pending, Some(revision)) => {
                 let command = self.command("rollback", [revision.to_string(), "--force-conflicts".into()]);
-                self.revise(cx, &self.session(cx).await?, history.revision(), &command).await
+                self.revise(cx, &self.session(cx, None).await?, history.revision(), &command).await
             }
             (Status::Pending, None) | (Status::Leaving, _) => self.uninstall(cx).await,
         }

@@ -1,7 +1,8 @@
 //! Runs the `helm` binary: a few at a time, for a limited time, and with nothing of ours but one cluster's token.
 //!
 //! A run does not depend on the process that started it. It reads from and writes to files that have no name, and
-//! `timeout` enforces its limit. So if the worker dies, helm still ends in time, and leaves no secret on disk.
+//! `timeout` enforces its limit. So if the worker dies, helm still ends in time, and leaves no secret on disk. Only the
+//! tunnel to an external cluster ends with the worker, and helm then fails as it would with its network down.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
@@ -14,12 +15,17 @@ use secrecy::ExposeSecret;
 use tokio::process::Command;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::{Chart, download};
+use crate::blueprint::charts;
+use crate::guard::Tunnel;
 use crate::provider::kube::ClusterAccess;
 use crate::provider::kube::access::Login;
 use crate::provider::kube::compare::HIDDEN;
 use crate::provider::{Class, Failure, Result, Services};
 use crate::settings::Settings;
 
+/// Where a run finds the chart that was fetched for it.
+const ARCHIVE: &str = "./chart.tgz";
 const CONCURRENT_RUNS: usize = 4;
 const LONGEST_MESSAGE: usize = 2000;
 /// All that helm sees of our environment, in either case.
@@ -53,6 +59,8 @@ pub struct Session<'a> {
     runner: &'a Runner,
     access: &'a ClusterAccess,
     login: Login,
+    tunnel: Option<Tunnel>,
+    archive: Option<Vec<u8>>,
     _place: SemaphorePermit<'a>,
 }
 
@@ -63,10 +71,21 @@ impl Runner {
         Self { home, limit: settings.helm_timeout, places: Semaphore::new(CONCURRENT_RUNS) }
     }
 
-    /// A full house is a wait, so that it holds no worker.
-    pub async fn session<'a>(&'a self, services: &Services, access: &'a ClusterAccess) -> Result<Session<'a>> {
+    /// A full house is a wait, so that it holds no worker. `chart` is the one that the session will name, if any.
+    pub async fn session<'a>(
+        &'a self,
+        services: &Services,
+        access: &'a ClusterAccess,
+        chart: Option<&Chart>,
+    ) -> Result<Session<'a>> {
         let place = self.places.try_acquire().map_err(|_| Failure::wait("waiting for other runs of helm to end"))?;
-        Ok(Session { runner: self, access, login: access.login(services).await?, _place: place })
+        let settings = &services.settings;
+        let archive = match chart.filter(|chart| !charts::is_trusted(&chart.repository, settings)) {
+            Some(chart) => Some(download::archive(settings.guard(), chart, self.limit).await?),
+            None => None,
+        };
+        let (login, tunnel) = (access.login(services).await?, access.tunnel(services).await?);
+        Ok(Session { runner: self, access, login, tunnel, archive, _place: place })
     }
 
     /// A directory for one run. Those that dead workers left behind go first.
@@ -85,6 +104,16 @@ impl Runner {
 }
 
 impl Session<'_> {
+    /// Helm's last argument, after the flags that go with it.
+    pub fn locate(&self, chart: &Chart) -> Vec<String> {
+        if self.archive.is_some() { vec![ARCHIVE.to_owned()] } else { chart.arguments() }
+    }
+
+    /// A chart's schema can refer to any address, which helm would fetch past the guard.
+    pub fn validation_flag(&self) -> Option<String> {
+        self.archive.is_some().then(|| "--skip-schema-validation".to_owned())
+    }
+
     /// Runs helm with `input` on its standard input, and returns its standard output.
     pub async fn run(&self, arguments: &[String], input: &str) -> Result<String> {
         let helm = program(&["helm"], "Helm 4 (https://helm.sh)")?;
@@ -108,7 +137,14 @@ impl Session<'_> {
     ) -> io::Result<(ExitStatus, String, String)> {
         let scratch = self.runner.scratch()?;
         let kubeconfig = scratch.path().join("kubeconfig");
-        fs::write(&kubeconfig, self.access.kubeconfig("cluster", self.login.user(), None).to_string())?;
+        let mut settings = self.access.kubeconfig("cluster", self.login.user(), None);
+        if let Some(tunnel) = &self.tunnel {
+            settings["clusters"][0]["cluster"]["proxy-url"] = tunnel.proxy_url().into();
+        }
+        fs::write(&kubeconfig, settings.to_string())?;
+        if let Some(archive) = &self.archive {
+            fs::write(scratch.path().join(ARCHIVE), archive)?;
+        }
         fs::set_permissions(&kubeconfig, fs::Permissions::from_mode(0o600))?;
         let nameless = || tempfile::tempfile_in(scratch.path());
         let (mut stdin, stdout, stderr) = (nameless()?, nameless()?, nameless()?);

@@ -1,0 +1,109 @@
+//! Moving an object's expiry, and acting on it.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use sqlx::PgConnection;
+
+use super::{Caller, Refusal, Result, delete, lock_object};
+use crate::job::JobOptions;
+use crate::object::{ExpiryStage, Object};
+use crate::spec::{Fault, Invalid, Kind, LIFETIMES};
+use crate::store::{Store, audit, lifetimes, members, objects, outbox};
+use crate::webhook::Event;
+
+/// How long an object is to live.
+#[derive(Clone, Copy, Debug)]
+pub enum Until {
+    /// Its `spec.ttl`, from now.
+    FullTtl,
+    After(Duration),
+    At(DateTime<Utc>),
+}
+
+pub async fn extend(store: &Store, caller: &Caller, (kind, name): (Kind, &str), until: Until) -> Result<DateTime<Utc>> {
+    let mut tx = store.pool().begin().await?;
+    let object = lock_object(&mut tx, caller, kind, name).await?;
+    let expires_at = renew(&mut tx, &object, until).await?;
+    tx.commit().await?;
+    Ok(expires_at)
+}
+
+/// Returns when the object now expires, which is never earlier than before. The caller holds the object's lock.
+pub async fn renew(db: &mut PgConnection, object: &Object, until: Until) -> Result<DateTime<Utc>> {
+    if object.deleted_at.is_some() {
+        return Err(Refusal::Deleting(object.kind, object.name.clone()));
+    }
+    let Some((ttl, before)) = object.typed_spec()?.ttl().zip(object.expires_at) else {
+        return Err(Refusal::NoLifetime(object.kind, object.name.clone()));
+    };
+    let now = lifetimes::now(&mut *db).await?;
+    let (field, left) = match until {
+        Until::FullTtl => ("ttl", ttl),
+        Until::After(left) => ("ttl", left),
+        Until::At(time) => ("expiresAt", (time - now).to_std().unwrap_or_default()),
+    };
+    if !LIFETIMES.contains(&left) {
+        return Err(Invalid::from(Fault::new(field, "must lead to a time 1s to 3650d from now")).into());
+    }
+    let expires_at = now + left;
+    if expires_at <= before {
+        return Ok(before);
+    }
+    Ok(lifetimes::set(db, object.uid, expires_at).await?)
+}
+
+/// Tells of the expiries that are near, and then carries out those that have come.
+pub async fn enforce(store: &Store, notice: Duration) -> Result<()> {
+    let mut tx = store.pool().begin().await?;
+    for uid in lifetimes::take_due_notices(&mut tx, notice).await? {
+        let object = objects::get(&mut *tx, uid).await?;
+        outbox::add(&mut tx, &Event::expiry_near(&object)).await?;
+    }
+    tx.commit().await?;
+    for object in lifetimes::expired(store.pool()).await? {
+        match expire(store, &object).await {
+            Ok(()) | Err(Refusal::NoSuchObject(..)) => {}
+            Err(error) => tracing::warn!(%error, kind = %object.kind, name = object.name, "cannot act on an expiry"),
+        }
+    }
+    Ok(())
+}
+
+/// Deletes the object as a request would, or notes why such a request is refused.
+async fn expire(store: &Store, listed: &Object) -> Result<()> {
+    let caller = Caller::service("expiry", &listed.team);
+    let mut tx = store.pool().begin().await?;
+    let object = lock_object(&mut tx, &caller, listed.kind, &listed.name).await?;
+    let now = lifetimes::now(&mut *tx).await?;
+    if !is_due(&object, now) {
+        return Ok(());
+    }
+    let (stage, mesh) = match delete::begin(&mut tx, object.clone(), &JobOptions::default()).await {
+        Ok(deleted) => {
+            audit::record(&mut *tx, &caller, "expire", &deleted.object).await?;
+            outbox::add(&mut tx, &Event::expired(&deleted.object)).await?;
+            return Ok(tx.commit().await?);
+        }
+        Err(Refusal::Protected(..)) => (ExpiryStage::Protected, None),
+        Err(Refusal::MeshMember { mesh, .. }) => {
+            // Another replica may be deleting the mesh at this moment.
+            let holder = members::mesh_of(&mut *tx, object.uid).await?;
+            let Some(holder) = holder.filter(|holder| holder.deleted_at.is_none()) else { return Ok(()) };
+            if is_due(&holder, now) && !holder.typed_spec()?.is_protected() {
+                return Ok(());
+            }
+            (ExpiryStage::InMesh, Some(mesh))
+        }
+        Err(refusal) => return Err(refusal),
+    };
+    if object.expiry_stage != Some(stage) {
+        lifetimes::set_stage(&mut tx, object.uid, stage).await?;
+        outbox::add(&mut tx, &Event::expiry_blocked(&object, stage, mesh.as_deref())).await?;
+    }
+    Ok(tx.commit().await?)
+}
+
+fn is_due(object: &Object, now: DateTime<Utc>) -> bool {
+    object.deleted_at.is_none() && object.expiry_stage.is_some() && object.expires_at.is_some_and(|end| end <= now)
+}

@@ -1,0 +1,138 @@
+//! Clusters and meshes as entities of Backstage's software catalog.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::extract::State;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::App;
+use super::extract::Parameters;
+use super::objects::ListParameters;
+use super::page::{self, Page};
+use super::problem::Result;
+use crate::admission::Caller;
+use crate::object::Object;
+use crate::provider::kube::Identity;
+use crate::provider::membership::Exports;
+use crate::spec::{Kind, Spec};
+use crate::store::listing;
+
+/// A mesh often has the name of one of its clusters, and both are of the kind `Resource`.
+const MESH_NAMESPACE: &str = "meshes";
+const LONGEST_DNS_LABEL: usize = 63;
+
+/// A `Resource` entity of Backstage's catalog.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Entity {
+    #[schema(examples("backstage.io/v1alpha1"))]
+    api_version: String,
+    #[schema(examples("Resource"))]
+    kind: String,
+    metadata: EntityMetadata,
+    spec: EntitySpec,
+}
+
+#[derive(Serialize, ToSchema)]
+struct EntityMetadata {
+    name: String,
+    /// `default` for a cluster, and `meshes` for a mesh.
+    namespace: String,
+    description: String,
+    labels: BTreeMap<String, String>,
+    annotations: BTreeMap<String, String>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct EntitySpec {
+    /// `kubernetes-cluster` or `service-mesh`.
+    r#type: String,
+    /// The group with the team's name.
+    #[schema(examples("group:default/shop"))]
+    owner: String,
+    /// A mesh's members.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    depends_on: Vec<String>,
+}
+
+/// List entities for Backstage's catalog
+///
+/// One `Resource` for each cluster and mesh. A cluster that has been ready has the annotations by which Backstage's
+/// Kubernetes plugin finds it. They hold no secret.
+#[utoipa::path(
+    get, path = "/v1/backstage/catalog", operation_id = "listBackstageEntities", tag = "Documents",
+    params(ListParameters),
+    responses((status = 200, description = "One page: clusters, then meshes.", body = ref("#/components/schemas/EntityList"))),
+)]
+pub async fn list_entities(
+    State(app): State<App>,
+    caller: Caller,
+    Parameters(asked): Parameters<ListParameters>,
+) -> Result<Json<Page<Entity>>> {
+    let selection = page::selection(&caller, asked.label, asked.limit);
+    let cursor = asked.cursor.unwrap_or_default();
+    let (namespace, after) = cursor.split_once('/').unwrap_or_default();
+    let (mut objects, after_mesh) = match namespace {
+        MESH_NAMESPACE => (Vec::new(), after),
+        _ => (listing::objects(app.pool(), Kind::Cluster, after, &selection).await?, ""),
+    };
+    if objects.len() < usize::from(selection.limit) {
+        objects.extend(listing::objects(app.pool(), Kind::Mesh, after_mesh, &selection).await?);
+    }
+    let entities = objects.iter().map(entity).collect::<Result<_>>()?;
+    Ok(Json(Page::cut(entities, asked.limit, |it: &Entity| format!("{}/{}", it.metadata.namespace, it.metadata.name))))
+}
+
+fn entity(object: &Object) -> Result<Entity> {
+    let (namespace, r#type, description, depends_on) = match object.typed_spec()? {
+        Spec::Cluster(spec) => {
+            let description = match (&spec.eks, &spec.gke) {
+                (Some(eks), _) => format!("EKS cluster in {}", eks.region),
+                (_, Some(gke)) => format!("GKE cluster in {}, {}", gke.project, gke.location),
+                _ => "External Kubernetes cluster".to_owned(),
+            };
+            ("default", "kubernetes-cluster", description, Vec::new())
+        }
+        Spec::Mesh(spec) => {
+            let members = spec.members.keys().map(|name| format!("resource:default/{name}")).collect();
+            (MESH_NAMESPACE, "service-mesh", format!("Istio {} mesh", spec.version), members)
+        }
+    };
+    // One label that Backstage does not take would cost the whole entity.
+    let is_taken = |key: &str| key.split(['.', '/']).all(|part| part.len() <= LONGEST_DNS_LABEL);
+    let labels = object.labels.clone().into_iter().filter(|(key, _)| is_taken(key)).collect();
+    Ok(Entity {
+        api_version: "backstage.io/v1alpha1".to_owned(),
+        kind: "Resource".to_owned(),
+        metadata: EntityMetadata {
+            name: object.name.clone(),
+            namespace: namespace.to_owned(),
+            description,
+            labels,
+            annotations: annotations(object).into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
+        },
+        spec: EntitySpec { r#type: r#type.to_owned(), owner: format!("group:default/{}", object.team), depends_on },
+    })
+}
+
+/// The object's own annotations are left out: they could tell the portal where to send its credentials.
+fn annotations(object: &Object) -> Vec<(&'static str, String)> {
+    let mut all =
+        vec![("meshwright/uid", object.uid.to_string()), ("meshwright/phase", format!("{:?}", object.phase()))];
+    all.extend(object.expires_at.map(|time| ("meshwright/expires-at", time.to_rfc3339())));
+    let Some(access) = Exports::of(object).and_then(|exports| exports.access.get().ok().cloned()) else { return all };
+    all.push(("kubernetes.io/api-server", access.endpoint));
+    all.push(("kubernetes.io/api-server-certificate-authority", access.certificate_authority));
+    match access.identity {
+        Identity::Eks { name, .. } => {
+            all.extend([("kubernetes.io/auth-provider", "aws".to_owned()), ("kubernetes.io/x-k8s-aws-id", name)]);
+        }
+        Identity::Gke { .. } => all.push(("kubernetes.io/auth-provider", "google".to_owned())),
+        // A team chooses this server, so it is for the portal's owner to say which credentials may go there.
+        Identity::External { .. } => {}
+    }
+    all
+}

@@ -1,0 +1,62 @@
+//! The events that follow from what a job has found, each sent once.
+
+use serde_json::{Value, json};
+use sqlx::PgConnection;
+
+use super::Round;
+use crate::blueprint::istio::rotation;
+use crate::crypto::digest;
+use crate::inventory::{Drift, Entry};
+use crate::object::Published;
+use crate::provider::Result;
+use crate::store::{outbox, schedule};
+use crate::webhook::certificates::Expiries;
+use crate::webhook::{Event, EventType};
+
+impl Round<'_> {
+    /// For the end of a job: writes to the outbox how things differ from what was last announced, and notes that in
+    /// `published`, which the caller stores.
+    pub(super) async fn announce(&self, db: &mut PgConnection, published: &mut Published) -> Result<()> {
+        let object = &self.object;
+        let mut events = Vec::new();
+
+        let drift: Vec<_> = self.inputs.inventory.all().filter(|entry| entry.is_wanted()).filter_map(summary).collect();
+        let drifted = (!drift.is_empty()).then(|| digest(json!(drift).to_string()));
+        if drifted != published.announced.drift {
+            let kind = if drifted.is_some() { EventType::DriftDetected } else { EventType::DriftResolved };
+            events.push(Event::about(object, kind, json!({ "drift": drift })));
+            published.announced.drift = drifted;
+        }
+
+        if let Some(expiries) = Expiries::of(published)
+            && published.announced.certificates.as_ref() != Some(&expiries)
+        {
+            events.extend(published.announced.certificates.as_ref().and_then(|it| expiries.renewal(it, object)));
+            schedule::set_certificate_alarm(db, object.uid, expiries.alarm_at(&object.typed_spec()?)).await?;
+            published.announced.certificates = Some(expiries);
+        }
+
+        if let Some(finding) = published.conditions.get(rotation::CONDITION).map(|standing| &standing.finding) {
+            let phase = finding.holds.then(|| finding.reason.clone());
+            if phase != published.announced.rotation {
+                let details = json!({ "phase": finding.reason, "message": finding.message });
+                events.push(Event::about(object, EventType::CertificateRotation, details));
+                published.announced.rotation = phase;
+            }
+        }
+
+        for event in &events {
+            outbox::add(db, event).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Names what differs. The values stay in the object's status, behind a token.
+fn summary(entry: &Entry) -> Option<Value> {
+    let (missing, fields) = match entry.drift.as_ref()? {
+        Drift::Missing => (true, Vec::new()),
+        Drift::Changed(differences) => (false, differences.iter().map(|difference| &difference.field).collect()),
+    };
+    Some(json!({ "resource": entry.id.key.as_str(), "kind": entry.kind, "missing": missing, "fields": fields }))
+}

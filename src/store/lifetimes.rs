@@ -1,0 +1,60 @@
+//! When objects expire. `documents` sets that from `spec.ttl`.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use sqlx::{PgConnection, PgExecutor};
+
+use super::Result;
+use super::objects::select_objects;
+use crate::id::ObjectUid;
+use crate::object::{ExpiryStage, Object};
+
+/// The database's clock, by which objects expire.
+pub async fn now(db: impl PgExecutor<'_>) -> Result<DateTime<Utc>> {
+    Ok(sqlx::query_scalar("SELECT now()").fetch_one(db).await?)
+}
+
+/// Starts a new lifetime, with a notice of its own, and returns its end as stored. The caller holds the object's lock.
+pub async fn set(db: &mut PgConnection, uid: ObjectUid, expires_at: DateTime<Utc>) -> Result<DateTime<Utc>> {
+    let query = "UPDATE objects SET expires_at = $2, expiry_stage = NULL, expiry_stage_since = now() WHERE uid = $1
+                 RETURNING expires_at";
+    Ok(sqlx::query_scalar(query).bind(uid).bind(expires_at).fetch_one(db).await?)
+}
+
+/// Marks some objects as warned, and returns them locked. Each gets `notice`, or half of its lifetime if that is
+/// less. One whose time has passed unannounced, as while the service was down, gets that much from now.
+pub async fn take_due_notices(db: &mut PgConnection, notice: Duration) -> Result<Vec<ObjectUid>> {
+    let query = "WITH due AS (
+                     SELECT uid, least(make_interval(secs => $1), (expires_at - expiry_stage_since) / 2) AS notice
+                     FROM objects
+                     WHERE deleted_at IS NULL AND expires_at <= now() + make_interval(secs => $1)
+                       AND expiry_stage IS NULL AND expires_at - now() <= now() - expiry_stage_since
+                     LIMIT 50 FOR NO KEY UPDATE SKIP LOCKED)
+                 UPDATE objects SET expiry_stage = 'announced', expiry_stage_since = now(),
+                                    expires_at = CASE WHEN expires_at <= now() THEN now() + notice ELSE expires_at END
+                 FROM due WHERE objects.uid = due.uid RETURNING objects.uid";
+    Ok(sqlx::query_scalar(query).bind(notice.as_secs_f64()).fetch_all(db).await?)
+}
+
+/// Some expired objects, meshes first. Those that are kept are left out for as long as the reason holds.
+pub async fn expired(db: impl PgExecutor<'_>) -> Result<Vec<Object>> {
+    let query = select_objects!(
+        "WHERE o.deleted_at IS NULL AND o.expires_at <= now() AND CASE o.expiry_stage
+             WHEN 'announced' THEN true
+             WHEN 'protected' THEN o.spec->'deletionProtection' IS DISTINCT FROM 'true'
+             WHEN 'in-mesh' THEN NOT EXISTS (
+                 SELECT FROM members JOIN objects mesh ON mesh.uid = mesh_uid
+                 WHERE cluster_uid = o.uid AND mesh.deleted_at IS NULL AND mesh.spec->'members' ? o.name)
+         END
+         ORDER BY o.kind = 'Mesh' DESC, o.expires_at LIMIT 50"
+    );
+    Ok(sqlx::query_as(query).fetch_all(db).await?)
+}
+
+/// The caller holds the object's lock.
+pub async fn set_stage(db: &mut PgConnection, uid: ObjectUid, stage: ExpiryStage) -> Result<()> {
+    let query = "UPDATE objects SET expiry_stage = $2, expiry_stage_since = now() WHERE uid = $1";
+    sqlx::query(query).bind(uid).bind(stage).execute(db).await?;
+    Ok(())
+}

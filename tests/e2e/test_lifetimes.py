@@ -1,0 +1,166 @@
+"""`spec.ttl`, extending it, and what happens when it runs out."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from harness import specs
+from harness.api import expect, path_of, problem
+from harness.servers import Receiver, config_file
+from harness.waiting import eventually
+
+
+@pytest.fixture(scope="module")
+def receiver(light_module_stack):
+    with Receiver(light_module_stack.directory) as receiver:
+        yield receiver
+
+
+@pytest.fixture(scope="module")
+def service(light_module_stack, receiver):
+    config = config_file(light_module_stack, receiver.endpoint("all", events=["expiry.*"]))
+    return light_module_stack.serve(config=config, poll_interval="200ms")
+
+
+@pytest.fixture(scope="module")
+def api(service):
+    return service.api
+
+
+def cluster(name, **spec):
+    return specs.merged(specs.small_gke_cluster(name), {"spec": spec})
+
+
+def mesh(name, *members, **spec):
+    document = {"apiVersion": "meshwright/v1", "kind": "Mesh", "metadata": {"name": name}}
+    return document | {"spec": {"version": "1.31.4", "members": {member: {} for member in members}, **spec}}
+
+
+def time(api, document, field="expiresAt"):
+    return datetime.fromisoformat(api.read(path_of(document))["status"][field])
+
+
+def condition(api, document, name):
+    found = (it for it in api.read(path_of(document))["status"]["conditions"] if it["type"] == name)
+    return next(((it["status"], it["reason"]) for it in found), None)
+
+
+def history(api, name):
+    """The events about objects of this name, in the order in which they happened."""
+    payloads = (it["payload"] for it in reversed(api.items("/v1/webhooks/all/deliveries")))
+    return [(it["data"]["kind"], it["type"]) for it in payloads if it["data"]["name"] == name]
+
+
+def wait_until_gone(api, *documents):
+    eventually(lambda: all(api.get(path_of(it)).status_code == 404 for it in documents), "their deletion")
+
+
+def test_a_ttl_sets_the_expiry_and_only_an_extension_or_another_ttl_moves_it(api):
+    document, extend = cluster("lasting", ttl="8h"), "/v1/clusters/lasting/extend"
+    api.provision(document)
+    first = time(api, document)
+    assert first - time(api, document, "createdAt") == timedelta(hours=8)
+    expect(api.put(path_of(document), json=api.read(path_of(document))), 200)
+    api.provision(specs.merged(document, {"spec": {"driftPolicy": "repair"}}))
+    assert time(api, document) == first
+
+    def extended(**body):
+        answer = expect(api.post(extend, json=body or None), 200)
+        assert datetime.fromisoformat(answer["expiresAt"]) == time(api, document)
+        return time(api, document)
+
+    before = datetime.now(UTC)
+    assert before <= extended() - timedelta(hours=8) <= datetime.now(UTC)
+    assert before <= extended(ttl="2d") - timedelta(days=2) <= datetime.now(UTC)
+    date = (before + timedelta(days=5)).replace(microsecond=0)
+    assert extended(expiresAt=date.isoformat()) == date
+    assert extended(ttl="1h") == date
+    assert api.read(path_of(document))["metadata"]["generation"] == 2
+    for wrong in ({"ttl": "0s"}, {"ttl": "400000000y"}, {"by": "1h"}, {"expiresAt": "2001-01-01T00:00:00Z"}):
+        problem(api.post(extend, json=wrong), 422)
+    problem(api.post(extend, json={"ttl": "1h", "expiresAt": date.isoformat()}), 422)
+
+    api.provision(cluster("lasting", ttl="3h"))
+    assert time(api, document) - time(api, document, "updatedAt") == timedelta(hours=3)
+    api.provision(cluster("lasting"))
+    assert "expiresAt" not in api.read(path_of(document))["status"]
+    assert problem(api.post(extend), 409)["code"] == "no-lifetime"
+    for ttl in ("0s", "11y"):
+        (fault,) = problem(api.put(path_of(document), json=cluster("lasting", ttl=ttl)), 422)["errors"]
+        assert fault["path"] == "spec.ttl"
+    assert history(api, "lasting") == []
+    api.remove(document)
+
+
+def test_the_notice_comes_first_and_an_extension_takes_it_back(light_module_stack, api, receiver):
+    """The notice is an hour, or half the lifetime, so time is made to pass in the database."""
+    document = cluster("warned", ttl="1d")
+    api.provision(document)
+    passed = "expires_at = expires_at - interval '23.5h', expiry_stage_since = expiry_stage_since - interval '23.5h'"
+    light_module_stack.postgres.execute(
+        f"UPDATE objects SET {passed} WHERE name = 'warned'", light_module_stack.database
+    )
+
+    told = receiver.wait_for("all", "expiry.near", name="warned")
+    assert datetime.fromisoformat(told["expiresAt"]) == time(api, document) > datetime.now(UTC)
+    assert condition(api, document, "Expiring") == ("True", "ExpiryNear")
+    expect(api.post("/v1/clusters/warned/extend"), 200)
+    assert condition(api, document, "Expiring") is None
+    api.remove(document)
+
+
+def test_an_expiry_missed_by_a_stopped_service_is_announced_and_then_carried_out(light_module_stack, service, receiver):
+    api, cloud, document = service.api, light_module_stack.cloud, cluster("brief")
+    api.provision(document)
+    assert cloud.inventory()
+    service.kill()
+    door = light_module_stack.serve(role="api")
+    door.api.submit(cluster("brief", ttl="2s"))
+    missed = time(door.api, document)
+    eventually(lambda: datetime.now(UTC) > missed, "the time to pass")
+    door.stop()
+    service.start()
+
+    reached = receiver.wait_for("all", "expiry.reached", name="brief")
+    assert api.wait(reached["jobId"])["action"] == "delete"
+    wait_until_gone(api, document)
+    assert cloud.inventory() == []
+    (near,) = receiver.events("all", "expiry.near", name="brief")
+    assert datetime.fromisoformat(near["data"]["expiresAt"]) > missed + timedelta(seconds=1)
+    assert history(api, "brief") == [("Cluster", "expiry.near"), ("Cluster", "expiry.reached")]
+    assert [it["operation"] for it in api.items("/v1/audit", actor="expiry")] == ["expire"]
+
+
+def test_deletion_protection_keeps_an_expired_object(api, receiver):
+    document = cluster("protected", ttl="1s", deletionProtection=True)
+    api.provision(document)
+    assert receiver.wait_for("all", "expiry.blocked", name="protected")["reason"] == "DeletionProtection"
+    assert condition(api, document, "Expired") == ("True", "DeletionProtection")
+    assert api.read(path_of(document))["status"]["phase"] == "Ready"
+
+    expect(api.patch(path_of(document), json={"spec": {"deletionProtection": False}}), 202)
+    wait_until_gone(api, document)
+    assert [kind for _, kind in history(api, "protected")] == ["expiry.near", "expiry.blocked", "expiry.reached"]
+
+
+def test_a_cluster_is_kept_for_its_mesh_and_goes_after_it(light_module_stack, api, receiver):
+    """No cluster is made here, as a mesh cannot be installed without an API server."""
+    refusal = light_module_stack.cloud.refuse("container.projects.locations.clusters.create")
+    kept, other, both = cluster("held", ttl="1s"), cluster("other"), mesh("held", "held", "other")
+    api.apply(kept, other, both)
+    blocked = receiver.wait_for("all", "expiry.blocked", name="held")
+    assert (blocked["reason"], blocked["mesh"]) == ("MeshMember", "held")
+    assert condition(api, kept, "Expired") == ("True", "MeshMember")
+    assert "deletedAt" not in api.read(path_of(kept))["status"]
+
+    expect(api.patch(path_of(both), json={"spec": {"ttl": "1s"}}), 202)
+    wait_until_gone(api, both, kept)
+    assert history(api, "held") == [
+        ("Cluster", "expiry.near"),
+        ("Cluster", "expiry.blocked"),
+        ("Mesh", "expiry.near"),
+        ("Mesh", "expiry.reached"),
+        ("Cluster", "expiry.reached"),
+    ]
+    api.remove(other)
+    light_module_stack.cloud.clear(refusal)
