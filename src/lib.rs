@@ -10,6 +10,8 @@ mod crypto;
 mod engine;
 mod graph;
 mod guard;
+mod guardrails;
+mod hook;
 mod id;
 mod inventory;
 mod job;

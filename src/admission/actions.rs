@@ -1,6 +1,6 @@
 //! Starting, stopping and resuming jobs without a change to their objects.
 
-use super::{Caller, Refusal, Result, find_job, lock_object};
+use super::{Caller, Refusal, Result, find_job, guardrails, lock_object};
 use crate::id::JobId;
 use crate::job::{Job, JobAction, JobOptions, JobState};
 use crate::spec::Kind;
@@ -21,7 +21,10 @@ pub async fn start(store: &Store, caller: &Caller, (kind, name): (Kind, &str), a
 /// Cancelling a cancelled job again is no mistake.
 pub async fn cancel(store: &Store, caller: &Caller, id: JobId) -> Result<Job> {
     let mut tx = store.pool().begin().await?;
-    find_job(&mut *tx, caller, id).await?;
+    let asked = find_job(&mut *tx, caller, id).await?;
+    if asked.action == JobAction::Delete && asked.state.is_live() {
+        guardrails::check_stopping_delete(&mut tx, caller, &asked.team).await?;
+    }
     jobs::cancel(&mut tx, id).await?;
     let job = find_job(&mut *tx, caller, id).await?;
     tx.commit().await?;

@@ -75,6 +75,16 @@ impl Caller {
         self.confined_to().is_none_or(|own| own == team)
     }
 
+    /// Whether a document of the caller's may have this `metadata.team`.
+    pub(super) fn check_may_name(&self, team: Option<&str>) -> Result<()> {
+        match team.filter(|team| !self.sees(team)) {
+            Some(team) => {
+                Err(Refusal::Forbidden(format!("metadata.team is {team}, and the caller's team is {}", self.team)))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// `deed` begins the refusal's sentence, as in "writing a Team".
     pub fn require(&self, role: Role, deed: &str) -> Result<()> {
         if self.role >= role {

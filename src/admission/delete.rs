@@ -3,7 +3,7 @@
 use sqlx::PgConnection;
 
 use super::review::{self, Admitted, Decision, Options, Outcome};
-use super::{Caller, Identity, Precondition, Refusal, Result, lock_object, rules};
+use super::{Caller, Identity, Precondition, Refusal, Result, guardrails, lock_object, rules};
 use crate::job::{JobAction, JobOptions};
 use crate::object::Object;
 use crate::provider::Services;
@@ -22,8 +22,11 @@ pub async fn delete(
     let object = lock_object(&mut tx, caller, kind, name).await?;
     precondition.check(kind, name, Some(&object))?;
     identity.check(kind, name, Some(&object))?;
+    if options.job.orphan {
+        guardrails::check_orphaning(&mut tx, caller, &object.team).await?;
+    }
     let item = begin(&mut tx, object, &options.job).await?;
-    review::conclude(tx, services, vec![item], options).await
+    review::conclude(tx, services, vec![item], Vec::new(), options).await
 }
 
 /// The caller holds the locks of the object and its jobs.

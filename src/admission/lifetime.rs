@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use sqlx::PgConnection;
 
-use super::{Caller, Refusal, Result, delete, lock_object};
+use super::{Caller, Refusal, Result, delete, guardrails, lock_object};
 use crate::job::JobOptions;
 use crate::object::{ExpiryStage, Object};
 use crate::spec::{Fault, Invalid, Kind, LIFETIMES};
@@ -17,6 +17,8 @@ use crate::webhook::Event;
 pub enum Until {
     /// Its `spec.ttl`, from now.
     FullTtl,
+    /// Likewise, or as much of that as its team's guardrails allow.
+    FullTtlAtMost,
     After(Duration),
     At(DateTime<Utc>),
 }
@@ -39,14 +41,14 @@ pub async fn renew(db: &mut PgConnection, object: &Object, until: Until) -> Resu
     };
     let now = lifetimes::now(&mut *db).await?;
     let (field, left) = match until {
-        Until::FullTtl => ("ttl", ttl),
+        Until::FullTtl | Until::FullTtlAtMost => ("ttl", ttl),
         Until::After(left) => ("ttl", left),
         Until::At(time) => ("expiresAt", (time - now).to_std().unwrap_or_default()),
     };
     if !LIFETIMES.contains(&left) {
         return Err(Invalid::from(Fault::new(field, "must lead to a time 1s to 3650d from now")).into());
     }
-    let expires_at = now + left;
+    let expires_at = guardrails::limit_expiry(db, object, now + left, matches!(until, Until::FullTtlAtMost)).await?;
     if expires_at <= before {
         return Ok(before);
     }

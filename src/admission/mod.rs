@@ -6,8 +6,11 @@
 mod actions;
 mod apply;
 mod caller;
+pub mod definitions;
 mod delete;
 mod downgrade;
+pub mod environments;
+mod guardrails;
 pub mod lifetime;
 mod precondition;
 mod prune;
@@ -17,9 +20,10 @@ mod review;
 pub mod rotation;
 mod rules;
 pub mod secrets;
+pub mod templates;
 
 pub use actions::{cancel, retry, start};
-pub use apply::{apply, patch};
+pub use apply::{apply, apply_any, patch};
 pub use caller::{Caller, Credential, DEFAULT_TEAM, Role};
 pub use delete::delete;
 pub use precondition::{Identity, Precondition, revision};
@@ -31,21 +35,21 @@ use sqlx::{PgConnection, PgExecutor};
 use crate::id::JobId;
 use crate::job::Job;
 use crate::object::Object;
-use crate::spec::Kind;
+use crate::spec::{DocumentKind, Kind};
 use crate::store::{jobs, locks, objects};
 
 /// An object that the caller may not see does not exist for them.
 pub async fn find_object(db: impl PgExecutor<'_>, caller: &Caller, kind: Kind, name: &str) -> Result<Object> {
     let found = objects::find(db, kind, name).await?.filter(|object| caller.sees(&object.team));
-    found.ok_or_else(|| Refusal::NoSuchObject(kind, name.to_owned()))
+    found.ok_or_else(|| Refusal::NoSuchObject(kind.into(), name.to_owned()))
 }
 
 pub async fn find_job(db: impl PgExecutor<'_>, caller: &Caller, id: JobId) -> Result<Job> {
     jobs::get(db, id).await?.filter(|job| caller.sees(&job.team)).ok_or(Refusal::NoSuchJob(id))
 }
 
-fn lock_name(kind: Kind, name: &str) -> String {
-    format!("{kind}/{name}")
+fn lock_name(kind: impl Into<DocumentKind>, name: &str) -> String {
+    format!("{}/{name}", kind.into())
 }
 
 /// The object as it stands once neither another write nor one of its jobs can change it.

@@ -1,17 +1,47 @@
 //! What a writer expects to find, so that it does not overwrite what it has not seen.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 use uuid::Uuid;
 
 use super::{Refusal, Result};
 use crate::crypto;
 use crate::object::Object;
-use crate::spec::Kind;
+use crate::spec::DocumentKind;
+use crate::store::definitions::Stored;
+
+/// A stored document of any kind.
+pub trait Written {
+    /// Its uid and generation.
+    fn version(&self) -> (Uuid, i64);
+    /// Its labels and annotations.
+    fn notes(&self) -> [&BTreeMap<String, String>; 2];
+}
+
+impl Written for Object {
+    fn version(&self) -> (Uuid, i64) {
+        (self.uid.0, self.generation)
+    }
+
+    fn notes(&self) -> [&BTreeMap<String, String>; 2] {
+        [&self.labels, &self.annotations]
+    }
+}
+
+impl Written for Stored {
+    fn version(&self) -> (Uuid, i64) {
+        (self.uid.0, self.generation)
+    }
+
+    fn notes(&self) -> [&BTreeMap<String, String>; 2] {
+        [&self.labels, &self.annotations]
+    }
+}
 
 /// Changes with everything that a write can change, and not with the status.
-pub fn revision(object: &Object) -> String {
-    let written = json!([object.uid, object.generation, object.labels, object.annotations]);
-    crypto::digest(written.to_string())[..32].to_owned()
+pub fn revision(document: &impl Written) -> String {
+    crypto::digest(json!([document.version(), document.notes()]).to_string())[..32].to_owned()
 }
 
 #[derive(Clone, Debug, Default)]
@@ -25,12 +55,12 @@ pub enum Precondition {
 }
 
 impl Precondition {
-    pub(super) fn check(&self, kind: Kind, name: &str, found: Option<&Object>) -> Result<()> {
+    pub(super) fn check(&self, kind: impl Into<DocumentKind>, name: &str, found: Option<&impl Written>) -> Result<()> {
         match (self, found) {
             (Self::None, _) | (Self::Absent, None) | (Self::Exists, Some(_)) => Ok(()),
             (Self::Revision(known), Some(object)) if known.contains(&revision(object)) => Ok(()),
-            (Self::Absent, Some(_)) => Err(Refusal::AlreadyExists(kind, name.to_owned())),
-            (Self::Exists | Self::Revision(_), _) => Err(Refusal::OtherRevision(kind, name.to_owned())),
+            (Self::Absent, Some(_)) => Err(Refusal::AlreadyExists(kind.into(), name.to_owned())),
+            (Self::Exists | Self::Revision(_), _) => Err(Refusal::OtherRevision(kind.into(), name.to_owned())),
         }
     }
 }
@@ -43,9 +73,10 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub(super) fn check(self, kind: Kind, name: &str, found: Option<&Object>) -> Result<()> {
-        let same_uid = self.uid.is_none() || self.uid == found.map(|object| object.uid.0);
-        let same_generation = self.generation.is_none() || self.generation == found.map(|object| object.generation);
-        if same_uid && same_generation { Ok(()) } else { Err(Refusal::Stale(kind, name.to_owned())) }
+    pub(super) fn check(self, kind: impl Into<DocumentKind>, name: &str, found: Option<&impl Written>) -> Result<()> {
+        let (uid, generation) = found.map(Written::version).unzip();
+        let same_uid = self.uid.is_none() || self.uid == uid;
+        let same_generation = self.generation.is_none() || self.generation == generation;
+        if same_uid && same_generation { Ok(()) } else { Err(Refusal::Stale(kind.into(), name.to_owned())) }
     }
 }

@@ -1,58 +1,109 @@
-//! Sets: the objects that one source, such as a git repository, has applied.
-
-use std::cmp::Reverse;
+//! Sets: what one source, such as a git repository or a pull request, has applied.
 
 use sqlx::PgConnection;
 
+use super::definitions::{self, Defined};
 use super::review::Admitted;
 use super::{Caller, Result, delete};
 use crate::job::JobOptions;
 use crate::object::Object;
-use crate::spec::{Document, Kind};
-use crate::store::{documents, locks, objects};
+use crate::spec::{DocumentKind, HOOK_SEPARATOR};
+use crate::store::definitions::Stored;
+use crate::store::{self, documents, locks, objects};
 
 /// Set names are per team, so that no team can prune another's objects by guessing one.
 #[derive(Clone, Debug)]
 pub struct Set {
-    pub name: String,
-    pub prune: bool,
+    /// Only those that the service makes up have a colon, so no request can name one.
+    name: String,
+    prune: bool,
+    pub(super) origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    Request,
+    Template,
+    Hook,
+}
+
+/// What a set holds.
+#[derive(Default)]
+pub(super) struct Held {
+    pub objects: Vec<Object>,
+    pub definitions: Vec<Stored>,
+}
+
+/// How the keys of the sets of a hook's environments begin.
+pub(super) fn sets_of_hook(team: &str, hook: &str) -> String {
+    format!("{team}/hook:{hook}{HOOK_SEPARATOR}")
 }
 
 impl Set {
+    pub fn named(name: String, prune: bool) -> Self {
+        Self { name, prune, origin: Origin::Request }
+    }
+
+    pub(super) fn of_instance(template: &str, instance: &str) -> Self {
+        Self { name: format!("template:{template}/{instance}"), prune: false, origin: Origin::Template }
+    }
+
+    pub(super) fn of_environment(name: &str) -> Self {
+        Self { name: format!("hook:{name}"), prune: true, origin: Origin::Hook }
+    }
+
     pub(super) fn key(&self, caller: &Caller) -> String {
         format!("{}/{}", caller.team, self.name)
     }
 
-    /// Takes the set's lock, which comes before all others, and lists what `documents` no longer hold.
+    /// Whether a write may put the locked `object` in this set. A template or a hook takes over nothing.
+    pub(super) async fn may_take(&self, db: &mut PgConnection, caller: &Caller, object: &Object) -> Result<bool> {
+        Ok(self.origin == Origin::Request
+            || documents::in_set(db, &self.key(caller)).await?.iter().any(|held| held.uid == object.uid))
+    }
+
+    /// Takes the set's lock, which comes before all others, and lists what is to go because `named` lacks it.
     pub(super) async fn dropped(
         &self,
         db: &mut PgConnection,
         caller: &Caller,
-        documents: &[Document],
-    ) -> Result<Vec<Object>> {
+        named: &[(DocumentKind, &str)],
+    ) -> Result<Held> {
         locks::take(db, &[format!("set/{}", self.key(caller))]).await?;
-        let mut held = if self.prune { documents::in_set(db, &self.key(caller)).await? } else { Vec::new() };
-        let is_named =
-            |object: &Object| documents.iter().any(|it| it.kind == object.kind && it.metadata.name == object.name);
-        held.retain(|object| caller.sees(&object.team) && !is_named(object));
-        // A cluster can go only once its mesh is going.
-        held.sort_by_key(|object| Reverse(object.kind == Kind::Mesh));
+        let mut held = self.prunable(db, caller).await?;
+        held.objects.retain(|it| caller.sees(&it.team) && !named.contains(&(it.kind.into(), it.name.as_str())));
+        held.objects.sort_by_key(|object| DocumentKind::from(object.kind).deletion_order());
+        held.definitions.retain(|it| caller.sees(&it.team) && !named.contains(&(it.kind, it.name.as_str())));
+        held.definitions.sort_by_key(|definition| definition.kind.deletion_order());
         Ok(held)
     }
 
-    /// Deletes those of the locked `dropped` objects that no other write has taken out of the set meanwhile.
+    async fn prunable(&self, db: &mut PgConnection, caller: &Caller) -> Result<Held> {
+        if !self.prune {
+            return Ok(Held::default());
+        }
+        let objects = documents::in_set(&mut *db, &self.key(caller)).await?;
+        Ok(Held { objects, definitions: store::definitions::in_set(db, &self.key(caller)).await? })
+    }
+
+    /// Deletes what is locked and `dropped`, unless another write has taken it out of the set meanwhile.
     pub(super) async fn prune(
         &self,
         db: &mut PgConnection,
         caller: &Caller,
-        dropped: &[Object],
-    ) -> Result<Vec<Admitted>> {
-        let still_held = documents::in_set(&mut *db, &self.key(caller)).await?;
-        let mut pruned = Vec::new();
-        for object in dropped.iter().filter(|object| still_held.iter().any(|held| held.uid == object.uid)) {
+        dropped: &Held,
+    ) -> Result<(Vec<Admitted>, Vec<Defined>)> {
+        let still = self.prunable(db, caller).await?;
+        let (mut pruned, mut removed) = (Vec::new(), Vec::new());
+        for object in dropped.objects.iter().filter(|object| still.objects.iter().any(|held| held.uid == object.uid)) {
             let object = objects::get(&mut *db, object.uid).await?;
             pruned.push(delete::begin(db, object, &JobOptions::default()).await?);
         }
-        Ok(pruned)
+        for definition in &dropped.definitions {
+            if let Some(held) = still.definitions.iter().find(|held| held.uid == definition.uid) {
+                removed.push(definitions::remove(db, caller, held.clone()).await?);
+            }
+        }
+        Ok((pruned, removed))
     }
 }

@@ -1,7 +1,7 @@
 //! Why a request was not carried out.
 
 use crate::id::JobId;
-use crate::spec::{Fault, Invalid, Kind};
+use crate::spec::{DocumentKind, Fault, Invalid, Kind};
 use crate::store::StoreError;
 use crate::store::jobs::RetryRefusal;
 
@@ -12,10 +12,15 @@ pub type Result<T, E = Refusal> = std::result::Result<T, E>;
 pub enum Refusal {
     #[error(transparent)]
     Invalid(#[from] Invalid),
+    /// Each fault names its rule.
+    #[error(transparent)]
+    Guardrails(Invalid),
+    #[error("{kind} {name} is used by {}; change or delete that first", .users.join(", "))]
+    InUse { kind: DocumentKind, name: String, users: Vec<String> },
     #[error("{0}")]
     Forbidden(String),
     #[error("there is no {0} named {1}")]
-    NoSuchObject(Kind, String),
+    NoSuchObject(DocumentKind, String),
     #[error("there is no job {0}")]
     NoSuchJob(JobId),
     #[error("there is no secret named {0}")]
@@ -23,15 +28,15 @@ pub enum Refusal {
     #[error("the secret {name} is used by {}; change or delete that first", .users.join(", "))]
     SecretInUse { name: String, users: Vec<String> },
     #[error("a {0} named {1} already exists")]
-    AlreadyExists(Kind, String),
+    AlreadyExists(DocumentKind, String),
     #[error("{0} {1} is being deleted; its name is free again once that has finished")]
     Deleting(Kind, String),
     #[error("{0} {1} does not have the uid and generation that were sent; read it again, or leave them out")]
-    Stale(Kind, String),
+    Stale(DocumentKind, String),
     #[error("{0} {1} has changed since it was read")]
-    OtherRevision(Kind, String),
+    OtherRevision(DocumentKind, String),
     #[error("{0} {1} is being changed by other requests; try again")]
-    Contended(Kind, String),
+    Contended(DocumentKind, String),
     #[error("cluster {cluster} is a member of mesh {mesh}; take it out of the mesh, or delete the mesh, first")]
     MeshMember { cluster: String, mesh: String },
     #[error("{0} {1} has deletionProtection; set that to false first")]

@@ -5,6 +5,7 @@ use serde::Serialize;
 use sqlx::PgTransaction;
 use utoipa::ToSchema;
 
+use super::definitions::Defined;
 use super::refusal::in_document;
 use super::{Refusal, Result, Set};
 use crate::graph::Impact;
@@ -61,18 +62,26 @@ pub struct Admitted {
 pub struct Decision {
     /// In the order of the documents.
     pub items: Vec<Admitted>,
+    /// Those that have a place among the documents come first, in that order.
+    pub defined: Vec<Defined>,
     pub committed: bool,
+}
+
+/// The place among all of a request's documents of its cluster or mesh number `index`.
+pub(super) fn position(defined: &[Defined], index: usize) -> usize {
+    defined.iter().filter_map(|it| it.position).fold(index, |position, taken| position + usize::from(taken <= position))
 }
 
 impl Decision {
     /// Stands for all the plans, whatever the order of the documents. For one document, it is its plan's own.
     pub fn digest(&self) -> Option<String> {
-        let line =
-            |item: &Admitted| Some(format!("{} {} {}", item.object.kind, item.object.name, item.plan.as_ref()?.digest));
-        if let [only] = self.items.as_slice() {
-            return Some(only.plan.as_ref()?.digest.clone());
+        let objects = self.items.iter().map(|it| Some((it.object.kind.as_str(), &it.object.name, it.plan.as_ref()?)));
+        let defined = self.defined.iter().map(|it| Some((it.definition.kind.as_str(), &it.definition.name, &it.plan)));
+        let plans: Vec<_> = objects.chain(defined).collect::<Option<_>>()?;
+        if let [(_, _, only)] = plans.as_slice() {
+            return Some(only.digest.clone());
         }
-        let mut lines: Vec<String> = self.items.iter().map(line).collect::<Option<_>>()?;
+        let mut lines = Vec::from_iter(plans.iter().map(|(kind, name, plan)| format!("{kind} {name} {}", plan.digest)));
         lines.sort();
         Some(crypto::digest(lines.join("\n")))
     }
@@ -94,6 +103,7 @@ pub(super) async fn conclude(
     mut tx: PgTransaction<'_>,
     services: &Services,
     mut items: Vec<Admitted>,
+    defined: Vec<Defined>,
     options: &Options,
 ) -> Result<Decision> {
     let plan_is_asked_for = options.dry_run || options.expect_plan.is_some();
@@ -106,13 +116,13 @@ pub(super) async fn conclude(
         } else if plan_is_asked_for || (item.outcome.starts_job() && item.object.deleted_at.is_none()) {
             match planning::preview(&mut tx, &services.settings, item.object.uid).await? {
                 Ok(plan) => item.plan = Some(plan),
-                Err(found) => faults.extend(in_document(index, found)),
+                Err(found) => faults.extend(in_document(position(&defined, index), found)),
             }
         }
     }
     Refusal::if_any(faults)?;
 
-    let mut decision = Decision { items, committed: !options.dry_run };
+    let mut decision = Decision { items, defined, committed: !options.dry_run };
     if options.expect_plan.is_some() && options.expect_plan != decision.digest() {
         return Err(Refusal::PlanChanged);
     }

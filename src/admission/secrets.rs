@@ -4,12 +4,15 @@
 //! refers to, so neither can slip past the other.
 
 use secrecy::SecretString;
+use serde_json::json;
 use sqlx::PgConnection;
 
 use super::{Caller, Refusal, Result};
 use crate::crypto::Cipher;
+use crate::hook;
 use crate::provider::kube::{Authority, Kubeconfig};
-use crate::spec::{Fault, NAME, Spec};
+use crate::spec::{Fault, HookSpec, NAME, SecretRef, Spec};
+use crate::store::definitions::{self, Stored};
 use crate::store::secrets::{self, SecretInfo};
 use crate::store::{self, Store};
 
@@ -24,6 +27,11 @@ pub async fn put(store: &Store, caller: &Caller, name: &str, value: &SecretStrin
         let message = |problem| format!("{} {} uses this secret, and the new value {problem}", user.kind, user.name);
         faults.extend(unfitness(&user.typed_spec()?, value).map(|problem| Fault::new("value", message(problem))));
     }
+    for user in hooks_using(&mut tx, &caller.team, name).await? {
+        let message = |problem| format!("Hook {} uses this secret, and the new value {problem}", user.name);
+        let problem = hook::unfitness(user.typed_spec::<HookSpec>()?.source, value);
+        faults.extend(problem.map(|problem| Fault::new("value", message(problem))));
+    }
     Refusal::if_any(faults)?;
     tx.commit().await?;
     Ok(written)
@@ -33,9 +41,10 @@ pub async fn delete(store: &Store, caller: &Caller, name: &str) -> Result<Secret
     let mut tx = store.pool().begin().await?;
     let deleted = secrets::delete(&mut tx, &caller.team, name).await?;
     let deleted = deleted.ok_or_else(|| Refusal::NoSuchSecret(name.to_owned()))?;
-    let users = secrets::users(&mut tx, &caller.team, name).await?;
+    let objects = secrets::users(&mut tx, &caller.team, name).await?;
+    let mut users = Vec::from_iter(objects.iter().map(|user| format!("{} {}", user.kind, user.name)));
+    users.extend(hooks_using(&mut tx, &caller.team, name).await?.iter().map(|hook| format!("Hook {}", hook.name)));
     if !users.is_empty() {
-        let users = users.iter().map(|user| format!("{} {}", user.kind, user.name)).collect();
         return Err(Refusal::SecretInUse { name: name.to_owned(), users });
     }
     tx.commit().await?;
@@ -51,14 +60,36 @@ pub(super) async fn check(
 ) -> store::Result<Vec<Fault>> {
     let mut faults = Vec::new();
     for (path, secret) in spec.secret_refs() {
-        let name = &secret.0;
-        let message = match secrets::value(&mut *db, cipher, team, name).await? {
-            None => Some(format!("the team {team} has no secret named {name}; write it with PUT /v1/secrets/{name}")),
-            Some(value) => unfitness(spec, &value).map(|problem| format!("the secret {name} {problem}")),
-        };
-        faults.extend(message.map(|message| Fault::new(path, message)));
+        faults.extend(check_one(db, cipher, team, (path, secret), |value| unfitness(spec, value)).await?);
     }
     Ok(faults)
+}
+
+pub(super) async fn check_hook(
+    db: &mut PgConnection,
+    cipher: &Cipher,
+    team: &str,
+    spec: &HookSpec,
+) -> store::Result<Option<Fault>> {
+    check_one(db, cipher, team, ("spec.secretRef", &spec.secret_ref), |value| hook::unfitness(spec.source, value)).await
+}
+
+async fn check_one(
+    db: &mut PgConnection,
+    cipher: &Cipher,
+    team: &str,
+    (path, SecretRef(name)): (&str, &SecretRef),
+    unfitness: impl Fn(&SecretString) -> Option<String>,
+) -> store::Result<Option<Fault>> {
+    let message = match secrets::value(db, cipher, team, name).await? {
+        None => Some(format!("the team {team} has no secret named {name}; write it with PUT /v1/secrets/{name}")),
+        Some(value) => unfitness(&value).map(|problem| format!("the secret {name} {problem}")),
+    };
+    Ok(message.map(|message| Fault::new(path, message)))
+}
+
+async fn hooks_using(db: &mut PgConnection, team: &str, name: &str) -> store::Result<Vec<Stored>> {
+    definitions::hooks_with(db, Some(team), &json!({"secretRef": name})).await
 }
 
 /// Why `spec` cannot use `value`, in words that quote none of it.

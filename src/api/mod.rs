@@ -6,9 +6,11 @@ mod actions;
 mod adopt;
 mod audit;
 mod backstage;
+mod definitions;
 mod events;
 mod extract;
 mod gate;
+mod hooks;
 mod identity;
 mod jobs;
 mod lifetime;
@@ -23,6 +25,7 @@ mod problem;
 mod rotation;
 mod secrets;
 mod ssh_key;
+mod templates;
 mod throttle;
 mod tokens;
 mod trail;
@@ -52,7 +55,7 @@ use self::gate::Gate;
 use self::policy::Policy;
 use self::problem::{Code, Problem};
 use crate::provider::Services;
-use crate::spec::Kind;
+use crate::spec::{DocumentKind, Kind};
 use crate::store::signals::Signals;
 
 const MAX_BODY_BYTES: usize = 2 * 1024 * 1024;
@@ -103,7 +106,14 @@ fn routes() -> OpenApiRouter<App> {
     for kind in Kind::ALL {
         router = router.nest(&format!("/v1/{}", kind.plural()), object_routes(kind));
     }
+    for kind in DocumentKind::DEFINITIONS {
+        router = router.nest(&format!("/v1/{}", kind.plural()), definitions::routes(kind));
+    }
     router
+        .routes(routes!(templates::get_schema))
+        .routes(routes!(templates::instantiate))
+        .routes(routes!(hooks::deliver))
+        .routes(routes!(hooks::list_environments))
         .routes(routes!(adopt::adopt))
         .routes(routes!(access::get_kubeconfig))
         .routes(routes!(access::issue_credentials))
@@ -142,7 +152,7 @@ fn object_routes(kind: Kind) -> OpenApiRouter<App> {
         .routes(routes!(actions::refresh))
         .routes(routes!(lifetime::extend))
         .layer(Extension(kind));
-    openapi::fill_in_kind(router.get_openapi_mut(), kind);
+    openapi::fill_in_kind(router.get_openapi_mut(), kind.into());
     router
 }
 

@@ -5,11 +5,12 @@ use axum::http::StatusCode;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::admission::definitions::Defined;
 use crate::admission::{Admitted, Decision, Outcome};
 use crate::id::JobId;
 use crate::job::{Job, JobState};
 use crate::plan::Preview;
-use crate::spec::Kind;
+use crate::spec::DocumentKind;
 
 pub type Answer<T> = (StatusCode, Json<T>);
 
@@ -29,10 +30,10 @@ impl JobLink {
     }
 }
 
-/// What became of a request for one object. It has a `job` or, on a dry run, a `plan`.
+/// What became of a request for one object. It has a `job`, if its kind has jobs, or on a dry run a `plan`.
 #[derive(Clone, Serialize, ToSchema)]
 pub struct Receipt {
-    pub kind: Kind,
+    pub kind: DocumentKind,
     #[schema(examples("shop"))]
     pub name: String,
     /// The generation of the spec that the job carries.
@@ -61,12 +62,26 @@ impl Receipt {
             (None, plan, Vec::new())
         };
         let outcome = Some(outcome);
-        Self { kind: object.kind, name: object.name, generation: object.generation, outcome, job, plan, warnings }
+        Self {
+            kind: object.kind.into(),
+            name: object.name,
+            generation: object.generation,
+            outcome,
+            job,
+            plan,
+            warnings,
+        }
+    }
+
+    fn of_definition(Defined { definition, outcome, plan, .. }: Defined, committed: bool) -> Self {
+        let (plan, warnings) = if committed { (None, plan.warnings) } else { (Some(plan), Vec::new()) };
+        let (kind, name, generation) = (definition.kind, definition.name, definition.generation);
+        Self { kind, name, generation, outcome: Some(outcome), job: None, plan, warnings }
     }
 
     pub(super) fn of_action(job: Job) -> Answer<Self> {
         let receipt = Self {
-            kind: job.kind,
+            kind: job.kind.into(),
             name: job.name,
             generation: job.generation,
             outcome: None,
@@ -93,7 +108,10 @@ impl Applied {
         let committed = decision.committed;
         let started = committed && decision.items.iter().any(|item| item.outcome.starts_job());
         let digest = decision.digest().filter(|_| !committed);
-        let items = decision.items.into_iter().map(|item| Receipt::of_write(item, committed)).collect();
+        let mut items = Vec::from_iter(decision.items.into_iter().map(|item| Receipt::of_write(item, committed)));
+        for defined in decision.defined {
+            items.insert(defined.position.unwrap_or(items.len()), Receipt::of_definition(defined, committed));
+        }
         (if started { StatusCode::ACCEPTED } else { StatusCode::OK }, Json(Self { items, digest }))
     }
 }

@@ -9,6 +9,8 @@ use utoipa::openapi::{
 
 use super::accounts::Account;
 use super::backstage::Entity;
+use super::definitions::DefinitionStatus;
+use super::hooks::EnvironmentView;
 use super::identity::{AS_TEAM, ON_BEHALF_OF};
 use super::policy::Rule;
 use super::problem::{self, Problem};
@@ -16,7 +18,7 @@ use super::view::{ResourceView, Status};
 use super::webhooks::Webhook;
 use crate::audit::Record;
 use crate::job::Step;
-use crate::spec::{API_VERSION, ClusterSpec, Kind, MeshSpec, Metadata};
+use crate::spec::{API_VERSION, ClusterSpec, DocumentKind, HookSpec, MeshSpec, Metadata, TeamSpec, TemplateSpec};
 
 const SECURITY_SCHEME: &str = "token";
 
@@ -31,13 +33,19 @@ const SECURITY_SCHEME: &str = "token";
         (name = "Documents", description = "Documents of any kind."),
         (name = "Clusters", description = "Kubernetes clusters, with all that they need in their cloud."),
         (name = "Meshes", description = "Istio meshes over one cluster or several."),
+        (name = "Teams", description = "The guardrails within which a team serves itself."),
+        (name = "Templates", description = "Clusters and meshes with a few choices left open."),
+        (name = "Hooks", description = "Incoming webhooks, which give each pull request an environment."),
         (name = "Secrets", description = "What specs name with a `secretRef`. A value goes in, and never comes out."),
         (name = "Jobs", description = "The work that writes and actions start. Jobs outlive their objects."),
         (name = "Webhooks", description = "The endpoints that are sent events, and the log of what was sent."),
         (name = "Access", description = "Tokens, and the record of what was done with them."),
         (name = "Operations", description = "The service itself. These routes need no token."),
     ),
-    components(schemas(ClusterSpec, MeshSpec, Metadata, Status, ResourceView, Step, Record, Problem, Account, Entity, Webhook)),
+    components(schemas(
+        ClusterSpec, MeshSpec, TeamSpec, TemplateSpec, HookSpec, Metadata, Status, DefinitionStatus, ResourceView,
+        EnvironmentView, Step, Record, Problem, Account, Entity, Webhook,
+    )),
 )]
 struct Skeleton;
 
@@ -47,13 +55,13 @@ pub(super) fn skeleton() -> OpenApi {
     document.info.contact = None;
     let components = document.components.get_or_insert_default();
     components.add_security_scheme(SECURITY_SCHEME, SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
-    components.schemas.extend(Kind::ALL.map(|kind| (kind.to_string(), document_schema(kind))));
+    components.schemas.extend(DocumentKind::ALL.map(|kind| (kind.to_string(), document_schema(kind))));
     components.schemas.insert("Documents".to_owned(), documents_schema());
-    for item in Kind::ALL
-        .map(Kind::as_str)
+    for item in DocumentKind::ALL
+        .map(DocumentKind::as_str)
         .into_iter()
         .chain(["Job", "Step", "Resource", "Secret", "Token", "AuditRecord"])
-        .chain(["Account", "Entity", "Webhook", "Delivery"])
+        .chain(["Account", "Entity", "Webhook", "Delivery", "Environment"])
     {
         components.schemas.insert(format!("{item}List"), page_schema(item));
     }
@@ -78,7 +86,7 @@ pub fn openapi_json() -> String {
 
 /// The handlers that serve every kind are declared once, with `{kind}`, `{kinds}`, `{Kind}` and `{Kinds}` in their
 /// texts and schema names. This makes their declarations those of one kind.
-pub(super) fn fill_in_kind(document: &mut OpenApi, kind: Kind) {
+pub(super) fn fill_in_kind(document: &mut OpenApi, kind: DocumentKind) {
     let title = kind.plural()[..1].to_uppercase() + &kind.plural()[1..];
     let fill = |text: &mut String| {
         *text = text.replace("{kind}", &kind.as_str().to_lowercase()).replace("{kinds}", kind.plural());
@@ -161,7 +169,7 @@ fn describe_problems(operation: &mut Operation) {
 }
 
 /// What [`super::view::ObjectView`] is for one kind, and what a write takes.
-fn document_schema(kind: Kind) -> RefOr<Schema> {
+fn document_schema(kind: DocumentKind) -> RefOr<Schema> {
     let constant = |value: &str| ObjectBuilder::new().schema_type(Type::String).enum_values(Some([value]));
     let fields: [(&str, RefOr<Schema>); 4] = [
         ("apiVersion", constant(API_VERSION).into()),
@@ -171,12 +179,13 @@ fn document_schema(kind: Kind) -> RefOr<Schema> {
     ];
     let object = ObjectBuilder::new().description(Some(format!("A {kind} document.")));
     let object = fields.into_iter().fold(object, |object, (name, schema)| object.property(name, schema).required(name));
-    object.property("status", Ref::from_schema_name("Status")).into()
+    object.property("status", Ref::from_schema_name(kind.of_object().map_or("DefinitionStatus", |_| "Status"))).into()
 }
 
 fn documents_schema() -> RefOr<Schema> {
-    let any_kind =
-        || Kind::ALL.iter().fold(OneOfBuilder::new(), |any, kind| any.item(Ref::from_schema_name(kind.as_str())));
+    let any_kind = || {
+        DocumentKind::ALL.iter().fold(OneOfBuilder::new(), |any, kind| any.item(Ref::from_schema_name(kind.as_str())))
+    };
     let several = ArrayBuilder::new().items(RefOr::T(Schema::OneOf(any_kind().build()))).min_items(Some(1));
     any_kind().item(several).description(Some("One document, or a list of them.")).into()
 }

@@ -35,6 +35,7 @@ pub enum Code {
     MeshMember,
     Protected,
     SecretInUse,
+    InUse,
     PlanChanged,
     Destructive,
     NotReady,
@@ -47,6 +48,7 @@ pub enum Code {
     PreconditionFailed,
     TooLarge,
     Invalid,
+    Guardrail,
     TooManyRequests,
     Internal,
     ClusterUnavailable,
@@ -67,6 +69,7 @@ impl Code {
             | Self::MeshMember
             | Self::Protected
             | Self::SecretInUse
+            | Self::InUse
             | Self::PlanChanged
             | Self::Destructive
             | Self::NotReady
@@ -78,7 +81,7 @@ impl Code {
             | Self::ObjectBusy => StatusCode::CONFLICT,
             Self::PreconditionFailed => StatusCode::PRECONDITION_FAILED,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Self::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::Invalid | Self::Guardrail => StatusCode::UNPROCESSABLE_ENTITY,
             Self::TooManyRequests => StatusCode::TOO_MANY_REQUESTS,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             Self::ClusterUnavailable => StatusCode::BAD_GATEWAY,
@@ -101,7 +104,7 @@ pub struct Problem {
     pub title: String,
     /// What went wrong and what to do about it, for people.
     pub detail: String,
-    /// With the code `invalid`: every fault that was found.
+    /// With the codes `invalid` and `guardrail`: every fault that was found.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<Fault>,
     /// In seconds.
@@ -151,12 +154,18 @@ impl IntoResponse for Problem {
 }
 
 impl From<Invalid> for Problem {
-    fn from(Invalid { faults }: Invalid) -> Self {
+    fn from(invalid: Invalid) -> Self {
+        Self::of_faults(Code::Invalid, invalid)
+    }
+}
+
+impl Problem {
+    fn of_faults(code: Code, Invalid { faults }: Invalid) -> Self {
         let detail = match faults.as_slice() {
             [only] => only.to_string(),
             several => format!("{} faults were found; `errors` lists them", several.len()),
         };
-        Self { errors: faults, ..Self::new(Code::Invalid, detail) }
+        Self { errors: faults, ..Self::new(code, detail) }
     }
 }
 
@@ -174,6 +183,8 @@ impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
         let code = match refusal {
             Refusal::Invalid(invalid) => return invalid.into(),
+            Refusal::Guardrails(broken) => return Self::of_faults(Code::Guardrail, broken),
+            Refusal::InUse { .. } => Code::InUse,
             Refusal::Store(error) => return error.into(),
             Refusal::NoSuchObject(..) | Refusal::NoSuchJob(_) | Refusal::NoSuchSecret(_) => Code::NotFound,
             Refusal::Forbidden(_) => Code::Forbidden,

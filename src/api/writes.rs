@@ -14,7 +14,7 @@ use super::trail::Trail;
 use crate::admission::{self, Caller, Decision, Identity, Options, Precondition, Set};
 use crate::audit::Target;
 use crate::job::JobOptions;
-use crate::spec::{self, Document, Expect, Fault, Invalid, Kind};
+use crate::spec::{self, AnyDocument, Expect, Fault, Invalid, Kind};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -64,7 +64,9 @@ impl TryFrom<ApplyParameters> for Options {
     ) -> Result<Self> {
         let is_legal = |c: char| c.is_ascii_alphanumeric() || "._/-".contains(c);
         let set = match set {
-            Some(name) if (1..=100).contains(&name.len()) && name.chars().all(is_legal) => Some(Set { name, prune }),
+            Some(name) if (1..=100).contains(&name.len()) && name.chars().all(is_legal) => {
+                Some(Set::named(name, prune))
+            }
             Some(_) => return Err(Problem::new(Code::BadRequest, "set takes 1 to 100 letters, digits and . _ / -")),
             None if prune => return Err(Problem::new(Code::BadRequest, "prune needs set=NAME, to know what may go")),
             None => None,
@@ -109,7 +111,7 @@ pub struct DeleteParameters {
     responses(
         (status = 200, description = "No job was needed, or this is a dry run.", body = Applied),
         (status = 202, description = "The documents are stored, and at least one job has started.", body = Applied),
-        (status = 409, description = "`deleting`, `stale`, `plan-changed`, `destructive`, `protected` or `mesh-member`."),
+        (status = 409, description = "`deleting`, `stale`, `plan-changed`, `destructive`, `protected`, `mesh-member` or `in-use`."),
         (status = 422, description = "Some document is invalid. `errors` lists the faults of all."),
     ),
 )]
@@ -122,7 +124,7 @@ pub async fn apply(
 ) -> Result<Answer<Applied>> {
     let options = asked.try_into()?;
     let documents = noted(&trail, parse(body, Expect::default())?);
-    Ok(Applied::of(admission::apply(&app.services, &caller, &documents, &Precondition::None, &options).await?))
+    Ok(Applied::of(admission::apply_any(&app.services, &caller, documents, &Precondition::None, &options).await?))
 }
 
 /// Create a {kind}
@@ -149,8 +151,8 @@ pub async fn create(
     Parameters(asked): Parameters<WriteParameters>,
     body: Payload,
 ) -> Result<Answer<Receipt>> {
-    let documents = noted(&trail, parse(body, Expect { kind: Some(kind), name: None })?);
-    only_receipt(admission::apply(&app.services, &caller, &documents, &Precondition::Absent, &asked.into()).await?)
+    let documents = noted(&trail, parse(body, Expect { kind: Some(kind.into()), name: None })?);
+    only_receipt(admission::apply_any(&app.services, &caller, documents, &Precondition::Absent, &asked.into()).await?)
 }
 
 /// Create or replace a {kind}
@@ -181,8 +183,8 @@ pub async fn put(
     IfMatch(precondition): IfMatch,
     body: Payload,
 ) -> Result<Answer<Receipt>> {
-    let documents = parse(body, Expect { kind: Some(kind), name: Some(path.name) })?;
-    only_receipt(admission::apply(&app.services, &caller, &documents, &precondition, &asked.into()).await?)
+    let documents = parse(body, Expect { kind: Some(kind.into()), name: Some(path.name) })?;
+    only_receipt(admission::apply_any(&app.services, &caller, documents, &precondition, &asked.into()).await?)
 }
 
 /// Change part of a {kind}
@@ -213,7 +215,8 @@ pub async fn patch(
     Payload(body): Payload,
 ) -> Result<Answer<Receipt>> {
     only_receipt(
-        admission::patch(&app.services, &caller, (kind, &path.name), &body, &precondition, &asked.into()).await?,
+        admission::patch(&app.services, &caller, (kind.into(), &path.name), &body, &precondition, &asked.into())
+            .await?,
     )
 }
 
@@ -250,9 +253,9 @@ pub async fn delete(
     )
 }
 
-fn parse(Payload(body): Payload, expect: Expect) -> Result<Vec<Document>> {
+pub(super) fn parse(Payload(body): Payload, expect: Expect) -> Result<Vec<AnyDocument>> {
     let takes_one = expect.kind.is_some();
-    let documents = spec::parse(&body, expect)?;
+    let documents = spec::parse_any(&body, expect)?;
     if takes_one && documents.len() > 1 {
         return Err(Invalid::from(Fault::new("", "this route takes one document; /v1/apply takes several")).into());
     }
@@ -260,12 +263,14 @@ fn parse(Payload(body): Payload, expect: Expect) -> Result<Vec<Document>> {
 }
 
 /// Names the documents in the audit record, since a refusal has no receipts that would.
-fn noted(trail: &Trail, documents: Vec<Document>) -> Vec<Document> {
-    documents.iter().for_each(|document| trail.concerns(Target::new(document.kind.as_str(), &document.metadata.name)));
+pub(super) fn noted(trail: &Trail, documents: Vec<AnyDocument>) -> Vec<AnyDocument> {
+    documents
+        .iter()
+        .for_each(|document| trail.concerns(Target::new(document.kind().as_str(), &document.metadata().name)));
     documents
 }
 
-fn only_receipt(decision: Decision) -> Result<Answer<Receipt>> {
+pub(super) fn only_receipt(decision: Decision) -> Result<Answer<Receipt>> {
     let (status, Json(mut applied)) = Applied::of(decision);
     Ok((status, Json(applied.items.pop().ok_or_else(|| Problem::internal("a write has no result"))?)))
 }

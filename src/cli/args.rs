@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use url::Url;
 
 use crate::id::JobId;
-use crate::spec::Kind;
+use crate::spec::{DocumentKind, Kind};
 
 /// Provisions Kubernetes clusters and Istio meshes, and survives being killed
 #[derive(Parser)]
@@ -39,7 +39,9 @@ pub enum Remote {
     Apply(Connected<Apply>),
     /// Show what apply would change, and change nothing
     Plan(Connected<Source>),
-    /// List or show clusters, meshes, jobs, or the resources of one object
+    /// Create or update the clusters and meshes of a template, and follow the jobs
+    Instantiate(Connected<super::instantiate::Instantiate>),
+    /// List or show documents of one kind, jobs, or the resources of one object
     Get(Connected<Get>),
     /// Delete an object, or all that files describe, with everything that it owns
     Delete(Connected<Delete>),
@@ -123,6 +125,12 @@ pub struct Apply {
     pub source: Source,
     #[command(flatten)]
     pub waiting: Waiting,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+#[derive(Args)]
+pub struct Consent {
     /// Accept changes that destroy something
     #[arg(long)]
     pub allow_destructive: bool,
@@ -148,6 +156,17 @@ pub enum Listing {
     /// Meshes
     #[command(alias = "mesh")]
     Meshes(Selection),
+    /// Teams, with their guardrails
+    #[command(alias = "team")]
+    Teams(Selection),
+    /// Templates
+    #[command(alias = "template")]
+    Templates(Selection),
+    /// Hooks
+    #[command(alias = "hook")]
+    Hooks(Selection),
+    /// A hook's environments, and what they wait for
+    Environments { hook: String },
     /// Jobs, newest first: all, those of the objects with a name, or the one with an id
     #[command(alias = "job")]
     Jobs(Selection),
@@ -184,9 +203,9 @@ pub struct Target {
 
 #[derive(Args)]
 pub struct Delete {
-    /// cluster or mesh
+    /// cluster, mesh, team, template or hook
     #[arg(required_unless_present = "files", requires = "name")]
-    pub kind: Option<Kind>,
+    pub kind: Option<DocumentKind>,
     /// The object's name
     pub name: Option<String>,
     /// YAML or JSON: a file, a directory of them, or - for standard input

@@ -1,31 +1,39 @@
 //! The commands that start, stop or preview work.
 
-use std::cmp::Reverse;
-
 use anyhow::{Context, Result, ensure};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, RequestBuilder};
 
 use super::answers::{Applied, Object, Problem, Receipt, State};
-use super::args::{Action, Apply, Delete, Job, JobVerb, Source, Waiting};
+use super::args::{Action, Apply, Consent, Delete, Job, JobVerb, Source, Waiting};
 use super::client::Client;
 use super::files::Bundle;
 use super::follow::follow;
 use super::{inspect, output, render};
-use crate::spec::Kind;
+
+impl Consent {
+    pub fn add_to(&self, request: RequestBuilder) -> RequestBuilder {
+        request.query(&[("expectPlan", &self.expect_plan)]).query(&[("allowDestructive", self.allow_destructive)])
+    }
+}
 
 pub async fn apply(client: &Client, args: Apply) -> Result<()> {
-    let request = client.request(Method::POST, &["apply"])?.query(&[("expectPlan", &args.expect_plan)]);
-    let request = request.query(&[("allowDestructive", args.allow_destructive)]);
-    let applied = submit(client, request, &args.source).await?;
+    let request = args.consent.add_to(client.request(Method::POST, &["apply"])?);
+    see_through(client, &submit(client, request, &args.source).await?, &args.waiting).await
+}
+
+pub async fn see_through(client: &Client, applied: &Applied, waiting: &Waiting) -> Result<()> {
     applied.items.iter().try_for_each(announce)?;
-    wait(client, &applied.items, &args.waiting).await
+    wait(client, &applied.items, waiting).await
 }
 
 pub async fn plan(client: &Client, source: Source) -> Result<()> {
     let request = client.request(Method::POST, &["apply"])?.query(&[("dryRun", true)]);
-    let planned = submit(client, request, &source).await?;
-    output::lines(render::plan(&planned))?;
+    show_plan(&submit(client, request, &source).await?)
+}
+
+pub fn show_plan(planned: &Applied) -> Result<()> {
+    output::lines(render::plan(planned))?;
     let mut plans = planned.items.iter().filter_map(|receipt| receipt.plan.as_ref());
     ensure!(plans.all(|plan| plan.preflight.is_empty()), "the plan cannot be carried out as things stand");
     Ok(())
@@ -43,15 +51,17 @@ pub async fn delete(client: &Client, args: Delete) -> Result<()> {
     let mut targets = Vec::from_iter(args.kind.zip(args.name));
     if from_files {
         let documents = Bundle::read(&args.files)?.parse()?;
-        targets.extend(documents.into_iter().map(|document| (document.kind, document.metadata.name)));
+        targets.extend(documents.iter().map(|document| (document.kind(), document.metadata().name.clone())));
     }
-    // A cluster is refused until its mesh is being deleted.
-    targets.sort_by_key(|(kind, _)| Reverse(*kind == Kind::Mesh));
+    targets.sort_by_key(|(kind, _)| kind.deletion_order());
 
     let mut receipts = Vec::new();
     for (kind, name) in targets {
-        let request = client.request(Method::DELETE, &[kind.plural(), &name])?;
-        match client.json(request.query(&[("orphan", args.orphan), ("deleteVolumes", args.delete_volumes)])).await {
+        let mut request = client.request(Method::DELETE, &[kind.plural(), &name])?;
+        if kind.of_object().is_some() {
+            request = request.query(&[("orphan", args.orphan), ("deleteVolumes", args.delete_volumes)]);
+        }
+        match client.json(request).await {
             Ok(receipt) => {
                 announce(&receipt)?;
                 receipts.push(receipt);

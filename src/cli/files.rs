@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::answers::Problem;
 use super::render::{clean, count};
-use crate::spec::{self, Document, Expect, Fault};
+use crate::spec::{self, AnyDocument, Expect, Fault};
 
 #[derive(Default)]
 pub struct Bundle {
@@ -47,8 +47,8 @@ impl Bundle {
         Ok(())
     }
 
-    pub fn parse(&self) -> Result<Vec<Document>> {
-        spec::parse(self.text.as_bytes(), Expect::default()).map_err(|invalid| self.report(&invalid.faults))
+    pub fn parse(&self) -> Result<Vec<AnyDocument>> {
+        spec::parse_any(self.text.as_bytes(), Expect::default()).map_err(|invalid| self.report(&invalid.faults))
     }
 
     /// Gives the faults of a refusal their files and lines. Other errors pass unchanged.
@@ -117,7 +117,7 @@ mod tests {
         let files = [("a", plain.as_bytes()), ("b", &utf16), ("empty", b"# nothing"), ("c", json.as_bytes())];
 
         let names: Vec<_> =
-            bundle(&files).parse().unwrap().into_iter().map(|document| document.metadata.name).collect();
+            bundle(&files).parse().unwrap().into_iter().map(|document| document.metadata().name.clone()).collect();
         assert_eq!(names, ["a", "b", "c"]);
     }
 

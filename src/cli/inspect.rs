@@ -16,6 +16,13 @@ pub async fn get(client: &Client, args: Get) -> Result<()> {
     let (answer, columns): (Value, &[Column]) = match &args.what {
         Listing::Clusters(selection) => (select(client, "clusters", selection).await?, table::CLUSTERS),
         Listing::Meshes(selection) => (select(client, "meshes", selection).await?, table::MESHES),
+        Listing::Teams(selection) => (select(client, "teams", selection).await?, table::TEAMS),
+        Listing::Templates(selection) => (select(client, "templates", selection).await?, table::TEMPLATES),
+        Listing::Hooks(selection) => (select(client, "hooks", selection).await?, table::HOOKS),
+        Listing::Environments { hook } => {
+            let items: Vec<Value> = client.list(&["hooks", hook, "environments"], &[], usize::MAX).await?;
+            (json!({"items": items}), table::ENVIRONMENTS)
+        }
         Listing::Jobs(selection) => (select(client, "jobs", selection).await?, table::JOBS),
         Listing::Resources(target) => {
             let items: Vec<Value> =

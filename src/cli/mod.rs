@@ -10,6 +10,7 @@ mod events;
 mod files;
 mod follow;
 mod inspect;
+mod instantiate;
 mod output;
 mod render;
 mod rotate;
@@ -65,6 +66,7 @@ async fn remote(command: Remote) -> Result<()> {
     match command {
         Remote::Apply(call) => change::apply(&call.client()?, call.args).await,
         Remote::Plan(call) => change::plan(&call.client()?, call.args).await,
+        Remote::Instantiate(call) => instantiate::run(&call.client()?, call.args).await,
         Remote::Delete(call) => change::delete(&call.client()?, call.args).await,
         Remote::DriftCheck(call) => change::check_drift(&call.client()?, call.args).await,
         Remote::Repair(call) => change::act(&call.client()?, "repair", &call.args).await,
@@ -88,7 +90,7 @@ impl<T: clap::Args> Connected<T> {
 
 fn validate(input: &args::Files) -> Result<()> {
     for document in files::Bundle::read(&input.files)?.parse()? {
-        output::line(format_args!("{} is valid", render::object(document.kind.as_str(), &document.metadata.name)))?;
+        output::line(format_args!("{} is valid", render::object(document.kind().as_str(), &document.metadata().name)))?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::admission::lifetime;
+use crate::admission::{environments, lifetime};
 use crate::job::{JobAction, JobOptions};
 use crate::provider::Services;
 use crate::store::{Result, audit, jobs, outbox, retention, schedule};
@@ -32,6 +32,9 @@ pub async fn run(services: Arc<Services>) {
         }
         if let Err(error) = certificates::raise_alarms(&services.store).await {
             tracing::warn!(%error, "cannot look for certificates that are about to end");
+        }
+        if let Err(error) = environments::retry_due(&services).await {
+            tracing::warn!(%error, "cannot try hooks' waiting events again");
         }
         if let Err(error) = prune(&services).await {
             tracing::warn!(%error, "cannot prune old jobs");

@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 pub use diff::{FieldChange, changes_immutable, diff};
-pub use preview::Preview;
+pub use preview::{Change, ChangeAction, Preview};
 pub use removal::same_identity;
 pub use steps::{NewStep, Task};
 

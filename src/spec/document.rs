@@ -10,12 +10,13 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::check::Check;
-use super::{ClusterSpec, MeshSpec, syntax};
+use super::definition::{UnknownKind, kind_named};
+use super::{ClusterSpec, DocumentKind, MeshSpec, syntax};
 
 /// The `apiVersion` of every document.
 pub const API_VERSION: &str = "meshwright/v1";
 
-/// What a document describes.
+/// The kinds of object: the documents that have jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 pub enum Kind {
     Cluster,
@@ -26,18 +27,12 @@ impl Kind {
     pub const ALL: [Self; 2] = [Self::Cluster, Self::Mesh];
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Cluster => "Cluster",
-            Self::Mesh => "Mesh",
-        }
+        DocumentKind::from(self).as_str()
     }
 
     /// The kind as it is written in URLs.
     pub fn plural(self) -> &'static str {
-        match self {
-            Self::Cluster => "clusters",
-            Self::Mesh => "meshes",
-        }
+        DocumentKind::from(self).plural()
     }
 }
 
@@ -47,19 +42,11 @@ impl fmt::Display for Kind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not a kind; allowed: {kinds}", kinds = Kind::ALL.map(Kind::as_str).join(", "))]
-pub struct UnknownKind(String);
-
 impl FromStr for Kind {
     type Err = UnknownKind;
 
-    /// Takes the singular or the plural, in any case.
     fn from_str(text: &str) -> Result<Self, UnknownKind> {
-        Self::ALL
-            .into_iter()
-            .find(|kind| text.eq_ignore_ascii_case(kind.as_str()) || text.eq_ignore_ascii_case(kind.plural()))
-            .ok_or_else(|| UnknownKind(text.to_owned()))
+        kind_named(text, &Self::ALL)
     }
 }
 

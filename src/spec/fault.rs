@@ -22,11 +22,15 @@ pub struct Fault {
     /// The column in the input, counted from 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub column: Option<usize>,
+    /// The team's guardrail that it breaks, if it is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(examples("maxNodes"))]
+    pub rule: Option<String>,
 }
 
 impl Fault {
     pub fn new(path: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { path: path.into(), message: message.into(), document: None, line: None, column: None }
+        Self { path: path.into(), message: message.into(), document: None, line: None, column: None, rule: None }
     }
 }
 

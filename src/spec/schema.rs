@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
-use super::{API_VERSION, ClusterSpec, Kind, MeshSpec, Metadata};
+use super::{API_VERSION, ClusterSpec, DocumentKind, HookSpec, MeshSpec, Metadata, TeamSpec, TemplateSpec};
 
 /// Fields of `metadata` that answers carry and that a write may send back, to no effect.
 const TIMESTAMPS: [&str; 3] = ["createdAt", "updatedAt", "deletedAt"];
@@ -15,10 +15,13 @@ pub fn json_schema() -> Value {
     for field in TIMESTAMPS {
         definitions["Metadata"]["properties"][field] = set_by_server();
     }
-    let documents = Kind::ALL.map(|kind| {
+    let documents = DocumentKind::ALL.map(|kind| {
         let spec = match kind {
-            Kind::Cluster => define::<ClusterSpec>(&mut definitions),
-            Kind::Mesh => define::<MeshSpec>(&mut definitions),
+            DocumentKind::Cluster => define::<ClusterSpec>(&mut definitions),
+            DocumentKind::Mesh => define::<MeshSpec>(&mut definitions),
+            DocumentKind::Team => define::<TeamSpec>(&mut definitions),
+            DocumentKind::Template => define::<TemplateSpec>(&mut definitions),
+            DocumentKind::Hook => define::<HookSpec>(&mut definitions),
         };
         json!({
             "title": kind,

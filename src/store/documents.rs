@@ -80,3 +80,15 @@ pub async fn in_set(db: impl PgExecutor<'_>, set: &str) -> Result<Vec<Object>> {
     let query = select_objects!("WHERE o.apply_set = $1 AND o.removed_at IS NULL ORDER BY o.name");
     Ok(sqlx::query_as(query).bind(set).fetch_all(db).await?)
 }
+
+/// The objects of all sets whose keys begin with `prefix`.
+pub async fn in_sets(db: impl PgExecutor<'_>, prefix: &str) -> Result<Vec<Object>> {
+    let query = select_objects!("WHERE starts_with(o.apply_set, $1) AND o.removed_at IS NULL ORDER BY o.name");
+    Ok(sqlx::query_as(query).bind(prefix).fetch_all(db).await?)
+}
+
+/// Those that are being deleted are among them.
+pub async fn of_team(db: impl PgExecutor<'_>, team: &str) -> Result<Vec<Object>> {
+    let query = select_objects!("WHERE o.team = $1 AND o.removed_at IS NULL ORDER BY o.kind, o.name");
+    Ok(sqlx::query_as(query).bind(team).fetch_all(db).await?)
+}

@@ -11,3 +11,10 @@ pub async fn take(db: &mut PgConnection, names: &[String]) -> Result<()> {
     sqlx::query(query).bind(names).execute(db).await?;
     Ok(())
 }
+
+/// Keeps others from taking `names` until the transaction ends, but not from sharing them.
+pub async fn share(db: &mut PgConnection, names: &[String]) -> Result<()> {
+    let query = "SELECT pg_advisory_xact_lock_shared(hashtextextended(name, 0)) FROM unnest($1::text[]) AS name";
+    sqlx::query(query).bind(names).execute(db).await?;
+    Ok(())
+}

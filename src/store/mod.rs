@@ -5,7 +5,9 @@
 pub mod audit;
 pub mod budget;
 pub mod census;
+pub mod definitions;
 pub mod documents;
+pub mod environments;
 pub mod events;
 pub mod installation;
 pub mod inventory;

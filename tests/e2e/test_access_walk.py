@@ -19,6 +19,8 @@ ROLES = ["viewer", "developer", "operator", "admin"]
 # The team that owns everything here, and the name of all that it owns.
 OWNER = "zebra"
 CLUSTER, MESH = specs.eks_cluster(OWNER), specs.mesh(OWNER, member=OWNER)
+TEAM, TEMPLATE = specs.team(OWNER), specs.gke_template(OWNER, teams=[OWNER])
+HOOK = specs.document("Hook", OWNER, {"source": "github", "repository": "a/b", "secretRef": "hook", "template": OWNER})
 RELABEL = {"metadata": {"labels": {"walked": "yes"}}}
 
 
@@ -42,16 +44,27 @@ ACTION = Expected("operator", 403, 404)
 FOR_ADMINS = Expected("admin", 403, 403)
 
 
-def of_objects(kind, kinds, document):
+def of_documents(kind, kinds, document):
     return {
         f"list{kinds}": LIST,
         f"get{kind}": READ,
-        f"list{kind}Resources": READ,
         # Names are shared by all teams, so a write learns that one is taken.
         f"create{kind}": Expected("operator", 403, 409, document, plans=True),
         f"put{kind}": Expected("operator", 403, 409, document, plans=True),
         f"patch{kind}": Expected("operator", 403, 404, RELABEL, plans=True),
         f"delete{kind}": Expected("operator", 403, 404, plans=True),
+    }
+
+
+def written_by_admins(kind, kinds, document):
+    writes = {f"{verb}{kind}": Expected("admin", 403, 403, document) for verb in ("create", "put", "patch", "delete")}
+    return of_documents(kind, kinds, document) | writes
+
+
+def of_objects(kind, kinds, document):
+    return {
+        **of_documents(kind, kinds, document),
+        f"list{kind}Resources": READ,
         f"check{kind}Drift": ACTION,
         f"repair{kind}": ACTION,
         f"refresh{kind}": ACTION,
@@ -68,6 +81,14 @@ EXPECTED = {
     "apply": Expected("operator", 403, 409, [CLUSTER, MESH], plans=True),
     **of_objects("Cluster", "Clusters", CLUSTER),
     **of_objects("Mesh", "Meshes", MESH),
+    **written_by_admins("Team", "Teams", TEAM),
+    **written_by_admins("Template", "Templates", TEMPLATE),
+    "getTemplateSchema": READ,
+    "instantiateTemplate": Expected("operator", 403, 404, {"name": "walk"}, plans=True),
+    **of_documents("Hook", "Hooks", HOOK),
+    "listHookEnvironments": READ,
+    # No token stands in for a signature.
+    "deliverToHook": Expected(None, 401, 401, {}),
     "adoptCluster": Expected("operator", 403, 422, {"eks": {"region": "us-west-2"}}),
     # The cluster is never ready here.
     "getKubeconfig": Expected("viewer", 409, 404),
@@ -113,6 +134,9 @@ class World:
         self.own = {role: self.admin.as_role(role, OWNER) for role in ROLES}
         operator = self.own["operator"]
         expect(operator.put(f"/v1/secrets/{OWNER}", content="the owner's"), 200)
+        expect(operator.put("/v1/secrets/hook", content="what the hook's sender knows"), 200)
+        self.admin.define(TEAM, TEMPLATE)
+        operator.define(HOOK)
         job = operator.apply(CLUSTER, MESH)[0]
         # So that its event stream ends, and a retry would change something.
         expect(operator.post(f"/v1/jobs/{job}/cancel"), 202)
@@ -124,7 +148,7 @@ class World:
         return re.sub(r"\{[^}]+\}", own_id or "1", template.replace("{name}", OWNER))
 
     def owned(self):
-        lists = ["clusters", "meshes", "jobs", "secrets", f"webhooks/{OWNER}/deliveries"]
+        lists = ["clusters", "meshes", "jobs", "secrets", "teams", "templates", "hooks", f"webhooks/{OWNER}/deliveries"]
         found = [self.admin.items(f"/v1/{name}", asTeam=OWNER) for name in lists]
         assert all(found)
         return found, self.admin.items("/v1/tokens", team=OWNER)

@@ -1,6 +1,7 @@
 """A client of the service's HTTP API."""
 
 import json
+import ssl
 import time
 from dataclasses import dataclass
 
@@ -10,7 +11,9 @@ import yaml
 from harness.waiting import PATIENCE, eventually
 
 ENDED = {"succeeded", "failed", "cancelled"}
-_COLLECTIONS = {"Cluster": "clusters", "Mesh": "meshes"}
+# Loading root certificates anew for each client would cost more than most tests' requests.
+_TLS = ssl.create_default_context()
+_COLLECTIONS = {"Cluster": "clusters", "Mesh": "meshes", "Team": "teams", "Template": "templates", "Hook": "hooks"}
 
 
 def path_of(document):
@@ -52,6 +55,7 @@ class Api(httpx.Client):
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=60,
             trust_env=False,
+            verify=_TLS,
             # No connection is kept, so the client works across restarts of the service.
             limits=httpx.Limits(max_keepalive_connections=0),
         )
@@ -75,6 +79,10 @@ class Api(httpx.Client):
     def submit(self, document):
         """Puts one document and gives its job's id."""
         return expect(self.put(path_of(document), json=document), 202)["job"]["id"]
+
+    def define(self, *documents):
+        """Applies teams, templates and hooks, and gives their receipts."""
+        return expect(self.post("/v1/apply", json=documents), 200)["items"]
 
     def provision(self, *documents):
         for job in self.apply(*documents):

@@ -50,3 +50,26 @@ def small_gke_cluster(name="shop", version="1.35", pool=None, **settings):
 def write(path, *documents):
     path.write_text(yaml.safe_dump_all(documents))
     return path
+
+
+def document(kind, name, spec, **metadata):
+    return {"apiVersion": "meshwright/v1", "kind": kind, "metadata": {"name": name, **metadata}, "spec": spec}
+
+
+def team(name, **guardrails):
+    return document("Team", name, {"guardrails": guardrails})
+
+
+def gke_template(name, **spec):
+    """A template of one small cluster, whose parameters are `nodes`, `ttl` and `note`."""
+    pool = {"sizePerZone": {"min": 1, "max": "${params.nodes}"}}
+    cluster = small_gke_cluster("${instance.name}", pool=pool, location="europe-west1-b")
+    cluster = merged(
+        cluster, {"metadata": {"annotations": {"note": "${params.note}"}}, "spec": {"ttl": "${params.ttl}"}}
+    )
+    parameters = {
+        "nodes": {"type": "integer", "default": 2},
+        "ttl": {"type": "string", "default": "1h"},
+        "note": {"type": "string", "default": "none"},
+    }
+    return document("Template", name, {"parameters": parameters, "documents": [cluster], **spec})

@@ -48,6 +48,7 @@ fn duration(time: TimeDelta) -> String {
 pub fn receipt(receipt: &Receipt) -> String {
     let mut line = object(&receipt.kind, &receipt.name);
     match receipt.outcome.as_deref() {
+        Some(outcome) if receipt.job.is_none() => line += &format!(" {}", clean(outcome)),
         // These are accepted, and not yet done.
         Some("created") => line += " is being created",
         Some("updated") => line += " is being updated",

@@ -38,6 +38,36 @@ pub const MESHES: &[Column] = &[
     Column("AGE", Cell::Age("/status/createdAt")),
 ];
 
+pub const TEAMS: &[Column] = &[
+    Column("NAME", Cell::Text("/metadata/name")),
+    Column("GUARDRAILS", Cell::Keys("/spec/guardrails")),
+    Column("AGE", Cell::Age("/status/createdAt")),
+];
+
+pub const TEMPLATES: &[Column] = &[
+    Column("NAME", Cell::Text("/metadata/name")),
+    Column("PARAMETERS", Cell::Keys("/spec/parameters")),
+    Column("AGE", Cell::Age("/status/createdAt")),
+    Column("DESCRIPTION", Cell::Text("/spec/description")),
+];
+
+pub const HOOKS: &[Column] = &[
+    Column("NAME", Cell::Text("/metadata/name")),
+    Column("TEAM", Cell::Text("/metadata/team")),
+    Column("SOURCE", Cell::Text("/spec/source")),
+    Column("REPOSITORY", Cell::Text("/spec/repository")),
+    Column("TEMPLATE", Cell::Text("/spec/template")),
+    Column("AGE", Cell::Age("/status/createdAt")),
+];
+
+pub const ENVIRONMENTS: &[Column] = &[
+    Column("NAME", Cell::Text("/name")),
+    Column("STATE", Cell::Custom(|item, _| Some(if item["open"] == true { "open" } else { "closed" }.to_owned()))),
+    Column("BRANCH", Cell::Text("/branch")),
+    Column("LAST EVENT", Cell::Age("/eventAt")),
+    Column("WAITS BECAUSE", Cell::Text("/reason")),
+];
+
 pub const SECRETS: &[Column] = &[
     Column("NAME", Cell::Text("/name")),
     Column("WRITTEN", Cell::Age("/updatedAt")),

@@ -47,7 +47,7 @@ pub fn typed(text: &str, shape: &Shape) -> Result<Value, String> {
 pub fn untyped(text: &str, style: Style) -> Result<Value, String> {
     match style {
         Style::Quoted if text.contains('\0') => Err(NO_NUL.to_owned()),
-        Style::Quoted => Ok(json!(text)),
+        Style::Quoted | Style::Placeholder => Ok(json!(text)),
         Style::Literal => text.parse().map_err(|_| "is too large a number".to_owned()),
         Style::Plain => {
             if let Some(truth) = boolean(text) {

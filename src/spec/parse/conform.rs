@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use serde_json::{Map, Value, json};
 
 use super::coerce;
-use super::node::{Content, Entry, Node};
+use super::node::{Content, Entry, Node, Style};
 use super::shape::{Field, Shape, names};
 use super::spelling::{did_you_mean, mistyped, similar};
 use crate::spec::findings::{Findings, Path};
@@ -27,7 +27,11 @@ impl Walk<'_> {
     fn value(&mut self, node: &Node, shape: &Shape, path: &Path) -> Option<Value> {
         self.findings.locate(path, node.position);
         let outcome = match (&node.content, shape) {
-            (Content::Map(_), Shape::FreeForm) => Ok(self.free_form(node, path)),
+            (Content::Scalar(_, Style::Placeholder), _) => {
+                self.findings.mark_unread(path);
+                return None;
+            }
+            (_, Shape::Any) | (Content::Map(_), Shape::FreeForm) => Ok(self.free_form(node, path)),
             (Content::Map(entries), Shape::Named(shape)) => Ok(self.named(entries, shape, path)),
             (Content::Map(entries), Shape::Fields(fields)) => Ok(self.fields(entries, fields, path)),
             (Content::Map(entries), Shape::OneOf(fields)) => {

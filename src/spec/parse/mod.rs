@@ -21,22 +21,25 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::encoding::decode;
-use self::node::Node;
+use self::node::{Node, Style};
 use self::shape::Shape;
 use super::check::Check;
 use super::findings::{Findings, Path};
-use super::{Document, Fault, Invalid, Kind, Metadata, Spec, limits, membership};
+use super::template::placeholder;
+use super::{
+    AnyDocument, Definition, DefinitionSpec, Document, DocumentKind, Fault, Invalid, Metadata, Spec, limits, membership,
+};
 
 /// What the request's URL said. A document may leave these out, but must not contradict them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Expect {
-    pub kind: Option<Kind>,
+    pub kind: Option<DocumentKind>,
     /// With a name, the input must be a single document.
     pub name: Option<String>,
 }
 
 /// Reads one document or more from YAML or JSON: a stream, a list, or `{"items": [...]}`.
-pub fn parse(bytes: &[u8], expect: Expect) -> Result<Vec<Document>, Invalid> {
+pub fn parse_any(bytes: &[u8], expect: Expect) -> Result<Vec<AnyDocument>, Invalid> {
     let trees = stream::documents(bytes)?;
     if expect.name.is_some() && trees.len() > 1 {
         let message = format!("the input has {} documents, but this route takes one; use POST /v1/apply", trees.len());
@@ -45,8 +48,25 @@ pub fn parse(bytes: &[u8], expect: Expect) -> Result<Vec<Document>, Invalid> {
     judge(trees, &expect)
 }
 
+/// Like [`parse_any`], for an input that may hold only clusters and meshes.
+pub fn parse(bytes: &[u8], expect: Expect) -> Result<Vec<Document>, Invalid> {
+    let object = |document| match document {
+        AnyDocument::Object(document) => Ok(document),
+        AnyDocument::Definition(_) => Err(Fault::new("kind", "must be Cluster or Mesh").into()),
+    };
+    parse_any(bytes, expect)?.into_iter().map(object).collect()
+}
+
+/// The faults that a template's documents have whatever their remaining placeholders come to stand for.
+pub(super) fn rehearse(documents: &[Value]) -> Vec<Fault> {
+    let style_of: fn(&str) -> Style =
+        |text| placeholder::whole(text, placeholder::PARAMETERS).map_or(Style::Quoted, |_| Style::Placeholder);
+    let trees = documents.iter().map(|document| Ok(Node::styled(document, style_of))).collect();
+    judge(trees, &Expect::default()).err().map(|invalid| invalid.faults).unwrap_or_default()
+}
+
 /// Applies a JSON merge patch, written in JSON or YAML, to the whole document `current`, and validates the result.
-pub fn merge_patch(current: &Value, patch: &[u8], expect: Expect) -> Result<Document, Invalid> {
+pub fn merge_patch(current: &Value, patch: &[u8], expect: Expect) -> Result<AnyDocument, Invalid> {
     let not_one_map = || Invalid::from(Fault::new("", "a merge patch must be a single map"));
     let [patch] = stream::values(patch)?.try_into().map_err(|_| not_one_map())?;
     let patch = Some(patch?).filter(|patch| patch.entries().is_some()).ok_or_else(not_one_map)?;
@@ -56,11 +76,11 @@ pub fn merge_patch(current: &Value, patch: &[u8], expect: Expect) -> Result<Docu
 
 /// A document that may hold stand-ins. There is none only if there are faults.
 struct Draft {
-    document: Option<Document>,
+    document: Option<AnyDocument>,
     findings: Findings,
 }
 
-fn judge(trees: Vec<Result<Node, Fault>>, expect: &Expect) -> Result<Vec<Document>, Invalid> {
+fn judge(trees: Vec<Result<Node, Fault>>, expect: &Expect) -> Result<Vec<AnyDocument>, Invalid> {
     let drafts: Vec<_> = trees.into_iter().map(|tree| Ok(draft(&tree?, expect))).collect();
     check_together(drafts.iter().flatten());
 
@@ -86,7 +106,8 @@ fn judge(trees: Vec<Result<Node, Fault>>, expect: &Expect) -> Result<Vec<Documen
 fn draft(tree: &Node, expect: &Expect) -> Draft {
     let tree = completed(tree, expect);
     let written_kind = tree.get("kind").and_then(Node::text);
-    let kind = written_kind.and_then(|kind| spelling::mistyped(kind, &Kind::ALL.map(Kind::as_str))?.parse().ok());
+    let kind = written_kind
+        .and_then(|kind| spelling::mistyped(kind, &DocumentKind::ALL.map(DocumentKind::as_str))?.parse().ok());
     let mut findings = Findings::default();
     let value = conform::conform(&tree, Shape::of_document(kind), &mut findings);
     let check = Check::document(&findings);
@@ -112,10 +133,10 @@ fn completed(tree: &Node, expect: &Expect) -> Node {
 
 fn typed(
     mut value: Value,
-    kind: Option<Kind>,
+    kind: Option<DocumentKind>,
     expect: &Expect,
     check: &Check<'_>,
-) -> Result<Option<Document>, serde_json::Error> {
+) -> Result<Option<AnyDocument>, serde_json::Error> {
     let metadata = Metadata::deserialize(&value["metadata"])?;
     metadata.check(&check.at("metadata"));
     if let Some(name) = &expect.name {
@@ -126,9 +147,18 @@ fn typed(
         check.at("kind").require(kind == expected, format!("must be {expected} under /v1/{}", expected.plural()));
     }
     let raw_spec = value["spec"].take();
-    let spec = Spec::from_stored(kind, &raw_spec)?;
-    spec.check(&check.at("spec"));
-    Ok(Some(Document { kind, metadata, spec, raw_spec }))
+    if let Some(kind) = kind.of_object() {
+        let spec = Spec::from_stored(kind, &raw_spec)?;
+        spec.check(&check.at("spec"));
+        return Ok(Some(AnyDocument::Object(Document { kind, metadata, spec, raw_spec })));
+    }
+    let spec = match kind {
+        DocumentKind::Team => DefinitionSpec::Team(Deserialize::deserialize(&raw_spec)?),
+        DocumentKind::Template => DefinitionSpec::Template(Deserialize::deserialize(&raw_spec)?),
+        _ => DefinitionSpec::Hook(Deserialize::deserialize(&raw_spec)?),
+    };
+    spec.check(&metadata, check);
+    Ok(Some(AnyDocument::Definition(Box::new(Definition { kind, metadata, spec, raw_spec }))))
 }
 
 /// The rules between the documents of one input.
@@ -137,10 +167,8 @@ fn check_together<'a>(drafts: impl Iterator<Item = &'a Draft>) {
     let mut clusters = BTreeMap::new();
     let mut meshes = Vec::new();
     for Draft { document, findings } in drafts {
-        let Some(Document { kind, metadata, spec, .. }) = document else {
-            continue;
-        };
-        let (name, check) = (metadata.name.as_str(), Check::document(findings));
+        let Some(document) = document else { continue };
+        let (kind, name, check) = (document.kind(), document.metadata().name.as_str(), Check::document(findings));
         let name_check = check.at("metadata").at("name");
         if !name_check.is_intact() {
             continue;
@@ -149,6 +177,7 @@ fn check_together<'a>(drafts: impl Iterator<Item = &'a Draft>) {
             name_check.fault(format!("an earlier {kind} in this input has the same name"));
             continue;
         }
+        let AnyDocument::Object(Document { spec, .. }) = document else { continue };
         match spec {
             Spec::Cluster(cluster) if check.at("spec").has_intact(&["version"]) => {
                 clusters.insert(name.to_owned(), &**cluster);

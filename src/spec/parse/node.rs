@@ -33,6 +33,8 @@ pub enum Style {
     Literal,
     /// Unquoted YAML, which may be either.
     Plain,
+    /// A template's parameter, whose value is yet to come.
+    Placeholder,
 }
 
 impl Node {
@@ -75,18 +77,23 @@ impl Node {
         };
         Self { position: self.position, content }
     }
-}
 
-impl From<&Value> for Node {
-    fn from(value: &Value) -> Self {
+    /// A tree in which each text has the style that `style_of` gives it.
+    pub fn styled(value: &Value, style_of: fn(&str) -> Style) -> Self {
         let content = match value {
-            Value::String(text) => Content::Scalar(text.as_str().into(), Style::Quoted),
-            Value::Array(items) => Content::List(items.iter().map(Self::from).collect()),
+            Value::String(text) => Content::Scalar(text.as_str().into(), style_of(text)),
+            Value::Array(items) => Content::List(items.iter().map(|item| Self::styled(item, style_of)).collect()),
             Value::Object(map) => {
-                Content::Map(map.iter().map(|(key, value)| (key.as_str().into(), value.into())).collect())
+                Content::Map(map.iter().map(|(key, it)| (key.as_str().into(), Self::styled(it, style_of))).collect())
             }
             literal => Content::Scalar(literal.to_string().into(), Style::Literal),
         };
         Self { position: None, content }
+    }
+}
+
+impl From<&Value> for Node {
+    fn from(value: &Value) -> Self {
+        Self::styled(value, |_| Style::Quoted)
     }
 }

@@ -5,13 +5,15 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::spec::{Kind, json_schema};
+use crate::spec::{DocumentKind, json_schema};
 
 pub enum Shape {
     /// Set by the server: accepted and dropped.
     Ignored,
     /// A map that may hold anything.
     FreeForm,
+    /// Any value at all.
+    Any,
     Boolean,
     Integer(RangeInclusive<i64>),
     Number(RangeInclusive<f64>),
@@ -37,22 +39,22 @@ pub struct Field {
     pub shape: Shape,
 }
 
-static DOCUMENTS: LazyLock<Vec<(Option<Kind>, Shape)>> = LazyLock::new(|| {
+static DOCUMENTS: LazyLock<Vec<(Option<DocumentKind>, Shape)>> = LazyLock::new(|| {
     let root = json_schema();
     let envelope = |index: usize| {
         let mut schema = root["oneOf"][index].clone();
-        schema["properties"]["kind"]["enum"] = json!(Kind::ALL);
+        schema["properties"]["kind"]["enum"] = json!(DocumentKind::ALL);
         schema
     };
     let mut without_spec = envelope(0);
     without_spec["properties"]["spec"] = json!({"readOnly": true});
-    let known = Kind::ALL.into_iter().enumerate().map(|(index, kind)| (Some(kind), envelope(index)));
+    let known = DocumentKind::ALL.into_iter().enumerate().map(|(index, kind)| (Some(kind), envelope(index)));
     known.chain([(None, without_spec)]).map(|(kind, schema)| (kind, Shape::new(&schema, &root))).collect()
 });
 
 impl Shape {
     /// The shape of a whole document. Of one whose kind is unknown, only the envelope can be checked.
-    pub fn of_document(kind: Option<Kind>) -> &'static Self {
+    pub fn of_document(kind: Option<DocumentKind>) -> &'static Self {
         DOCUMENTS.iter().find(|(known, _)| *known == kind).map(|(_, shape)| shape).expect("every kind has a shape")
     }
 
@@ -95,6 +97,7 @@ impl Shape {
                 Value::Null => panic!("a struct lacks deny_unknown_fields: {schema}"),
                 value => Self::Named(Box::new(Self::new(value, root))),
             },
+            None if schema["allOf"].is_null() && schema["anyOf"].is_null() => Self::Any,
             _ => panic!("the parser cannot walk the schema {schema}"),
         }
     }
@@ -103,7 +106,7 @@ impl Shape {
     pub fn stand_in(&self) -> Value {
         let entry = |field: &Field| (field.name.clone(), field.shape.stand_in());
         match self {
-            Self::Ignored => Value::Null,
+            Self::Ignored | Self::Any => Value::Null,
             Self::FreeForm | Self::Named(_) => json!({}),
             Self::Boolean => json!(false),
             Self::Integer(range) => json!(range.start().max(&0)),
@@ -120,6 +123,7 @@ impl Shape {
     pub fn describe(&self) -> String {
         match self {
             Self::Ignored | Self::FreeForm | Self::Named(_) => "a map".to_owned(),
+            Self::Any => "a value".to_owned(),
             Self::Boolean => "true or false".to_owned(),
             Self::Integer(range) => match (*range.start(), *range.end()) {
                 (i64::MIN, i64::MAX) => "a whole number".to_owned(),

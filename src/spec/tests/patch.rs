@@ -2,8 +2,11 @@ use super::*;
 
 fn patched(patch: &str) -> Result<Document, Invalid> {
     let current = accepted(cluster_with("version: 1.35, tags: {a: b, c: d}", "logging: {types: [api, audit]}"));
-    let expect = Expect { kind: Some(Kind::Cluster), name: Some("shop".to_owned()) };
-    merge_patch(&stored(&current[0]), patch.as_bytes(), expect)
+    let expect = Expect { kind: Some(Kind::Cluster.into()), name: Some("shop".to_owned()) };
+    match merge_patch(&stored(&current[0]), patch.as_bytes(), expect)? {
+        AnyDocument::Object(document) => Ok(document),
+        other => panic!("a cluster became {other:?}"),
+    }
 }
 
 #[test]

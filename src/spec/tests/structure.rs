@@ -115,8 +115,8 @@ fn what_the_server_adds_can_be_sent_back() {
 
 #[test]
 fn the_url_completes_a_document_and_must_agree_with_it() {
-    let at_url = |input: &str, kind, name: &str| {
-        let expect = Expect { kind: Some(kind), name: Some(name.to_owned()) };
+    let at_url = |input: &str, kind: Kind, name: &str| {
+        let expect = Expect { kind: Some(kind.into()), name: Some(name.to_owned()) };
         parse(input.as_bytes(), expect).map_err(|invalid| invalid.to_string())
     };
     let full = cluster("");

@@ -1,0 +1,175 @@
+//! Writing and deleting teams, templates and hooks.
+
+use serde_json::{Value, json};
+use sqlx::{PgConnection, PgExecutor};
+
+use super::refusal::in_document;
+use super::review::{self, Decision, Options, Outcome};
+use super::{Caller, Identity, Precondition, Refusal, Result, Role, guardrails, lock_name, revision, secrets};
+use crate::graph::Impact;
+use crate::plan::{self, Change, ChangeAction, Preview};
+use crate::provider::Services;
+use crate::spec::{Definition, DefinitionSpec, DocumentKind, Fault, HookSpec, TemplateSpec};
+use crate::store::definitions::{self, Stored};
+use crate::store::{documents, locks};
+
+/// A definition, and its place among the documents of its request.
+pub(super) type Placed = (usize, Definition);
+
+/// One definition's part in a write.
+#[derive(Debug)]
+pub struct Defined {
+    /// As the write leaves it or, if it is deleted, as it was.
+    pub definition: Stored,
+    pub outcome: Outcome,
+    pub plan: Preview,
+    /// Its place among the documents of the request, if it was one.
+    pub position: Option<usize>,
+}
+
+impl Defined {
+    fn new(definition: Stored, outcome: Outcome, (before, after): (&Value, &Value), position: Option<usize>) -> Self {
+        let action = match outcome {
+            Outcome::Created => Some(ChangeAction::Create),
+            Outcome::Updated => Some(ChangeAction::Update),
+            Outcome::Deleted => Some(ChangeAction::Delete),
+            Outcome::Relabelled | Outcome::Unchanged | Outcome::Restarted => None,
+        };
+        let change = action.map(|action| Change {
+            resource: definition.name.as_str().into(),
+            kind: definition.kind.as_str().to_lowercase(),
+            stage: String::new(),
+            action,
+            impact: Impact::None,
+            diff: plan::diff(before, after),
+        });
+        Self { definition, outcome, plan: Preview::new(Vec::from_iter(change), Vec::new()), position }
+    }
+}
+
+/// A definition that the caller may not see does not exist for them.
+pub async fn find(db: impl PgExecutor<'_>, caller: &Caller, kind: DocumentKind, name: &str) -> Result<Stored> {
+    let found = definitions::find(db, kind, name, caller.confined_to()).await?;
+    found.ok_or_else(|| Refusal::NoSuchObject(kind, name.to_owned()))
+}
+
+pub async fn delete(
+    services: &Services,
+    caller: &Caller,
+    (kind, name): (DocumentKind, &str),
+    identity: Identity,
+    precondition: &Precondition,
+    options: &Options,
+) -> Result<Decision> {
+    let mut tx = services.store.pool().begin().await?;
+    locks::take(&mut tx, &[lock_name(kind, name)]).await?;
+    let found = find(&mut *tx, caller, kind, name).await?;
+    precondition.check(kind, name, Some(&found))?;
+    identity.check(kind, name, Some(&found))?;
+    let removed = remove(&mut tx, caller, found).await?;
+    review::conclude(tx, services, Vec::new(), vec![removed], options).await
+}
+
+/// A team's guardrails and templates are what it is held to, so they are not its own to write.
+fn check_may_write(caller: &Caller, kind: DocumentKind) -> Result<()> {
+    if kind == DocumentKind::Hook { Ok(()) } else { caller.require(Role::Admin, &format!("writing a {kind}")) }
+}
+
+/// The caller holds the lock of its name.
+pub(super) async fn write(
+    db: &mut PgConnection,
+    caller: &Caller,
+    (position, definition): &Placed,
+    precondition: &Precondition,
+    set: Option<&str>,
+) -> Result<Defined> {
+    let (kind, metadata) = (definition.kind, &definition.metadata);
+    check_may_write(caller, kind)?;
+    caller.check_may_name(metadata.team.as_deref())?;
+    let found = definitions::find(&mut *db, kind, &metadata.name, None).await?;
+    if found.as_ref().is_some_and(|found| !caller.sees(&found.team)) {
+        return Err(Refusal::AlreadyExists(kind, metadata.name.clone()));
+    }
+    precondition.check(kind, &metadata.name, found.as_ref())?;
+    Identity { uid: metadata.uid, generation: metadata.generation }.check(kind, &metadata.name, found.as_ref())?;
+
+    let team = if kind == DocumentKind::Team {
+        guardrails::lock_for_change(db, &metadata.name).await?;
+        &metadata.name
+    } else {
+        metadata.team.as_ref().unwrap_or(&caller.team)
+    };
+    let stored = definitions::put(db, definition, team, set).await?;
+    let outcome = match &found {
+        None => Outcome::Created,
+        Some(old) if old.generation != stored.generation => Outcome::Updated,
+        Some(old) if revision(old) != revision(&stored) => Outcome::Relabelled,
+        Some(_) => Outcome::Unchanged,
+    };
+    let before = found.map(|old| old.spec).unwrap_or_default();
+    Ok(Defined::new(stored, outcome, (&before, &definition.raw_spec), Some(*position)))
+}
+
+/// The caller holds the lock of its name. The row goes before its users are looked for, which waits for any write
+/// that is about to become one.
+pub(super) async fn remove(db: &mut PgConnection, caller: &Caller, definition: Stored) -> Result<Defined> {
+    check_may_write(caller, definition.kind)?;
+    definitions::delete(db, definition.uid).await?;
+    let users = users(db, &definition).await?;
+    if !users.is_empty() {
+        return Err(Refusal::InUse { kind: definition.kind, name: definition.name, users });
+    }
+    let before = definition.spec.clone();
+    Ok(Defined::new(definition, Outcome::Deleted, (&before, &Value::Null), None))
+}
+
+/// What would be left without its guardrails, its template, or anything to delete it.
+async fn users(db: &mut PgConnection, Stored { kind, name, team, .. }: &Stored) -> Result<Vec<String>> {
+    let (mut objects, hooks) = match kind {
+        DocumentKind::Template => (Vec::new(), definitions::hooks_with(db, None, &json!({"template": name})).await?),
+        DocumentKind::Hook => (documents::in_sets(db, &super::prune::sets_of_hook(team, name)).await?, Vec::new()),
+        _ => (documents::of_team(&mut *db, team).await?, definitions::hooks_with(db, Some(team), &json!({})).await?),
+    };
+    objects.retain(|object| object.deleted_at.is_none());
+    let objects = objects.iter().map(|object| format!("{} {}", object.kind, object.name));
+    Ok(objects.chain(hooks.iter().map(|hook| format!("{} {}", hook.kind, hook.name))).collect())
+}
+
+/// Judges a definition against the database as the write leaves it, and warns of what its change affects.
+pub(super) async fn check(
+    db: &mut PgConnection,
+    services: &Services,
+    (position, definition): &Placed,
+    Defined { definition: stored, plan, outcome, .. }: &mut Defined,
+) -> Result<Vec<Fault>> {
+    let mut faults = Vec::new();
+    if definition.metadata.team.as_ref().is_some_and(|team| *team != stored.team) {
+        faults.push(Fault::new("metadata.team", format!("cannot be changed from {}", stored.team)));
+    }
+    match &definition.spec {
+        _ if !outcome.starts_job() => {}
+        DefinitionSpec::Team(team) => {
+            plan.warnings = guardrails::survey(db, &services.settings, &stored.name, &team.guardrails).await?;
+        }
+        DefinitionSpec::Template(_) => {
+            for hook in definitions::hooks_with(&mut *db, None, &json!({"template": stored.name})).await? {
+                let broken = check_template_fits(db, &hook.team, &hook.typed_spec()?).await?;
+                plan.warnings.extend(broken.iter().map(|fault| format!("Hook {} no longer fits: {fault}", hook.name)));
+            }
+        }
+        DefinitionSpec::Hook(hook) => {
+            faults.extend(check_template_fits(db, &stored.team, hook).await?);
+            faults.extend(secrets::check_hook(db, services.store.cipher(), &stored.team, hook).await?);
+        }
+    }
+    Ok(in_document(*position, faults).collect())
+}
+
+async fn check_template_fits(db: &mut PgConnection, team: &str, hook: &HookSpec) -> Result<Vec<Fault>> {
+    let Some(template) = definitions::find(db, DocumentKind::Template, &hook.template, Some(team)).await? else {
+        return Ok(vec![Fault::new("spec.template", format!("team {team} has no Template named {}", hook.template))]);
+    };
+    let template: TemplateSpec = template.typed_spec()?;
+    let faults = template.objections(&hook.values, |value| HookSpec::fact_in(value).is_some());
+    Ok(faults.into_iter().map(|fault| Fault { path: format!("spec.{}", fault.path), ..fault }).collect())
+}

@@ -1,0 +1,152 @@
+//! The rules for a cluster.
+
+use super::{Judge, Rule, fits, listed};
+use crate::blueprint::charts::{AUTOSCALER, EKS};
+use crate::spec::eks::{Network, SelfManagedNodeGroup};
+use crate::spec::gke::NodePool;
+use crate::spec::{ClusterSpec, EksSpec, GkeSpec};
+
+/// How many zones GKE spreads the pools of a regional cluster over.
+const ZONES_OF_A_REGION: u64 = 3;
+
+/// The most nodes that the cluster can scale to.
+pub fn most_nodes(cluster: &ClusterSpec) -> u64 {
+    let eks = cluster.eks.iter().flat_map(|eks| {
+        let managed = eks.managed_node_groups.values().map(|group| u64::from(group.size.max));
+        managed.chain(eks.self_managed_node_groups.values().map(most_in_group))
+    });
+    let gke = cluster.gke.iter().flat_map(|gke| gke.node_pools.values().map(move |pool| most_in_pool(gke, pool)));
+    eks.chain(gke).sum()
+}
+
+/// A schedule can take a group beyond its own `max`.
+fn most_in_group(group: &SelfManagedNodeGroup) -> u64 {
+    let scheduled = group.schedules.values().flat_map(|it| [it.min, it.desired, it.max]).flatten();
+    scheduled.fold(group.size.max, u32::max).into()
+}
+
+fn most_in_pool(gke: &GkeSpec, pool: &NodePool) -> u64 {
+    u64::from(pool.size_per_zone.max) * if region_of(gke) == gke.location { ZONES_OF_A_REGION } else { 1 }
+}
+
+fn region_of(gke: &GkeSpec) -> &str {
+    gke.location
+        .rsplit_once('-')
+        .filter(|(_, zone)| zone.len() == 1)
+        .map_or(gke.location.as_str(), |(region, _)| region)
+}
+
+impl Judge<'_> {
+    /// Nothing is made for an external cluster, so no rule has a hold on it.
+    pub(super) fn cluster(&mut self, cluster: &ClusterSpec, needs_load_balancers: bool) {
+        if let Some(eks) = &cluster.eks {
+            self.region("spec.eks.region", &[&eks.region], most_nodes(cluster));
+            self.tags(cluster);
+            self.eks_machines(eks);
+            self.eks_software(eks, needs_load_balancers);
+            if eks.endpoint.public {
+                self.public_endpoint("spec.eks.endpoint.public", "the Kubernetes API", &eks.endpoint.public_cidrs);
+            }
+        }
+        if let Some(gke) = &cluster.gke {
+            self.region("spec.gke.location", &[&gke.location, region_of(gke)], most_nodes(cluster));
+            self.tags(cluster);
+            self.gke_machines(gke);
+            if !gke.private_endpoint {
+                let allowed = Vec::from_iter(gke.authorized_networks.values().copied());
+                self.public_endpoint("spec.gke.privateEndpoint", "the Kubernetes API", &allowed);
+            }
+        }
+    }
+
+    /// The first of the place's `names` is the one that the spec has.
+    fn region(&mut self, path: &str, names: &[&str], nodes: u64) {
+        let Some(allowed) = &self.rules.regions else { return };
+        if !allowed.iter().any(|pattern| names.iter().any(|name| fits(pattern, name))) {
+            let problem = format!("{} is not allowed; allowed: {}", names[0], listed(allowed));
+            self.breach(Rule::Regions, path, problem).extent = nodes;
+        }
+    }
+
+    fn tags(&mut self, cluster: &ClusterSpec) {
+        let rules = self.rules;
+        for (key, pattern) in &rules.required_tags {
+            if !cluster.tags.get(key).is_some_and(|value| !value.trim().is_empty() && fits(pattern, value)) {
+                let problem = if pattern == "*" { "is required".to_owned() } else { format!("must be {pattern}") };
+                self.breach(Rule::RequiredTags, format!("spec.tags.{key}"), problem);
+            }
+        }
+    }
+
+    fn instance_type(&mut self, path: String, name: &str, count: u64) {
+        let Some(allowed) = &self.rules.instance_types else { return };
+        if !allowed.iter().any(|pattern| fits(pattern, name)) {
+            let problem = format!("{name} is not allowed; allowed: {}", listed(allowed));
+            self.breach(Rule::InstanceTypes, path, problem).extent = count;
+        }
+    }
+
+    fn public_nodes(&mut self, path: &str) {
+        if !self.rules.public_endpoints {
+            self.breach(Rule::PublicEndpoints, path, "the nodes would have addresses on the internet");
+        }
+    }
+
+    fn eks_machines(&mut self, eks: &EksSpec) {
+        // Nothing here can tell which subnets of a default VPC are private, and as AWS makes them, none is.
+        let in_default_vpc = matches!(eks.network, Network::DefaultVpc(_));
+        let managed = eks.managed_node_groups.iter().map(|(name, group)| {
+            (format!("managedNodeGroups.{name}"), &group.instance_types, u64::from(group.size.max), in_default_vpc)
+        });
+        let self_managed = eks.self_managed_node_groups.iter().map(|(name, group)| {
+            let is_public = group.public_address.unwrap_or(in_default_vpc);
+            (format!("selfManagedNodeGroups.{name}"), &group.instance_types, most_in_group(group), is_public)
+        });
+        for (group, types, nodes, is_public) in managed.chain(self_managed) {
+            for name in types {
+                self.instance_type(format!("spec.eks.{group}.instanceTypes"), name, nodes);
+            }
+            if is_public {
+                self.public_nodes(&format!("spec.eks.{group}"));
+            }
+        }
+        if self.rules.max_nodes.is_some() {
+            for (name, profile) in &eks.fargate_profiles {
+                let problem = "Fargate starts a node for each pod, without a limit";
+                let breach = self.breach(Rule::MaxNodes, format!("spec.eks.fargateProfiles.{name}"), problem);
+                breach.setting = serde_json::json!(profile);
+            }
+        }
+    }
+
+    fn gke_machines(&mut self, gke: &GkeSpec) {
+        for (name, pool) in &gke.node_pools {
+            let (path, nodes) = (format!("spec.gke.nodePools.{name}"), most_in_pool(gke, pool));
+            self.instance_type(format!("{path}.machineType"), &pool.machine_type, nodes);
+            for gpu in &pool.accelerators {
+                self.instance_type(format!("{path}.accelerators"), &gpu.accelerator_type, nodes * u64::from(gpu.count));
+            }
+        }
+        if !gke.private_nodes {
+            self.public_nodes("spec.gke.privateNodes");
+        }
+    }
+
+    fn eks_software(&mut self, eks: &EksSpec, needs_load_balancers: bool) {
+        let (controller, autoscaler) = (&eks.load_balancer_controller, &eks.cluster_autoscaler);
+        if controller.is_wanted(needs_load_balancers) {
+            let own = controller.repository.as_deref();
+            self.repository("spec.eks.loadBalancerController.repository", own, EKS);
+        }
+        if autoscaler.enabled {
+            let own = autoscaler.repository.as_deref();
+            self.repository("spec.eks.clusterAutoscaler.repository", own, AUTOSCALER);
+        }
+        self.values("spec.eks.loadBalancerController.values", &controller.values);
+        self.values("spec.eks.clusterAutoscaler.values", &autoscaler.values);
+        // EKS hands an add-on's configuration to its chart.
+        for (name, addon) in &eks.addons {
+            self.values(&format!("spec.eks.addons.{name}.configuration"), &addon.configuration);
+        }
+    }
+}

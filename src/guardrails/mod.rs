@@ -1,0 +1,157 @@
+//! What a team's guardrails make of one spec, with its defaults filled in. Nothing here does I/O; the limits that
+//! span objects are in `admission::guardrails`.
+
+mod charts;
+mod cluster;
+mod mesh;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+pub use self::cluster::most_nodes;
+use crate::settings::Settings;
+use crate::spec::{Cidr, ClusterSpec, Fault, Guardrails, Spec};
+
+/// A field of [`Guardrails`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Rule {
+    Regions,
+    InstanceTypes,
+    MaxNodes,
+    MaxClusters,
+    RequiredTags,
+    MaxLifetime,
+    PublicEndpoints,
+    ChartRepositories,
+    HelmValues,
+}
+
+impl Rule {
+    pub fn fault(self, team: &str, path: &str, problem: impl Display) -> Fault {
+        let rule = json!(self).as_str().unwrap_or_default().to_owned();
+        let fault = Fault::new(path, format!("{problem} (guardrail {rule} of team {team})"));
+        Fault { rule: Some(rule), ..fault }
+    }
+}
+
+/// One way in which a spec breaks one rule.
+#[derive(Debug)]
+pub struct Breach {
+    rule: Rule,
+    path: String,
+    problem: String,
+    /// What is set there, where the problem does not say.
+    setting: Value,
+    /// How much of it there is, where there can be more or less.
+    extent: u64,
+}
+
+impl Breach {
+    /// Whether this goes no further than `earlier` did.
+    pub fn is_within(&self, earlier: &Self) -> bool {
+        (self.rule, &self.path, &self.problem, &self.setting)
+            == (earlier.rule, &earlier.path, &earlier.problem, &earlier.setting)
+            && self.extent <= earlier.extent
+    }
+
+    pub fn fault(&self, team: &str) -> Fault {
+        self.rule.fault(team, &self.path, &self.problem)
+    }
+}
+
+/// All that a judgement depends on besides the object itself.
+pub struct Context<'a> {
+    pub rules: &'a Guardrails,
+    pub settings: &'a Settings,
+    /// For a cluster: whether its mesh needs load balancers from it.
+    pub needs_load_balancers: bool,
+    /// For a mesh: its members' specs.
+    pub members: BTreeMap<String, ClusterSpec>,
+}
+
+impl Context<'_> {
+    /// `lifetime` runs from the object's creation to its expiry, if it has one.
+    pub fn breaches(&self, spec: &Spec, lifetime: Option<Duration>) -> Vec<Breach> {
+        let mut judge = Judge { rules: self.rules, settings: self.settings, breaches: Vec::new() };
+        match spec {
+            Spec::Cluster(cluster) => judge.cluster(cluster, self.needs_load_balancers),
+            Spec::Mesh(mesh) => judge.mesh(mesh, &self.members),
+        }
+        judge.lifetime(lifetime, spec.is_protected());
+        judge.breaches
+    }
+}
+
+struct Judge<'a> {
+    rules: &'a Guardrails,
+    settings: &'a Settings,
+    breaches: Vec<Breach>,
+}
+
+impl Judge<'_> {
+    fn breach(&mut self, rule: Rule, path: impl Display, problem: impl Display) -> &mut Breach {
+        let (path, problem) = (path.to_string(), problem.to_string());
+        self.breaches.push(Breach { rule, path, problem, setting: Value::Null, extent: 0 });
+        self.breaches.last_mut().expect("one was just added")
+    }
+
+    fn lifetime(&mut self, lifetime: Option<Duration>, is_protected: bool) {
+        let Some(longest) = self.rules.max_lifetime else { return };
+        if lifetime.is_none_or(|lifetime| lifetime > longest.0) {
+            let problem = format!("must be set, and end the object's life within {longest} of its creation");
+            self.breach(Rule::MaxLifetime, "spec.ttl", problem).extent = lifetime.map_or(u64::MAX, |it| it.as_secs());
+        }
+        if is_protected {
+            self.breach(Rule::MaxLifetime, "spec.deletionProtection", "would keep the object beyond its lifetime");
+        }
+    }
+
+    /// Something with an address on the internet, which admits `allowed` or, if that is empty, everyone.
+    fn public_endpoint(&mut self, path: impl Display, what: &str, allowed: &[Cidr]) {
+        let trusted = &self.rules.trusted_cidrs;
+        let is_trusted = |range: &Cidr| trusted.iter().any(|outer| outer.contains(*range));
+        if self.rules.public_endpoints || (!allowed.is_empty() && allowed.iter().all(is_trusted)) {
+            return;
+        }
+        let mut problem = format!("{what} would be on the internet; make it private");
+        if !trusted.is_empty() {
+            problem += &format!(", or admit only addresses within {}", listed(trusted));
+        }
+        self.breach(Rule::PublicEndpoints, path, problem).setting = json!(allowed);
+    }
+}
+
+fn listed(items: &[impl Display]) -> String {
+    if items.is_empty() { "none".to_owned() } else { Vec::from_iter(items.iter().map(ToString::to_string)).join(", ") }
+}
+
+/// Whether all of `text` fits `pattern`, in which `*` stands for any characters.
+fn fits(pattern: &str, text: &str) -> bool {
+    let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, end) = tail.rsplit_once('*').unwrap_or(("", tail));
+    let between = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(end));
+    between.and_then(|text| middle.split('*').try_fold(text, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fits;
+
+    #[test]
+    fn a_wildcard_stands_for_any_characters_and_the_rest_must_match_whole() {
+        for (pattern, text) in [("a", "a"), ("*", ""), ("m5.*", "m5.large"), ("*.large", "m5.large"), ("a*b*c", "abbc")]
+        {
+            assert!(fits(pattern, text), "{pattern} {text}");
+        }
+        for (pattern, text) in
+            [("a", "ab"), ("m5.*", "m5d.large"), ("*.large", "m5.xlarge"), ("ab*ba", "aba"), ("a*b*c", "ac")]
+        {
+            assert!(!fits(pattern, text), "{pattern} {text}");
+        }
+    }
+}

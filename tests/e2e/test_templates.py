@@ -1,0 +1,190 @@
+"""Templates: their parameters, their schema and their instances."""
+
+import jsonschema
+import pytest
+
+from harness import specs
+from harness.api import expect, path_of, problem
+
+PARAMETERS = {
+    "owner": {"type": "string", "title": "Owner", "pattern": "[a-z]+|nobody-else"},
+    "zone": {"type": "string", "enum": ["europe-west1-b", "us-central1-a"], "default": "europe-west1-b"},
+    "nodes": {"type": "integer", "minimum": 1, "maximum": 5, "default": 2},
+    "share": {"type": "number", "maximum": 0.5, "default": 0.25},
+    "secure": {"type": "boolean", "default": False},
+    "networkTags": {"type": "array", "pattern": "[a-z]+", "default": []},
+    "note": {"type": "string", "default": ""},
+}
+POOL = {
+    "sizePerZone": {"min": 1, "max": "${params.nodes}"},
+    "secureBoot": "${params.secure}",
+    "networkTags": "${params.networkTags}",
+}
+CLUSTER = specs.merged(
+    specs.small_gke_cluster("${instance.name}-east", pool=POOL, location="${params.zone}"),
+    {
+        "metadata": {"annotations": {"note": "${params.note}", "script": "cd ${HOME}"}},
+        "spec": {"tags": {"owner": "${params.owner}"}},
+    },
+)
+MESH = specs.document(
+    "Mesh",
+    "${instance.name}",
+    {
+        "version": "1.31.4",
+        "members": {"${instance.name}-east": {}},
+        "values": {"istiod": {"share": "${params.share}", "note": "${params.note}"}},
+    },
+)
+TEMPLATE = specs.document("Template", "pair", {"parameters": PARAMETERS, "documents": [CLUSTER, MESH]})
+INSTANTIATE = "/v1/templates/pair/instantiate"
+
+
+@pytest.fixture(scope="module")
+def stack(light_module_stack):
+    light_module_stack.serve(role="api").api.define(TEMPLATE)
+    return light_module_stack
+
+
+@pytest.fixture(scope="module")
+def team(stack):
+    return stack.api.as_role("operator", "shop")
+
+
+def paths(response):
+    return [fault["path"] for fault in problem(response, 422)["errors"]]
+
+
+def test_a_few_values_become_objects_of_the_callers_team(stack, team):
+    request = {"name": "dev", "values": {"owner": "ada", "nodes": 3, "secure": True, "networkTags": ["web"]}}
+    planned = expect(stack.api.as_role("viewer", "shop").post(f"{INSTANTIATE}?dryRun=true", json=request), 200)
+    assert [(item["name"], bool(item["plan"]["changes"])) for item in planned["items"]] == [
+        ("dev-east", True),
+        ("dev", True),
+    ]
+    assert team.items("/v1/clusters") == []
+
+    expect(team.post(INSTANTIATE, json=request, params={"expectPlan": planned["digest"]}), 202)
+    (cluster,) = team.items("/v1/clusters", label="meshwright.io/template=pair,meshwright.io/instance=dev")
+    assert cluster["spec"] == planned["documents"][0]["spec"]
+    assert cluster["metadata"]["team"] == "shop"
+    assert cluster["metadata"]["annotations"] == {"note": "", "script": "cd ${HOME}"}
+    pool = {"sizePerZone": {"min": 1, "max": 3}, "secureBoot": True, "networkTags": ["web"]}
+    assert cluster["spec"]["gke"] == specs.small_gke_cluster(pool=pool, location="europe-west1-b")["spec"]["gke"]
+    assert list(team.read("/v1/meshes/dev")["spec"]["members"]) == ["dev-east"]
+
+    assert {item["outcome"] for item in expect(team.post(INSTANTIATE, json=request), 200)["items"]} == {"unchanged"}
+    request["values"]["nodes"] = 4
+    assert [it["outcome"] for it in expect(team.post(INSTANTIATE, json=request), 202)["items"]] == [
+        "updated",
+        "unchanged",
+    ]
+
+
+def test_an_instance_takes_over_nothing(stack, team):
+    team.submit(specs.small_gke_cluster("live-east"))
+    expect(team.post(INSTANTIATE, json={"name": "ours", "values": {"owner": "ada"}}), 202)
+    for client, name in [(team, "live"), (stack.api.as_role("operator", "other"), "ours")]:
+        answer = client.post(INSTANTIATE, json={"name": name, "values": {"owner": "eve"}})
+        assert problem(answer, 409)["code"] == "already-exists"
+    problem(team.get("/v1/meshes/live"), 404)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'x"\n    deletionProtection: true\n---\nkind: Team',
+        '", "team": "other',
+        "${params.owner}",
+        "a ${instance.name}",
+        "{a: [1]}",
+        "null",
+        "1.10",
+    ],
+)
+def test_a_value_stays_the_data_that_it_was(team, text):
+    expect(team.post(INSTANTIATE, json={"name": "data", "values": {"owner": "ada", "note": text}}), 202)
+    assert team.read("/v1/clusters/data-east")["metadata"]["annotations"]["note"] == text
+    assert team.read("/v1/meshes/data")["spec"]["values"] == {"istiod": {"share": 0.25, "note": text}}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("owner", None),
+        ("owner", "ada lovelace"),
+        ("owner", "not-nobody-else"),
+        ("owner", 5),
+        ("zone", "asia-east1-a"),
+        ("nodes", "3"),
+        ("nodes", 2.5),
+        ("nodes", 0),
+        ("share", 0.6),
+        ("secure", "true"),
+        ("networkTags", "web"),
+        ("networkTags", ["web", "Web"]),
+        ("note", {"a": "map"}),
+        pytest.param("note", "x" * 10_001, id="long"),
+        ("colour", "red"),
+    ],
+)
+def test_the_served_schema_and_the_service_refuse_the_same_values(team, name, value):
+    schema = team.read("/v1/templates/pair/schema")
+    jsonschema.Draft7Validator.check_schema(schema)
+    defaults = {key: field["default"] for key, field in schema["properties"].items() if "default" in field}
+    good = defaults | {"owner": "nobody-else"}
+    assert (len(good), schema["properties"]["owner"]["title"]) == (len(PARAMETERS), "Owner")
+    jsonschema.validate(good, schema)
+
+    bad = specs.merged(good, {name: value})
+    assert not jsonschema.Draft7Validator(schema).is_valid(bad)
+    assert paths(team.post(INSTANTIATE, json={"name": "bad", "values": bad})) == [f"values.{name}"]
+
+
+def test_what_a_template_yields_is_validated_like_any_document(team):
+    assert paths(team.post(INSTANTIATE, json={"name": "Bad Name"})) == ["name", "values.owner"]
+    assert paths(team.post(INSTANTIATE, json={"name": "long", "values": {"owner": "a" * 64}})) == ["spec.tags.owner"]
+    assert (
+        "NUL"
+        in problem(team.post(INSTANTIATE, json={"name": "nul", "values": {"owner": "a", "note": "\0"}}), 422)["errors"][
+            0
+        ]["message"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cluster", "path"),
+    [
+        ({}, {"spec": {"cloudName": "x-${params.owner}"}}, "documents[0].spec.cloudName"),
+        ({}, {"spec": {"tags": {"${params.owner}": "x"}}}, "documents[0].spec.tags.${params.owner}"),
+        ({}, {"spec": {"cloudName": "${params.unknown}"}}, "documents[0].spec.cloudName"),
+        ({}, {"spec": {"gke": {"nodePools": {"main": {"machineTyp": "x"}}}}},
+         "documents[0].spec.gke.nodePools.main.machineTyp"),
+        ({}, {"metadata": {"name": "fixed"}}, "documents[0].metadata.name"),
+        ({}, {"metadata": {"name": "${instance.name}1"}}, "documents[0].metadata.name"),
+        ({}, {"metadata": {"team": "other"}}, "documents[0].metadata.team"),
+        ({}, {"kind": "Team"}, "documents[0].kind"),
+        ({"zone": {"enum": None, "default": "nowhere"}}, {}, "documents[0].spec.gke.location"),
+        ({"nodes": {"default": 9}}, {}, "parameters.nodes.default"),
+        ({"nodes": {"pattern": "x"}}, {}, "parameters.nodes.pattern"),
+        ({"owner": {"pattern": "a)|(b"}}, {}, "parameters.owner.pattern"),
+        ({"owner": {"enum": [1]}}, {}, "parameters.owner.enum[0]"),
+    ],
+)  # fmt: skip
+def test_a_mistake_in_a_template_shows_when_it_is_stored(stack, parameters, cluster, path):
+    spec = {"parameters": specs.merged(PARAMETERS, parameters), "documents": [specs.merged(CLUSTER, cluster)]}
+    template = specs.document("Template", "flawed", spec)
+    assert paths(stack.api.put(path_of(template), json=template)) == [f"spec.{path}"]
+
+
+def test_the_client_gives_each_value_its_parameters_type(stack):
+    values = [f"--value={pair}" for pair in ("owner=true", "nodes=4", "secure=true", "networkTags=a,b", "note=1=1")]
+    assert "to create" in stack.cli("instantiate", "pair", "cli", *values, "--dry-run").stdout
+    problem(stack.api.get("/v1/clusters/cli-east"), 404)
+    assert "cluster/cli-east is being created" in stack.cli("instantiate", "pair", "cli", *values, "--no-wait").stdout
+    cluster = stack.api.read("/v1/clusters/cli-east")
+    pool = cluster["spec"]["gke"]["nodePools"]["main"]
+    assert (pool["sizePerZone"]["max"], pool["secureBoot"], pool["networkTags"]) == (4, True, ["a", "b"])
+    assert (cluster["spec"]["tags"]["owner"], cluster["metadata"]["annotations"]["note"]) == ("true", "1=1")
+    refused = stack.cli("instantiate", "pair", "cli", "-v", "owner=ada", "-v", "nodes=many", succeeds=False)
+    assert "values.nodes: must be a whole number" in refused.stderr
