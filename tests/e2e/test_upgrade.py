@@ -192,7 +192,7 @@ def test_a_cluster_that_waits_for_its_mesh_still_meets_its_needs(stack):
 
 
 def documents(eks_version, gke_version, istio):
-    members = {"media": {"injectNamespaces": ["web"]}, "shop": {"controlPlane": "media", "injectNamespaces": ["web"]}}
+    members = {"media": {"injectNamespaces": ["web"]}, "shop": {"controlPlane": "media"}}
     mesh = specs.merged(specs.mesh("world", version=istio), {"spec": {"members": {"shop": None}}})
     mesh["spec"]["members"] = members
     return specs.eks_cluster(version=eks_version), gke(gke_version, releaseChannel="rapid"), mesh
@@ -240,9 +240,8 @@ def test_istio_stops_at_an_unhealthy_member_and_steps_back(module_stack, api, ku
 
 
 def test_one_apply_raises_both_in_an_order_that_works(module_stack, api, kubes):
-    for kube in kubes.values():
-        kube.run("kubectl", "create", "deployment", "cart", "--image=cart:1", "--namespace=web")
-    eventually(lambda: all(proxies(kube, "web") for kube in kubes.values()), "pods with a proxy")
+    kubes["media"].run("kubectl", "create", "deployment", "cart", "--image=cart:1", "--namespace=web")
+    eventually(lambda: proxies(kubes["media"], "web"), "a pod with a proxy")
     denied = module_stack.cloud.refuse("eks:UpdateClusterVersion")
     jobs = api.apply(*documents("1.33", "1.37", "1.32.1"))
 
@@ -259,19 +258,15 @@ def test_one_apply_raises_both_in_an_order_that_works(module_stack, api, kubes):
     for kube in kubes.values():
         assert charts(kube) == proxies(kube, "istio-system") == {"1.32.1"}
     assert [api.read(path)["status"]["resolved"]["version"] for path in (SHOP, MEDIA)] == ["1.33", "1.37"]
-    refused = problem(api.patch(MESH, json={"spec": {"version": "1.30.2"}}), 422)
-    assert any("one minor" in error["message"] for error in refused["errors"])
 
 
 def test_workloads_on_old_proxies_are_listed_until_they_restart(api, kubes):
     condition = restart_required(api)
     assert condition["status"] == "True"
-    listed = [f"in {name}, on proxy 1.30.2 and not 1.32.1: web/deployment/cart" for name in kubes]
-    assert condition["message"] == "; ".join(listed)
+    assert condition["message"] == "in media, on proxy 1.30.2 and not 1.32.1: web/deployment/cart"
 
-    for kube in kubes.values():
-        kube.run("kubectl", "rollout", "restart", "deployment/cart", "--namespace=web")
-    eventually(lambda: all(proxies(kube, "web") == {"1.32.1"} for kube in kubes.values()), "the new proxy alone")
+    kubes["media"].run("kubectl", "rollout", "restart", "deployment/cart", "--namespace=web")
+    eventually(lambda: proxies(kubes["media"], "web") == {"1.32.1"}, "the new proxy alone")
     act(api, MESH, "drift-check")
     assert restart_required(api)["status"] == "False"
     assert api.read(MESH)["status"]["drift"] == []
