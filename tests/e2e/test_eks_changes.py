@@ -135,7 +135,7 @@ def machine_settings(cluster, kind):
         "disk": (disk["VolumeSize"], disk["VolumeType"], disk.get("Iops"), disk.get("KmsKeyId")),
         "hop limit": data["MetadataOptions"]["HttpPutResponseHopLimit"],
         "script": b"echo early" in base64.b64decode(data.get("UserData", "")),
-        "their groups": {name for name in groups if not name.startswith("shop-")},
+        "their groups": {name for name in groups if not name.startswith("meshwright-shop-")},
         "ssh sources": {rule for name, group in groups.items() if "-ssh-" in name for rule in cluster.rules(group)},
         "ssh keys": ("main-key-pair" in key_names[0], "ssh-key-pair" in key_names[1], key_names[2]),
     }
