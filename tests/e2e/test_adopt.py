@@ -183,10 +183,13 @@ class TestAnEksClusterFromOpenTofu:
 
     def test_it_is_as_protected_as_it_was(self, shop):
         assert problem(shop.api.delete(shop.path), 409)["code"] == "protected"
+        shop.api.provision(specs.merged(shop.document, {"spec": {"deletionProtection": None}}))
+        before = shop.cloud.inventory()
+        error = shop.api.wait(shop.api.start_deleting(shop.document), "failed")["error"]
+        assert (error["code"], shop.cloud.inventory()) == ("DeletionProtected", before)
         eks = shop.aws("eks")
         eks.update_cluster_config(name="shop", deletionProtection=False)
         eventually(lambda: not eks.describe_cluster(name="shop")["cluster"]["deletionProtection"], "EKS to lift it")
-        shop.api.provision(specs.merged(shop.document, {"spec": {"deletionProtection": None}}))
 
     def test_its_delete_takes_its_load_balancers_lists_its_old_volumes_and_leaves_the_rest(self, shop):
         cloud, nodes = shop.cloud, nodes_group(shop.cloud)

@@ -91,6 +91,12 @@ impl ClusterAccess {
         }
     }
 
+    /// Of the clouds, only EKS has a deletion protection of its own.
+    pub(super) async fn is_protected(&self, services: &Services) -> Result<bool> {
+        let Identity::Eks { scope, name } = &self.identity else { return Ok(false) };
+        services.aws.cluster_is_protected(scope, name, &self.endpoint).await
+    }
+
     /// The way to a server that a user has named. A cloud's own clusters are dialled directly.
     pub(super) async fn tunnel(&self, services: &Services) -> Result<Option<Tunnel>> {
         if !matches!(self.identity, Identity::External { .. }) {

@@ -1,7 +1,8 @@
 //! The Services, Ingresses and Gateways that give a cluster its load balancers, whoever made them.
 //!
 //! It stands on all else in the cluster, so a delete begins here, while the controllers still run and can take
-//! down what they made. It never fails and waits only so long: the cloud's own cleanup follows the cluster's delete.
+//! down what they made. It waits only so long, as the cloud's own cleanup follows the cluster's delete. It fails only
+//! for a cluster that its cloud protects, which would otherwise lose its nodes and then stay.
 
 use std::time::Duration;
 
@@ -54,6 +55,10 @@ impl Resource for Exposure {
 
 impl Exposure {
     async fn look(&self, cx: &Context) -> Result<Observed<()>> {
+        if self.cluster.get()?.is_protected(&cx.services).await? {
+            let message = "the cluster's deletion protection is on in EKS; turn it off there, then retry";
+            return Err(Failure::blocked("DeletionProtected", message));
+        }
         let answer = async { exposed(&Connection::to(cx, &self.cluster).await?).await }.await;
         let (now, settle_time) = (cx.now(), cx.services.settings.settle_time);
         let before = cx.memo().unwrap_or(Progress { began: now, silent_since: None });

@@ -50,6 +50,12 @@ impl Clients {
         let cluster = describe_cluster(&self.session(scope).await?.eks, name).await?;
         Ok(cluster.is_some_and(|cluster| cluster.endpoint() == Some(endpoint)))
     }
+
+    /// Whether EKS would refuse to delete the cluster at `endpoint`.
+    pub async fn cluster_is_protected(&self, scope: &Scope, name: &str, endpoint: &str) -> Result<bool> {
+        let cluster = describe_cluster(&self.session(scope).await?.eks, name).await?;
+        Ok(cluster.is_some_and(|it| it.endpoint() == Some(endpoint) && it.deletion_protection() == Some(true)))
+    }
 }
 
 pub(super) async fn describe_cluster(eks: &Client, name: &str) -> Result<Option<types::Cluster>> {
