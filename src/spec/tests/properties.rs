@@ -90,7 +90,7 @@ proptest! {
         let document = accepted(sent.to_string()).remove(0);
         prop_assert_eq!(&stored(&document), &sent);
         prop_assert_eq!(Spec::from_stored(Kind::Mesh, &document.raw_spec).ok(), Some(document.spec.clone()));
-        prop_assert_eq!(merge_patch(&sent, b"{}", Expect::default()), Ok(document));
+        prop_assert_eq!(merge_patch(&sent, b"{}", Expect::default()), Ok(crate::spec::AnyDocument::Object(document)));
         let yaml = serde_saphyr::to_string(&sent).expect("JSON can be written as YAML");
         prop_assert_eq!(&stored(&accepted(&yaml)[0]), &sent, "{}", yaml);
     }
