@@ -95,6 +95,7 @@ pub(super) async fn admit(
         let mut own = rules::check(&mut tx, caller, &documents[index], item, &items).await?;
         own.extend(super::secrets::check(&mut tx, services.store.cipher(), team, spec).await?);
         if item.outcome.starts_job() {
+            super::adoption::check(&services.settings, caller, &item.object, spec)?;
             own.extend(super::reach::check(&services.settings, team, spec));
             edits.push(Edit { position, before: earlier[index].as_ref(), after: &item.object });
         }

@@ -4,6 +4,7 @@
 //! or rolls back. A dry run is the same transaction rolled back, so it cannot disagree with the real thing.
 
 mod actions;
+pub mod adoption;
 mod apply;
 mod caller;
 pub mod definitions;

@@ -86,7 +86,7 @@ pub async fn adopt(
 ) -> Result<Answer<Adoption>> {
     let place: Whereabouts =
         serde_json::from_slice(&body).map_err(|error| fault("", format!("is not the JSON expected: {error}")))?;
-    let Reading { mut spec, warnings } = read(&app.services, &caller.team, &path.name, &place).await?;
+    let Reading { mut spec, warnings } = read(&app.services, &caller, &path.name, &place).await?;
     for (field, value) in [("cloudName", place.cloud_name), ("account", place.account)] {
         if let Some(value) = value {
             spec[field] = value.into();
@@ -107,13 +107,14 @@ pub async fn adopt(
     Ok((status, Json(Adoption { receipt, document })))
 }
 
-async fn read(services: &Services, team: &str, name: &str, place: &Whereabouts) -> Result<Reading> {
+async fn read(services: &Services, caller: &Caller, name: &str, place: &Whereabouts) -> Result<Reading> {
     let name = place.cloud_name.as_deref().unwrap_or(name);
     let account = place.account.clone().unwrap_or_else(|| DEFAULT_ACCOUNT.to_owned());
     let cloud = if place.eks.is_some() { Cloud::Aws } else { Cloud::Google };
-    if let Some(objection) = services.settings.objection_to_account(team, &account, cloud) {
+    if let Some(objection) = services.settings.objection_to_account(&caller.team, &account, cloud) {
         return Err(fault("account", objection));
     }
+    admission::adoption::require_right(&services.settings, caller, &account)?;
     // These become parts of host names and paths, before the spec's own checks have seen them.
     let plain = |field, text: &str| {
         let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));

@@ -71,13 +71,20 @@ impl Settings {
         })
     }
 
-    pub fn is_open(&self, account: &str, team: &str) -> bool {
-        let teams = match self.config.accounts.get(account) {
+    fn teams_of(&self, account: &str) -> &[String] {
+        match self.config.accounts.get(account) {
             Some(account) => &account.teams,
             None if account == DEFAULT_ACCOUNT => &self.default_account_teams,
-            None => return false,
-        };
-        teams.iter().any(|listed| listed == team || listed == ALL_TEAMS)
+            None => &[],
+        }
+    }
+
+    pub fn is_open(&self, account: &str, team: &str) -> bool {
+        self.teams_of(account).iter().any(|listed| listed == team || listed == ALL_TEAMS)
+    }
+
+    pub fn is_only_for(&self, account: &str, team: &str) -> bool {
+        self.teams_of(account) == [team]
     }
 
     fn serves(&self, name: &str, cloud: Cloud) -> bool {

@@ -217,3 +217,22 @@ def test_an_admin_acts_as_one_teams_operator_and_nobody_else_changes_team(admin,
     assert admin.as_role("viewer", "bank").read("/v1/whoami", asTeam="bank")["role"] == "viewer"
     for query in ("asTeam=shop&asTeam=bank", "asTeam=", "asTeam=a/b"):
         problem(admin.get(f"/v1/clusters?{query}"), 400)
+
+
+def test_in_a_shared_account_only_an_admin_adopts(light_stack):
+    admin, google = light_stack.serve().api, light_stack.cloud.google
+    place = {"project": "example-project", "location": "europe-west1"}
+    clusters = "/v1/projects/{project}/locations/{location}/clusters".format(**place)
+    google.wait(google.post(clusters, {"cluster": {"name": "legacy", "initialNodeCount": 1}}))
+    shop, path = admin.as_role("operator", "shop"), "/v1/clusters/legacy/adopt?dryRun=true"
+    document = of_team("shop", expect(admin.post(path, json={"gke": place}), 200)["document"])
+
+    seen = len(light_stack.cloud.calls())
+    problem(shop.post(path, json={"gke": place}), 403)
+    problem(shop.put("/v1/clusters/legacy", json=document), 403)
+    assert len(light_stack.cloud.calls()) == seen
+    sole_user = light_stack.serve(role="api", default_account_teams="shop").api.as_role("operator", "shop")
+    expect(sole_user.post(path, json={"gke": place}), 200)
+
+    admin.provision(document)
+    expect(shop.patch("/v1/clusters/legacy", json={"spec": {"deletionProtection": True}}), 202)

@@ -89,7 +89,8 @@ EXPECTED = {
     "listHookEnvironments": READ,
     # No token stands in for a signature.
     "deliverToHook": Expected(None, 401, 401, {}),
-    "adoptCluster": Expected("operator", 403, 422, {"eks": {"region": "us-west-2"}}),
+    # All teams share the account here.
+    "adoptCluster": Expected("operator", 403, 403, {"eks": {"region": "us-west-2"}}),
     # The cluster is never ready here.
     "getKubeconfig": Expected("viewer", 409, 404),
     "issueCredentials": Expected("developer", 403, 404, {"role": "view"}, reveals=True),

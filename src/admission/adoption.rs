@@ -1,0 +1,21 @@
+//! Who may take over a running cluster. Nothing on a cluster without an owner says which team it is meant for.
+
+use super::{Caller, Result, Role};
+use crate::object::Object;
+use crate::settings::Settings;
+use crate::spec::Spec;
+
+pub fn require_right(settings: &Settings, caller: &Caller, account: &str) -> Result<()> {
+    if settings.is_only_for(account, &caller.team) {
+        return Ok(());
+    }
+    caller.require(Role::Admin, "adopting a cluster in an account that is not the team's alone")
+}
+
+/// A document with `adopted` takes a cluster over just as the route does. Once that is done, its team edits it freely.
+pub(super) fn check(settings: &Settings, caller: &Caller, object: &Object, spec: &Spec) -> Result<()> {
+    let Spec::Cluster(cluster) = spec else { return Ok(()) };
+    let platform = if cluster.eks.is_some() { "eks" } else { "gke" };
+    let is_taken_over = object.published.spec.as_ref().is_some_and(|reached| reached[platform].is_object());
+    if cluster.is_adopted() && !is_taken_over { require_right(settings, caller, &cluster.account) } else { Ok(()) }
+}
