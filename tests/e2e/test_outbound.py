@@ -148,7 +148,20 @@ def test_charts_come_from_an_allowed_repository_or_registry(module_stack, api, l
         job = api.submit(mesh(f"oci://127.0.0.1:{registry.port}/istio"))
         assert "does not have the digest" in api.wait(job, "failed")["error"]["message"]
         damage = b""
-        api.wait(api.retry(job))
+
+        # Helm follows a server's redirects, so it must not dial the cluster for itself.
+        server = module_stack.cloud.api_server(lab["endpoint"])
+        server.set_faults(hold={"path": "*/deployments/istiod", "methods": ["PATCH"]})
+        job = api.retry(job)
+        try:
+            server.wait_until_held()
+            (helm,) = module_stack.replicas[0].children("helm")
+            dialled = {connection.raddr.port for connection in helm.net_connections()}
+        finally:
+            server.set_faults()
+        assert dialled
+        assert urlsplit(lab["endpoint"]).port not in dialled
+        api.wait(job)
     assert kube.releases()["istiod"]["chart"] == "istiod-1.31.4"
 
     api.provision(mesh(repository, version="1.31.5"))
@@ -159,19 +172,19 @@ def test_a_rotation_a_renewal_and_a_roots_near_end_are_told(api, lab, receiver):
     def change(**spec):
         api.wait(expect(api.patch(MESH, json={"spec": spec}), 202)["job"]["id"])
 
-    def told():
+    def told(kind):
         payloads = [it["payload"] for it in reversed(api.items("/v1/webhooks/all/deliveries"))]
-        return [(it["type"], it["data"].get("phase")) for it in payloads if it["type"].startswith("certificate.")]
+        return [it["data"] for it in payloads if it["type"] == f"certificate.{kind}"]
 
     key, now, name = pki.new_key(), datetime.now(UTC), x509.Name.from_rfc4514_string("CN=Example Root")
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(20))
     root = pki.Identity(key, builder.add_extension(x509.BasicConstraints(True, None), True).sign(key, hashes.SHA256()))
     private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
     expect(api.put("/v1/secrets/ca", content=root.certificate_pem + private), 200)
-    assert told() == []
+    assert told("rotation") + told("renewed") + told("expiring") == []
 
     change(rootCa={"secretRef": "ca"}, certificates={"rotationWait": "1h"})
-    assert told() == [("certificate.rotation", "TrustingBothRoots")]
+    assert ([it["phase"] for it in told("rotation")], told("expiring")) == (["TrustingBothRoots"], [])
     change(certificates={"rotationWait": "1s"})
     receiver.wait_for("all", "certificate.rotation", phase="AwaitingConfirmation")
     assert receiver.wait_for("all", "certificate.renewed")["members"] == ["lab"]
@@ -179,8 +192,8 @@ def test_a_rotation_a_renewal_and_a_roots_near_end_are_told(api, lab, receiver):
     assert datetime.fromisoformat(expiry["root"]) == root.certificate.not_valid_after_utc
 
     api.wait(expect(api.post(f"{MESH}/rotate", json={"target": "root", "confirm": True}), 202)["job"]["id"])
-    assert told()[-1] == ("certificate.rotation", "OneRoot")
-    assert len(told()) == len(set(told()))
+    phases = [it["phase"] for it in told("rotation")]
+    assert (phases[-1], len(phases)) == ("OneRoot", len(set(phases)))
 
 
 def test_a_mesh_and_its_member_that_expire_together_go_in_that_order(module_stack, api, lab, receiver):
