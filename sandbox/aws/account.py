@@ -19,6 +19,7 @@ from sandbox.aws.operations import Request, dispatch
 from sandbox.aws.sigv4 import Signature
 from sandbox.clock import now
 from sandbox.cloud import Footing, Json
+from sandbox.faults import Faults
 
 if TYPE_CHECKING:
     from sandbox.aws.autoscaling.group import Group
@@ -52,6 +53,7 @@ class Credential:
 class World:
     url: str
     lint_templates: bool
+    faults: Faults
     accounts: dict[str, Account] = field(default_factory=dict)
     credentials: dict[str, Credential] = field(default_factory=dict)
 

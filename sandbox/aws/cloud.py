@@ -29,7 +29,7 @@ class Aws:
     def __init__(self, url: str, traffic: Traffic, lint_templates: bool) -> None:
         for module in _HANDLER_MODULES:
             import_module(f"sandbox.aws.{module}")
-        self._world = World(url, lint_templates)
+        self._world = World(url, lint_templates, traffic.faults)
         self._operator_keys: dict[str, str] = {}
         self.gateway = Gateway(self._world, traffic)
 

@@ -139,6 +139,28 @@ def test_a_stack_that_cannot_be_deleted_says_why_and_goes_on_a_retry(cluster):
     assert cluster.cloud.inventory("cloudformation:stack") + cluster.cloud.inventory("autoscaling:group") == []
 
 
+def test_a_new_stack_whose_rollback_fails_says_what_failed_first_and_is_made_again_on_a_retry(cluster):
+    denied = [
+        cluster.cloud.refuse(f"autoscaling:{action}", caller="cloudformation", message=f"{action} is not allowed")
+        for action in ("PutScheduledUpdateGroupAction", "DeleteAutoScalingGroup")
+    ]
+    job = cluster.edit(selfManagedNodeGroups={"new": EMPTY | {"schedules": {"noon": SCHEDULES["noon"]}}})
+    error = cluster.failure(job)
+    assert (error["code"], error["retryable"]) == ("StackFailed", True)
+    assert "is ROLLBACK_FAILED; " in error["message"]
+    assert "was CREATE_FAILED: PutScheduledUpdateGroupAction is not allowed" in error["message"]
+    (left,) = cluster.aws("autoscaling").describe_auto_scaling_groups()["AutoScalingGroups"]
+
+    for rule in denied:
+        cluster.cloud.clear(rule)
+    cluster.api.wait(cluster.api.retry(job))
+    (made,) = cluster.aws("autoscaling").describe_auto_scaling_groups()["AutoScalingGroups"]
+    assert made["AutoScalingGroupARN"] != left["AutoScalingGroupARN"]
+    assert stack_status(cluster, made["AutoScalingGroupName"]) == "CREATE_COMPLETE"
+    assert list(scaling(cluster)) == ["0 12 * * *"]
+    cluster.api.wait(cluster.edit(selfManagedNodeGroups=None))
+
+
 def test_managed_nodes_that_do_not_join_say_why_before_eks_does(cluster):
     ec2, subnet = cluster.aws("ec2"), cluster.outputs["privateSubnets"][0]
     associated = [{"Name": "association.subnet-id", "Values": cluster.outputs["privateSubnets"]}]

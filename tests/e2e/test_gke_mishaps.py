@@ -4,6 +4,7 @@ from collections import Counter
 
 from harness import specs
 from harness.api import expect
+from harness.waiting import eventually
 
 COMPUTE = "/compute/v1/projects/example-project"
 CLUSTER = "/v1/projects/example-project/locations/europe-west1-b/clusters/small"
@@ -135,3 +136,40 @@ def test_hardware_versions_and_endpoints_change_and_unset(light_stack):
     assert settings() == before
     api.provision(edited({}, privateEndpoint=True))
     assert settings() == [*before[:-1], False]
+
+
+def test_a_pools_timeouts_end_each_kind_of_wait_and_unset(light_stack):
+    cloud, api = light_stack.cloud, light_stack.serve().api
+    api.provision(small(forceDrain=True))
+
+    def overdue(minutes, **extra):
+        """Why the job fails when GKE takes that long. The wait is made older in the database."""
+        cloud.control("POST", "/google/clusters/small/stall", account=cloud.account)
+        document = small(forceDrain=True, nodePools={"main": POOL} | ({"extra": POOL | extra} if extra else {}))
+        job = expect(api.put("/v1/clusters/small?allowDestructive=true", json=document), 202)["job"]["id"]
+        ageing = f"UPDATE steps SET waited_ms = {minutes * 60_000} WHERE job_id = '{job}' AND state = 'waiting'"
+        if not extra:
+            # A delete is timed from its call. Its failure starts the clock again, and that must stand.
+            since = "'{memo,following,since}'"
+            query = f"SELECT entry #>> {since} FROM inventory WHERE entry #>> '{{memo,following,deletes}}' = 'true'"
+            ((first,),) = eventually(lambda: light_stack.postgres.rows(query, light_stack.database), "the delete")
+            older = f"jsonb_set(entry, {since}, to_jsonb(now() - interval '{minutes} minutes'))"
+            ageing = f"UPDATE inventory SET entry = {older} WHERE entry #>> {since} = '{first}'"
+        eventually(lambda: light_stack.postgres.execute(ageing, light_stack.database) or api.ended(job), "its end")
+        error = api.wait(job, "failed")["error"]
+        assert error["code"] == "DeadlineExceeded"
+        cloud.control("POST", "/google/clusters/small/resume", account=cloud.account)
+        api.wait(api.retry(job))
+        assert len(pools(cloud)) == len(document["spec"]["gke"]["nodePools"])
+        return error["message"]
+
+    # A step gets the two seconds of the settle time on top.
+    own = {"create": "5m", "update": "10m", "delete": "15m"}
+    assert overdue(6, timeouts=own).startswith("gave up after 5m 2s")
+    assert overdue(11, timeouts=own, labels={"tier": "web"}).startswith("gave up after 10m 2s")
+    assert overdue(16).endswith("deleted after 15m")
+
+    assert overdue(31, labels={}).startswith("gave up after 30m 2s")
+    api.provision(small(forceDrain=True, nodePools={"main": POOL, "extra": POOL | {"timeouts": own}}))
+    assert overdue(121, labels={"tier": "web"}).startswith("gave up after 2h 2s")
+    assert overdue(91).endswith("deleted after 1h 30m")

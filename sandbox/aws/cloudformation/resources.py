@@ -11,13 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 from sandbox.aws import tags
 from sandbox.aws.cloudformation import rollout
-from sandbox.aws.errors import not_simulated
+from sandbox.aws.errors import AwsError, not_simulated
 from sandbox.aws.model import Action
+from sandbox.calls import Call
 from sandbox.clock import now
 from sandbox.cloud import Json
 
 if TYPE_CHECKING:
     from sandbox.aws.cloudformation.stack import Stack
+
+_CALLER = "cloudformation"
 
 
 @dataclass
@@ -39,6 +42,11 @@ class Resource:
 
 
 def _call(stack: Stack, action: str, params: Json) -> Json:
+    account = stack.region.account
+    call = Call("aws", account.id, stack.region.name, _CALLER, action.partition(":")[0], action, mutating=True)
+    faults = account.world.faults.striking(call, action, lambda rule: (rule.effect, rule.caller) == ("fail", _CALLER))
+    if fault := next(faults, None):
+        raise AwsError(fault.rule.code or "InternalFailure", fault.rule.message)
     return stack.region.call(action, **_coerced(Action.parse(action).model.input_shape, params))
 
 

@@ -1,5 +1,6 @@
 """A cluster's state, and the operations that run on it one at a time."""
 
+import asyncio
 import hashlib
 import json
 import secrets
@@ -36,6 +37,9 @@ class Cluster:
         # Each pool's nodes, by name, with their zones.
         self.nodes: dict[str, dict[str, str]] = {}
         self.running: Json | None = None
+        # While it is clear, operations are accepted but get nowhere.
+        self.may_work = asyncio.Event()
+        self.may_work.set()
 
     @property
     def channel(self) -> str | None:
@@ -105,6 +109,7 @@ class Cluster:
         subject["status"] = status or before
 
         async def run() -> None:
+            await self.may_work.wait()
             try:
                 if failure:
                     await self.project.clock.sleep(30)

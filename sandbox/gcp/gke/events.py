@@ -37,9 +37,18 @@ async def status(cluster: Cluster, asked: Json) -> None:
     subject.update(status=asked["status"], conditions=[{"message": asked["message"]}] if "message" in asked else [])
 
 
+async def stall(cluster: Cluster, _: Json) -> None:
+    await _idle(cluster)
+    cluster.may_work.clear()
+
+
+async def resume(cluster: Cluster, _: Json) -> None:
+    cluster.may_work.set()
+
+
 async def _idle(cluster: Cluster) -> None:
     while cluster.running:
         await asyncio.sleep(0.02)
 
 
-EVENTS = {"auto-upgrade": auto_upgrade, "busy": busy, "status": status}
+EVENTS = {"auto-upgrade": auto_upgrade, "busy": busy, "status": status, "stall": stall, "resume": resume}
