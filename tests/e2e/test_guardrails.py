@@ -272,7 +272,7 @@ def test_limits_hold_under_concurrent_requests_to_two_replicas(stack, name, limi
 
 def test_an_adoption_is_guarded_and_nodes_count_until_they_are_gone(light_stack):
     stack = light_stack
-    worker, google = stack.serve(), stack.cloud.google
+    worker, google = stack.serve(default_account_teams="shop"), stack.cloud.google
     autoscaling = {"enabled": True, "minNodeCount": 1, "maxNodeCount": 3}
     pool = {
         "name": "main",
