@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use axum::serve::ListenerExt;
 use secrecy::ExposeSecret;
 use sqlx::ConnectOptions;
 use sqlx::postgres::PgConnectOptions;
@@ -69,6 +70,8 @@ async fn run(options: Options, database: PgConnectOptions, shutdown: &Cancellati
     tracing::info!(?role, version = env!("CARGO_PKG_VERSION"), "listening on http://{}", listener.local_addr()?);
 
     let answering = async {
+        // A stream's events are small writes, each of which would otherwise wait 40 ms for the last one's ACK.
+        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
         let http = axum::serve(listener, router).with_graceful_shutdown(shutdown.clone().cancelled_owned());
         let overdue = async {
             shutdown.cancelled().await;
