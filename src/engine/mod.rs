@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::task::{self, JoinSet};
-use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
@@ -43,12 +43,7 @@ pub async fn run(services: Arc<Services>, signals: Arc<Signals>, shutdown: Cance
 
     while !shutdown.is_cancelled() {
         let nap = pool.fill().await;
-        tokio::select! {
-            () = shutdown.cancelled() => {}
-            Some(ended) = pool.running.join_next_with_id() => pool.release(ended),
-            () = signals.work.notified() => {}
-            () = sleep(nap) => {}
-        }
+        shutdown.run_until_cancelled(pool.rest(nap, &signals)).await;
         while let Some(ended) = pool.running.try_join_next_with_id() {
             pool.release(ended);
         }
@@ -89,7 +84,30 @@ impl WorkerPool {
             self.held.send_modify(|held| drop(held.insert(id, claim)));
         }
         let next = if is_full { None } else { steps::next_due(db).await.ok().flatten() };
-        next.map_or(poll, |next| next.max(SHORTEST_NAP).min(poll))
+        next.map_or(poll, |next| next.max(self.tick()).min(poll))
+    }
+
+    /// Returns when it is worth looking for steps again.
+    async fn rest(&mut self, nap: Duration, signals: &Signals) {
+        let mut wake_at = Instant::now() + nap;
+        loop {
+            let is_full = self.running.len() >= usize::from(self.services.settings.workers);
+            tokio::select! {
+                Some(ended) = self.running.join_next_with_id() => self.release(ended),
+                () = signals.work.notified() => return,
+                () = sleep_until(wake_at) => return,
+            }
+            if is_full {
+                return;
+            }
+            // The step that ended may be due again before the others. Those that it has freed come with a signal.
+            wake_at = wake_at.min(Instant::now() + self.tick());
+        }
+    }
+
+    /// Waiting steps that fall due within this time are claimed and recorded together.
+    fn tick(&self) -> Duration {
+        (self.services.settings.poll_interval / 200).max(SHORTEST_NAP)
     }
 
     fn release(&mut self, ended: Result<(task::Id, ()), task::JoinError>) {
