@@ -48,6 +48,7 @@ CREATE TABLE inventory (
     secret      bytea,
     PRIMARY KEY (object_uid, key, incarnation)
 );
+CREATE INDEX inventory_drifted ON inventory (object_uid) WHERE entry->'drift' <> 'null';
 
 -- Jobs outlive their objects, so they repeat what they need of them and have no foreign key.
 CREATE TABLE jobs (
