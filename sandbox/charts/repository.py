@@ -14,7 +14,15 @@ _STAND_INS = Path(__file__).parent / "standins"
 _ISTIO_CHARTS = {"base", "istiod", "gateway", "cni", "ztunnel"}
 _ISTIO_VERSIONS = [f"1.{minor}.{patch}" for minor in (30, 31, 32) for patch in range(10)]
 _CONTROLLER = "aws-load-balancer-controller"
-_CONTROLLER_VERSIONS = ["3.4.2", "3.5.0"]
+# On offer beside each chart's own version, so that a spec can name one that is not the default.
+_OLDER_VERSIONS = {
+    _CONTROLLER: ["3.4.2"],
+    "cluster-autoscaler": ["9.59.0"],
+    "grafana": ["12.11.0"],
+    "jaeger": ["4.11.0"],
+    "kiali-server": ["2.28.0"],
+    "prometheus": ["29.26.0"],
+}
 
 
 @dataclass(frozen=True)
@@ -64,7 +72,7 @@ def _versions(name: str, directories: list[Path]) -> list[str]:
     if name in _ISTIO_CHARTS:
         return _ISTIO_VERSIONS
     own = {yaml.safe_load((each / "Chart.yaml").read_text())["version"] for each in directories}
-    return sorted(own.union(_CONTROLLER_VERSIONS if name == _CONTROLLER else []))
+    return sorted(own.union(_OLDER_VERSIONS.get(name, [])))
 
 
 def _read_chart(directory: Path) -> dict[str, bytes]:

@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives import serialization
 from harness import specs
 from harness.api import problem
 from harness.eks import Cluster, public_key, users_vpc
+from harness.servers import ChartMirror
 from harness.waiting import eventually
 
 WORKERS = "meshwright.io/node-group=workers"
@@ -186,6 +187,45 @@ def test_settings_that_would_lock_the_service_out_are_refused(stack):
     assert stack.cloud.calls(mutating=True) == []
 
 
+def change_and_unset_what_is_lent(cluster, group, subnet):
+    """The nodes' security group, the public subnets and the controller's chart: first others, then none."""
+    ec2, controller = cluster.aws("ec2"), "aws-load-balancer-controller"
+
+    def settle(group, subnets, repository, version):
+        eks = {
+            "firewall": {"nodes": {"existingSecurityGroup": group}},
+            "network": {"existing": {"publicSubnets": subnets}},
+            "loadBalancerController": {"repository": repository, "version": version},
+        }
+        cluster.document = specs.merged(cluster.document, {"spec": {"eks": eks}})
+        cluster.api.settle(cluster.document)
+
+    def tagged(key, value):
+        tags = ec2.describe_tags(Filters=[{"Name": "key", "Values": [f"kubernetes.io/{key}"]}])["Tags"]
+        return [tag["ResourceId"] for tag in tags if tag["Value"] == value]
+
+    def groups_of_the_node():
+        (node,) = cluster.nodes("eks.amazonaws.com/nodegroup")
+        (machine,) = cluster.instances([node["spec"]["providerID"].rpartition("/")[2]])
+        return [it["GroupId"] for it in machine["SecurityGroups"]]
+
+    with ChartMirror(cluster.cloud) as mirror:
+        cluster.api.wait(cluster.edit(loadBalancerController={"repository": mirror.url}))
+        assert mirror.take_downloads() == set(), "another repository alone is no reason to upgrade"
+
+        settle(group, [subnet], mirror.url, "3.4.2")
+        assert groups_of_the_node() == tagged("cluster/guest", "shared") == [group]
+        assert ("tcp", 10250, cluster.outputs["controlPlaneSecurityGroup"]) in cluster.rules(group)
+        assert tagged("role/elb", "1") == [subnet]
+        assert mirror.take_downloads() == {cluster.kube.releases()[controller]["chart"]} == {f"{controller}-3.4.2"}
+
+        settle(None, None, None, None)
+        assert groups_of_the_node() == [cluster.outputs["nodeSecurityGroup"]] != [group]
+        assert cluster.rules(group) == set()
+        assert tagged("cluster/guest", "shared") == tagged("role/elb", "1") == []
+        assert (mirror.take_downloads(), cluster.kube.releases()[controller]["chart"]) == (set(), f"{controller}-3.5.0")
+
+
 def test_an_existing_vpc_serves_fargate_alone_then_nodes_and_is_left_as_found(stack):
     stack.serve(egress_cidrs="192.0.2.1/32")
     ec2 = stack.cloud.aws("ec2")
@@ -197,6 +237,8 @@ def test_an_existing_vpc_serves_fargate_alone_then_nodes_and_is_left_as_found(st
     ec2.create_tags(Resources=[group], Tags=[{"Key": "kubernetes.io/cluster/guest", "Value": "owned"}])
     itself = {"IpProtocol": "-1", "UserIdGroupPairs": [{"GroupId": group}]}
     ec2.authorize_security_group_ingress(GroupId=group, IpPermissions=[itself])
+    other_group = ec2.create_security_group(GroupName="other", Description="other", VpcId=network["vpcId"])["GroupId"]
+    other_subnet = ec2.create_subnet(VpcId=network["vpcId"], CidrBlock="10.9.9.0/24")["Subnet"]["SubnetId"]
 
     eks = {
         "region": "us-west-2",
@@ -225,6 +267,9 @@ def test_an_existing_vpc_serves_fargate_alone_then_nodes_and_is_left_as_found(st
     placed = cluster.aws("eks").describe_cluster(name="guest")["cluster"]["resourcesVpcConfig"]["subnetIds"]
     assert set(placed) == set(moved) != set(network["controlPlaneSubnets"])
     assert cluster.drift() == []
+
+    change_and_unset_what_is_lent(cluster, other_group, other_subnet)
+    assert cluster.rules(group) == found[1]
 
     stack.api.remove(cluster.document)
     assert (stack.cloud.inventory(), cluster.rules(group)) == found

@@ -88,6 +88,14 @@ class Api(httpx.Client):
         for job in self.apply(*documents):
             self.wait(job)
 
+    def settle(self, document):
+        """Puts a document, whatever that destroys. Afterwards nothing may be left to plan, and nothing may differ."""
+        path = path_of(document)
+        self.wait(expect(self.put(path, json=document, params={"allowDestructive": "true"}), 202)["job"]["id"])
+        assert expect(self.put(path, json=document, params={"dryRun": "true"}), 200)["plan"]["changes"] == []
+        self.wait(expect(self.post(f"{path}/drift-check"), 202)["job"]["id"])
+        assert self.read(path)["status"]["drift"] == []
+
     def start_deleting(self, document):
         return expect(self.delete(path_of(document)), 202)["job"]["id"]
 

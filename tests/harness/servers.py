@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from standardwebhooks import Webhook
 
+from harness.api import Api
 from harness.waiting import eventually
 
 
@@ -68,6 +69,19 @@ class Server:
     def __exit__(self, *_):
         self._http.shutdown()
         self._http.server_close()
+
+
+class ChartMirror(Server):
+    """A second repository with the sandbox's charts."""
+
+    def __init__(self, cloud):
+        origin = Api(cloud.env["MESHWRIGHT_CHART_MIRROR"])
+        super().__init__(lambda request: (200, {}, origin.get(request.path).raise_for_status().content))
+
+    def take_downloads(self):
+        """The charts that were fetched since the last call, as NAME-VERSION."""
+        paths, self.requests = [request.path for request in self.requests], []
+        return {path[1:].removesuffix(".tgz") for path in paths if path.endswith(".tgz")}
 
 
 class Receiver(Server):
