@@ -2,12 +2,12 @@
 
 import base64
 import json
-import subprocess
 
 import pytest
 
 from harness import specs
 from harness.eks import Cluster, public_key, users_vpc
+from harness.schema import fields_left_out
 
 READ_ONLY = "arn:aws:iam::aws:policy/AmazonS3ReadOnlyAccess"
 FULL_ACCESS = "arn:aws:iam::aws:policy/AmazonS3FullAccess"
@@ -190,20 +190,6 @@ def settings(cluster):
     )
 
 
-def left_out(schema, definitions, values, path=""):
-    """The paths of the schema's fields that none of `values` has."""
-    if "$ref" in schema:
-        return left_out(definitions[schema["$ref"].rpartition("/")[2]], definitions, values, path)
-    missing = {it for option in schema.get("oneOf", []) for it in left_out(option, definitions, values, path)}
-    for name, field in schema.get("properties", {}).items():
-        given = [value[name] for value in values if name in value]
-        missing |= left_out(field, definitions, given, f"{path}{name}.") if given else {path + name}
-    if isinstance(item := schema.get("items") or schema.get("additionalProperties"), dict):
-        items = [it for value in values for it in (value.values() if isinstance(value, dict) else value)]
-        missing |= left_out(item, definitions, items, f"{path}*.")
-    return missing
-
-
 def test_every_mutable_field_changes_and_unsets(cluster, binary):
     ec2, original = cluster.aws("ec2"), cluster.document
     network = original["spec"]["eks"]["network"]["existing"]
@@ -280,8 +266,7 @@ def test_every_mutable_field_changes_and_unsets(cluster, binary):
     }
     # Nodes with public addresses could not be on a list of public ranges, so the two are tried apart.
     endpoint = edits.pop("endpoint")
-    definitions = json.loads(subprocess.check_output([binary, "schema"]))["$defs"]
-    assert left_out(definitions["EksSpec"], definitions, [edits, {"endpoint": endpoint}]) - NOT_EDITED_HERE == set()
+    assert fields_left_out(binary, "EksSpec", edits, {"endpoint": endpoint}) - NOT_EDITED_HERE == set()
 
     cluster.api.wait(cluster.edit(**edits))
     changed = settings(cluster)

@@ -14,10 +14,24 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from harness import specs
 from harness.api import expect, problem
 from harness.rotation import MESH, SYSTEM, Member, assert_expiry_is_told, rotate, rotation
+from harness.schema import fields_left_out
+from harness.servers import ChartMirror
 from harness.waiting import eventually
 
 VERIFY = "meshwright-verify"
 SERVICE_EGRESS = "192.0.2.1/32"
+OFFICE = "203.0.113.0/24"
+
+NOT_EDITED_AT_ONCE = {
+    # Fixed once installed, and refused by name.
+    *("trustDomain", "members.*.network", "members.*.controlPlane"),
+    # They start rotations or probes, so other tests of this file change and unset them.
+    *("rootCa", "certificates", "verifyTraffic", "verifyImage"),
+    # See the tests of upgrades, of observability and of sets.
+    *("version", "observability", "deletionProtection"),
+    # It acts only on a schedule, as a cluster's does: see the tests of drift.
+    "driftPolicy",
+}
 
 
 def mesh(members, **spec):
@@ -222,6 +236,42 @@ def own_ca():
     return certificate.public_bytes(Encoding.PEM).decode(), key_pem.decode()
 
 
+def settings(stack, shop, lab):
+    """What the fields of the spec come to in the members and in AWS."""
+    elb, releases = stack.cloud.aws("elbv2"), shop.releases()
+    balancers = {it["DNSName"]: it for it in elb.describe_load_balancers()["LoadBalancers"]}
+    assert len(balancers) == 3
+    shown = stack.api.read(MESH)
+    outputs = shown["status"]["outputs"]
+
+    def gateway(name, address):
+        namespace, balancer = releases[name]["namespace"], balancers[address]
+        attributes = elb.describe_load_balancer_attributes(LoadBalancerArn=balancer["LoadBalancerArn"])["Attributes"]
+        service, deployment = (shop.get(kind, name, namespace)["spec"] for kind in ("service", "deployment"))
+        return {
+            "scheme": balancer["Scheme"],
+            "cross-zone": {"Key": "load_balancing.cross_zone.enabled", "Value": "true"} in attributes,
+            "ranges": service.get("loadBalancerSourceRanges"),
+            "note": deployment["template"]["metadata"]["annotations"].get("note"),
+        }
+
+    pods = [kube.get("deployment", "istiod", SYSTEM)["spec"]["template"] for kube in (shop, lab)]
+    bases = [kube.values("istio-base", SYSTEM).get("global", {}) for kube in (shop, lab)]
+    link = json.loads(Member(stack, "shop", shop).secret("istio-remote-secret-lab", "lab"))
+    return {
+        "expires": "expiresAt" in shown["status"],
+        "access log": yaml.safe_load(shop.get("configmap", "istio", SYSTEM)["data"]["mesh"]).get("accessLogFile"),
+        "images": [pod["spec"]["containers"][0]["image"] for pod in pods],
+        "istiod's values": [pod["metadata"].get("annotations", {}).get("note") for pod in pods],
+        "base's values": [base.get("imagePullSecrets") for base in bases],
+        "lab's API": urlsplit(link["clusters"][0]["cluster"]["server"]).hostname,
+        "injected": shop.get("namespace", "default")["metadata"]["labels"].get("istio-injection"),
+        "namespaces": (releases["moved"]["namespace"], names(shop, "namespaces") & {"moved", "edge"}),
+        "gateway": gateway("web", outputs["gateways"]["shop"]["web"]["address"]),
+        "east-west": gateway("istio-eastwestgateway", outputs["eastWestAddresses"]["shop"]),
+    }
+
+
 class TestMembersComeAndGo:
     """An EKS cluster and an external one, under the user's own CA. The tests share them and run in order."""
 
@@ -253,9 +303,63 @@ class TestMembersComeAndGo:
         for kube in (shop, lab):
             assert names(kube, "gateways.networking.istio.io") == {"cross-network-gateway"}
 
+    def test_every_mutable_field_changes_and_unsets(self, module_stack, binary, api, shop, lab):
+        def noted(note):
+            return {"podAnnotations": {"note": note}}
+
+        def values(note):
+            return {"base": {"global": {"imagePullSecrets": [note]}}, "istiod": noted(note)}
+
+        members = {"shop": {"gateways": {"web": {}, "moved": {}}}, "lab": {"injectNamespaces": ["default"]}}
+        original = mesh(members, rootCa={"secretRef": "ca"})
+        api.provision(original)
+        before = settings(module_stack, shop, lab)
+
+        web = {"scheme": "internet-facing", "crossZone": True, "allowCidrs": [OFFICE], "values": noted("web")}
+        members = {
+            "shop": {
+                "gateways": {"web": web, "moved": {"namespace": "edge"}},
+                "eastWest": {"scheme": "internal", "allowCidrs": [OFFICE], "values": noted("east-west")},
+                "injectNamespaces": ["default"],
+            },
+            "lab": {
+                "version": "1.31.5",
+                "values": values("lab"),
+                "apiServer": lab.config["clusters"][0]["cluster"]["server"].replace("127.0.0.1", "localhost"),
+            },
+        }
+        edit = {"accessLogs": True, "ttl": "1d", "imageHub": "example.com/istio", "values": values("mesh")}
+        with ChartMirror(module_stack.cloud) as mirror:
+            edit |= {"members": members, "charts": {"repository": mirror.url}}
+            assert fields_left_out(binary, "MeshSpec", edit) == NOT_EDITED_AT_ONCE
+
+            api.settle(specs.merged(original, {"spec": edit}))
+            changed = settings(module_stack, shop, lab)
+            assert changed == {
+                "expires": True,
+                "access log": "/dev/stdout",
+                "images": ["example.com/istio/pilot:1.31.4", "example.com/istio/pilot:1.31.5"],
+                "istiod's values": ["mesh", "lab"],
+                "base's values": [["mesh"], ["lab"]],
+                "lab's API": "localhost",
+                "injected": "enabled",
+                "namespaces": ("edge", {"edge"}),
+                "gateway": {"scheme": "internet-facing", "cross-zone": True, "ranges": [OFFICE], "note": "web"},
+                "east-west": {"scheme": "internal", "cross-zone": True, "ranges": [OFFICE], "note": "east-west"},
+            }
+            assert [name for name in before if before[name] == changed[name]] == []
+            charts = {f"{chart}-1.31.{patch}" for chart in ("base", "istiod", "gateway") for patch in (4, 5)}
+            assert mirror.take_downloads() == charts
+
+            api.settle(original)
+            assert (settings(module_stack, shop, lab), mirror.take_downloads()) == (before, set())
+        wait_for_links(module_stack, shop, {"lab": False})
+        api.wait(change(api, members={"shop": {"gateways": None}}))
+
     @pytest.mark.parametrize(
         ("edit", "path"),
         [
+            ({"trustDomain": "example.com"}, "spec.trustDomain"),
             ({"members": {"lab": {"network": "other"}}}, "spec.members.lab.network"),
             ({"members": {"shop": {"controlPlane": "lab"}}}, "spec.members.shop.controlPlane"),
         ],
@@ -297,9 +401,16 @@ class TestMembersComeAndGo:
     def test_traffic_is_judged_by_how_each_probe_ends(self, api, shop, lab):
         """No container runs in the sandbox, so the test reports each probe's end as a kubelet would."""
 
+        def wait_for_probe(kube, name, image):
+            def images():
+                pods = kube.kubectl("get", "pods", "--namespace", VERIFY)["items"]
+                return {pod["metadata"]["name"]: pod["spec"]["containers"][0]["image"] for pod in pods}
+
+            eventually(lambda: images().get(name) == image, f"pod {name} to run {image}")
+
         def end(kube, member, **outcome):
             name = f"probe-{member}"
-            eventually(lambda: name in names(kube, "pods", VERIFY), f"pod {name}")
+            wait_for_probe(kube, name, "docker.io/library/busybox:1.37")
             kube.run("kubectl", "wait", "--for=condition=Ready", f"pod/{name}", "--namespace", VERIFY, "--timeout=60s")
             pod = kube.get("pod", name, VERIFY)
             assert "istio-proxy" in [container["name"] for container in pod["spec"]["initContainers"]]
@@ -310,7 +421,9 @@ class TestMembersComeAndGo:
             kube.run("kubectl", "patch", "pod", name, "--namespace", VERIFY, *patch)
             return pod["metadata"]["uid"]
 
-        job = change(api, verifyTraffic=True)
+        change(api, verifyTraffic=True, verifyImage="example.com/busybox:1")
+        wait_for_probe(lab, "probe-shop", "example.com/busybox:1")
+        job = change(api, verifyImage=None)
         end(lab, "shop", exitCode=0)
         failed = end(shop, "lab", exitCode=1, message="HTTP/1.1 503 Service Unavailable")
         error = api.wait(job, "failed")["error"]

@@ -10,7 +10,10 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
-from harness.api import expect
+from harness import specs
+from harness.api import expect, problem
+from harness.schema import fields_left_out
+from harness.servers import ChartMirror
 
 MESH = "/v1/meshes/global"
 SYSTEM = "istio-system"
@@ -183,6 +186,58 @@ def test_repair_fills_in_a_lost_key_and_keeps_the_password(api, kubes, members):
     api.wait(expect(api.post(f"{MESH}/repair"), 202)["job"]["id"])
     before = members["hub"].all("Secret")["grafana-admin"]
     assert kubes["hub"].get("secret", "grafana-admin", SYSTEM)["data"] == before["data"]
+
+
+def installed(kubes):
+    """By release: its member, its chart, and the note in its values."""
+    return {
+        name: (member, release["chart"], kube.values(name, SYSTEM).get("note"))
+        for member, kube in kubes.items()
+        for name, release in kube.releases().items()
+        if name in ADDONS
+    }
+
+
+def change_and_unset_every_field(stack, binary, kubes, mesh):
+    def sampling():
+        return kubes["hub"].get("telemetry", "mesh-tracing", SYSTEM)["spec"]["tracing"][0]["randomSamplingPercentage"]
+
+    before = installed(kubes)
+    with ChartMirror(stack.cloud) as mirror:
+        versions = {"prometheus": "29.26.0", "grafana": "12.11.0", "kiali": "2.28.0", "tracing": "4.11.0"}
+        edit = {
+            name: {"enabled": True, "version": version, "repository": mirror.url, "values": {"note": name}}
+            for name, version in versions.items()
+        }
+        edit = specs.merged(
+            edit, {"prometheus": {"agentValues": {"note": "agent"}}, "tracing": {"samplingPercent": 50}}
+        )
+        edit["member"] = "edge"
+        assert fields_left_out(binary, "Observability", edit) == set()
+
+        stack.api.settle(specs.merged(mesh, {"spec": {"observability": edit}}))
+        changed = installed(kubes)
+        assert changed == {
+            "prometheus": ("edge", "prometheus-29.26.0", "prometheus"),
+            "prometheus-agent": ("hub", "prometheus-29.26.0", "agent"),
+            "grafana": ("edge", "grafana-12.11.0", "grafana"),
+            "kiali": ("edge", "kiali-server-2.28.0", "kiali"),
+            "jaeger": ("edge", "jaeger-4.11.0", "tracing"),
+        }
+        assert ADDONS & set(kubes["hub"].releases()) == {"prometheus-agent"}
+        assert mirror.take_downloads() == {chart for _, chart, _ in changed.values()}
+        assert sampling() == 50
+
+        stack.api.settle(specs.merged(mesh, {"spec": {"observability": {"tracing": {"samplingPercent": None}}}}))
+        assert (installed(kubes), mirror.take_downloads(), sampling()) == (before, set(), 1)
+
+
+def test_every_field_changes_and_unsets_but_kiali_stays_beside_an_istiod(module_stack, binary, api, kubes, mesh):
+    if "controlPlane" in mesh["spec"]["members"]["edge"]:
+        refused = problem(api.patch(MESH, json={"spec": {"observability": {"member": "edge"}}}), 422)
+        assert [error["path"] for error in refused["errors"]] == ["spec.observability.kiali"]
+    else:
+        change_and_unset_every_field(module_stack, binary, kubes, mesh)
 
 
 def test_removing_addons_and_then_the_mesh_undoes_them(api, kubes, mesh):
