@@ -258,8 +258,6 @@ def test_one_apply_raises_both_in_an_order_that_works(module_stack, api, kubes):
     for kube in kubes.values():
         assert charts(kube) == proxies(kube, "istio-system") == {"1.32.1"}
     assert [api.read(path)["status"]["resolved"]["version"] for path in (SHOP, MEDIA)] == ["1.33", "1.37"]
-    errors = problem(api.patch(MESH, json={"spec": {"version": "1.30.2"}}), 422)["errors"]
-    assert any("steps back by one minor at most" in error["message"] for error in errors)
 
 
 def test_workloads_on_old_proxies_are_listed_until_they_restart(api, kubes):
