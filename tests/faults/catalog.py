@@ -176,8 +176,9 @@ def _writes(baseline, phase):
 def _check_every_operation_was_struck(run, effect):
     wanted = {call["operation"] for call in _undisturbed_calls(run) if call["mutating"]}
     calls = run.calls(mutating=True)
-    # The order in which a mesh's needs arrive decides whether a cluster needs some calls at all.
-    spared = wanted & {call["operation"] for call in calls}
+    # The order in which a mesh's needs arrive decides whether a cluster needs some calls at all. And these faults
+    # strike only a call that takes effect, which one that loses a race with the cloud does not.
+    spared = wanted & {call["operation"] for call in calls if call["error"] is None}
     spared -= {call["operation"] for call in calls if call["fault"] == effect}
     assert not spared, f"the fault never struck {sorted(spared)}"
     assert run.totals[effect], "the fault never struck"
