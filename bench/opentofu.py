@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
 import psutil
@@ -20,14 +21,6 @@ from harness.tofu import Tofu
 
 _ROUNDS = 3
 _TIME_SCALES = {"the sandbox's usual delays": 0.005, "next to no delays": 0.0001}
-# Meshwright keeps the access entry that EKS makes for a cluster's creator.
-_OVERRIDE = """
-resource "aws_eks_cluster" "main" {
-  access_config {
-    authentication_mode                         = "API"
-    bootstrap_cluster_creator_admin_permissions = true
-  }
-}"""
 
 
 @dataclass
@@ -82,7 +75,7 @@ def _tofu(rig: Rig, scale: float) -> Run:
     """Counts `apply` alone, without `init`."""
     stack = rig.stack(time_scale=scale)
     tofu = Tofu(stack.directory / "tofu", stack.cloud, (ROOT / "tests" / "tofu" / "eks.tf").read_text())
-    (stack.directory / "tofu" / "override.tf").write_text(_OVERRIDE)
+    (stack.directory / "tofu" / "override.tf").write_text(Path(__file__).with_name("override.tf").read_text())
     cpu_before, began, peak = _cpu_of_ended_children(), time.monotonic(), 0
     with tofu.start("apply", "-auto-approve", "-concise") as process:
         root = psutil.Process(process.pid)
