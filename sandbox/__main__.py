@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import ipaddress
 import logging
 from pathlib import Path
@@ -28,6 +29,8 @@ def main() -> None:
     if args.time_scale <= 0:
         parser.error("--time-scale must be above 0")
 
+    # The service models are millions of objects that never go, and every full collection walks through them all.
+    gc.set_threshold(50_000, 20, 100)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("sandbox").setLevel(logging.INFO)
     asyncio.run(serve(Settings(host, int(port), args.state, args.time_scale, args.light, not args.no_cfn_lint)))

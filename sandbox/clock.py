@@ -23,6 +23,8 @@ class Clock:
         self.scale = scale
         self._tasks: set[asyncio.Task[None]] = set()
         self._branches: list[Clock] = []
+        self._is_going = asyncio.Event()
+        self._is_going.set()
 
     def branch(self) -> "Clock":
         """A clock whose work can be stopped on its own, and stops with this one's too."""
@@ -35,6 +37,18 @@ class Clock:
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds * self.scale)
+        await self._is_going.wait()
+
+    def stall(self) -> None:
+        """No sleep ends until `resume`, here or in the branches that there are."""
+        self._is_going.clear()
+        for branch in self._branches:
+            branch.stall()
+
+    def resume(self) -> None:
+        self._is_going.set()
+        for branch in self._branches:
+            branch.resume()
 
     async def wait_for(self, condition: Callable[[], bool], seconds: float, busy: Callable[[], bool]) -> bool:
         """Whether the condition came true in time. Time does not run out while the sandbox itself is `busy`."""

@@ -9,6 +9,7 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from sandbox.calls import CallQuery
+from sandbox.clock import Clock
 from sandbox.cloud import DEFAULT_ACCOUNT, Cloud, Footing, Json
 from sandbox.faults import Fault, Rule
 from sandbox.kube.light import LightKubernetes
@@ -22,6 +23,8 @@ class Control:
         self._clouds = clouds
         self._shared_env = shared_env
         self._accounts: list[str] = []
+        # Only of the accounts that were made by POST: the default one's clock is the trunk of all others.
+        self._clocks: dict[str, Clock] = {}
         self._open(DEFAULT_ACCOUNT, footing)
 
     def routes(self) -> list[web.RouteDef]:
@@ -30,6 +33,8 @@ class Control:
             web.get("/sandbox/env", self._get_env),
             web.post("/sandbox/accounts", self._create_account),
             web.delete("/sandbox/accounts/{id}", self._delete_account),
+            web.post("/sandbox/accounts/{id}/stall", self._stall),
+            web.post("/sandbox/accounts/{id}/resume", self._resume),
             web.get("/sandbox/inventory", self._inventory),
             web.get("/sandbox/dump", self._dump),
             web.get("/sandbox/calls", self._calls),
@@ -57,6 +62,11 @@ class Control:
             raise web.HTTPNotFound(text=f"no account {account}")
         return account
 
+    def _made_account(self, request: web.Request) -> str:
+        if (account := request.match_info["id"]) not in self._clocks:
+            raise web.HTTPNotFound(text=f"no account {account} was made by POST")
+        return account
+
     async def _health(self, _: web.Request) -> web.Response:
         return web.json_response({"status": "ok"})
 
@@ -70,16 +80,24 @@ class Control:
         kubernetes = LightKubernetes() if asked.get("light") else self._footing.kubernetes
         account = str(2 * 10**11 + secrets.randbelow(8 * 10**11))
         self._open(account, Footing(clock, kubernetes))
+        self._clocks[account] = clock
         return web.json_response({"id": account, "env": self._env(account)})
 
     async def _delete_account(self, request: web.Request) -> web.Response:
-        account, faults = request.match_info["id"], self._traffic.faults
-        if account not in self._accounts or account == DEFAULT_ACCOUNT:
-            raise web.HTTPNotFound(text=f"no account {account} was made by POST")
+        account, faults = self._made_account(request), self._traffic.faults
         self._accounts.remove(account)
+        del self._clocks[account]
         faults.active = {key: fault for key, fault in faults.active.items() if fault.rule.account != account}
         for cloud in self._clouds:
             await cloud.close_account(account)
+        return web.Response(status=204)
+
+    async def _stall(self, request: web.Request) -> web.Response:
+        self._clocks[self._made_account(request)].stall()
+        return web.Response(status=204)
+
+    async def _resume(self, request: web.Request) -> web.Response:
+        self._clocks[self._made_account(request)].resume()
         return web.Response(status=204)
 
     async def _inventory(self, request: web.Request) -> web.Response:

@@ -22,9 +22,9 @@ def _ec2(region: Region) -> Iterator[DumpItem]:
     """More than the inventory: also rules, what a VPC brings with it, and the default VPC."""
     for name, kind in KINDS.items():
         for found in region.ec2.all(name):
-            resource_id, state = found[kind.id_key], found.get("State")
-            if state == "deleted" or (isinstance(state, dict) and state["Name"] == "terminated"):
+            if inventory.is_gone(found):
                 continue
+            resource_id = found[kind.id_key]
             yield DumpItem("aws", region.name, f"ec2:{name}", resource_id, found | _beside(region, name, found))
 
 

@@ -34,8 +34,22 @@ def create_load_balancer(request: Request) -> Json:
     return answer
 
 
+def _refuse_while_held(request: Request, arn: str) -> None:
+    moto = request.region.moto
+    attributes = moto("elasticloadbalancing:DescribeLoadBalancerAttributes", LoadBalancerArn=arn)["Attributes"]
+    if {"Key": "deletion_protection.enabled", "Value": "true"} in attributes:
+        message = f"Load balancer '{arn}' cannot be deleted because deletion protection is enabled"
+        raise AwsError("OperationNotPermitted", message)
+    services = moto("ec2:DescribeVpcEndpointServiceConfigurations").get("ServiceConfigurations", [])
+    if any(arn in service.get("NetworkLoadBalancerArns", []) for service in services):
+        message = f"Load balancer '{arn}' cannot be deleted because it is currently associated with another service"
+        raise AwsError("ResourceInUse", message)
+
+
 @operation("elasticloadbalancing:DeleteLoadBalancer", "elb:DeleteLoadBalancer")
 def delete_load_balancer(request: Request) -> Json:
+    if arn := request.get("LoadBalancerArn"):
+        _refuse_while_held(request, arn)
     answer = request.forward()
     ec2 = request.region.ec2
     description = _interface_description(request.get("LoadBalancerName") or request["LoadBalancerArn"])

@@ -55,9 +55,12 @@ def _ec2(region: Region) -> Iterator[Found]:
 def _stands_alone(item: Json) -> bool:
     """Not what a VPC brings with it, nor what is gone and only stays listed for a while."""
     main_table = "Routes" in item and any(association.get("Main") for association in item["Associations"])
+    return not (main_table or is_gone(item) or item.get("GroupName") == "default")
+
+
+def is_gone(item: Json) -> bool:
     state = item.get("State")
-    gone = state == "deleted" or (isinstance(state, dict) and state["Name"] == "terminated")
-    return not (main_table or gone or item.get("GroupName") == "default")
+    return state == "deleted" or (isinstance(state, dict) and state["Name"] == "terminated")
 
 
 def _moto_services(region: Region) -> Iterator[Found]:

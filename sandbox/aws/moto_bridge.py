@@ -1,5 +1,7 @@
 """Calls moto in this process, with parameters and answers as plain dictionaries."""
 
+import json
+from datetime import datetime
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -10,6 +12,8 @@ from botocore.parsers import create_parser
 from botocore.serialize import create_serializer
 from moto.core.request import Request
 from moto.core.utils import method_names_from_class
+from moto.iam.aws_managed_policies import aws_managed_policies_data
+from moto.iam.models import AWSManagedPolicy, IAMBackend
 
 from sandbox.aws.errors import AwsError, not_simulated
 from sandbox.aws.model import Action
@@ -17,6 +21,29 @@ from sandbox.cloud import Json
 
 # moto lists the methods of a handler class on every call, which costs more than most calls do.
 vars(moto.core.responses)["method_names_from_class"] = cache(method_names_from_class)
+
+
+@cache
+def _managed_policies() -> dict[str, Json]:
+    return {
+        name: {
+            "default_version_id": policy.get("DefaultVersionId"),
+            "path": policy.get("Path"),
+            "document": json.dumps(policy.get("Document")),
+            "create_date": datetime.fromisoformat(policy["CreateDate"]),
+            "update_date": datetime.fromisoformat(policy["UpdateDate"]),
+        }
+        for name, policy in json.loads(aws_managed_policies_data).items()
+    }
+
+
+def _managed_policies_of(iam: IAMBackend) -> list[AWSManagedPolicy]:
+    place: Json = {"account_id": iam.account_id, "region": iam.region_name}
+    return [AWSManagedPolicy(name, **place | settings) for name, settings in _managed_policies().items()]  # type: ignore[abstract]
+
+
+# moto would parse all of AWS's policies for every account, and keep a copy of their text.
+IAMBackend._init_aws_policies = _managed_policies_of  # type: ignore[method-assign, assignment]
 
 
 def backend(package: str, account: str, region: str) -> Any:

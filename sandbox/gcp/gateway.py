@@ -34,7 +34,7 @@ class Exchange:
         self._method, self._parts = route
         self._service = self._method.id.partition(".")[0]
         place = catalog.region_of([*self._parts, ""][1])
-        mutating = http.method != "GET" and not self._method.id.endswith(".wait")
+        mutating = http.method != "GET" and not self._method.id.rpartition(".")[2].startswith(("wait", "list"))
         region = place if place in catalog.ZONES else "global"
         self.call = Call("gcp", account.id, region, account.email, self._service, self._method.id, mutating)
         self.call.permission = permissions.needed_by(self._method.id)

@@ -1,6 +1,15 @@
 """The IAM permission that each method needs on its own resource."""
 
-_COMPUTE_VERBS = {"insert": "create", "patch": "update", "aggregatedList": "list", "wait": "get"}
+_COMPUTE_VERBS = {
+    "insert": "create",
+    "patch": "update",
+    "aggregatedList": "list",
+    "wait": "get",
+    "addInstances": "update",
+    "listInstances": "list",
+    "listManagedInstances": "list",
+    "listNetworkEndpoints": "get",
+}
 
 
 def needed_by(method: str) -> str:

@@ -40,14 +40,20 @@ class Project:
         # Compute resources and GKE clusters, by their paths from `projects/`.
         self.resources: dict[str, Json] = {}
         self.clusters: dict[str, Cluster] = {}
+        # The paths of the machines in each instance group and endpoint group.
+        self.members: dict[str, list[str]] = {}
         self.opened_with: set[str] = set()
-        # Resources whose insert or delete is still running.
+        # Resources whose insert, patch or delete is still running.
         self.unready: set[str] = set()
         self.compute_operations: dict[str, Json] = {}
         self.gke_operations: dict[str, Json] = {}
         self.answered_requests: dict[str, Json] = {}
         self.serial = itertools.count(1)
         self._hidden_until: dict[str, float] = {}
+
+    def owner_of(self, path: str) -> "Project":
+        """The project that `path` lies in. Each project of an account shares its networks with the others."""
+        return self.account.projects.get([*path.split("/"), ""][1], self)
 
     def hide(self, path: str, seconds: float) -> None:
         self._hidden_until[path] = time.monotonic() + seconds

@@ -20,6 +20,8 @@ class AwsController:
         if not self.arguments.get("cluster-name"):
             raise CrashError("kubernetes cluster name must be specified")
         self.webhook_port = int(self.arguments.get("webhook-bind-port", 9443))
+        self.serves_gateways = stores.gateways.is_installed
+        """It looks for the Gateway API only when it starts."""
         self._pod = pod
         self._stores = stores
         self._tls = self._mounted_certificate()

@@ -1,7 +1,6 @@
 """One cluster: a real control plane, and the simulated rest wired to it."""
 
 import asyncio
-import re
 import shutil
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,9 +17,11 @@ from .interface import BlockedPod, ClusterConfig, KubeError, Node, Object
 from .istiod.process import Istiod, proxy_fault
 from .kubelet import Kubelet
 from .load_balancers import LoadBalancers
+from .mesh_traffic import has_finished
 from .namespaces import NamespaceSweeper
 from .network import dial
 from .nodes import Nodes
+from .objects import program_of
 from .programs import Program
 from .scheduler import Scheduler
 from .watching import Stores, cancel_all
@@ -54,7 +55,9 @@ class RunningCluster:
         self.front = Front(self._control_plane, config.version, Writes(traffic, config))
         self.endpoint = f"https://127.0.0.1:{self.front.port}"
         self.stores = Stores(self.api)
-        self.kubelet = Kubelet(self.api, self.stores, self._launch, partial(proxy_fault, self))
+        self.kubelet = Kubelet(
+            self.api, self.stores, self._launch, partial(proxy_fault, self), partial(has_finished, self)
+        )
         self.load_balancers = LoadBalancers(config, self.api, self.stores, self.kubelet)
         self._scheduler = Scheduler(self.api, self.stores)
         self._nodes = Nodes(self.api)
@@ -120,8 +123,7 @@ class RunningCluster:
         self._tasks += [asyncio.create_task(loop.run()) for loop in loops]
 
     async def _launch(self, pod: Object) -> Program | None:
-        image = pod["spec"]["containers"][0]["image"]
-        match re.split("[:@]", image.rpartition("/")[2])[0]:
+        match program_of(pod):
             case "pilot":
                 return await Istiod.start(self, pod)
             case "aws-load-balancer-controller":

@@ -64,11 +64,12 @@ class Controller:
     arguments: Mapping[str, str]
     """`--cluster-name=shop` is `{"cluster-name": "shop"}`."""
     node: str
+    serves_gateways: bool
 
 
 @dataclass(frozen=True)
 class LoadBalancerRequest:
-    kind: Literal["Service", "Ingress"]
+    kind: Literal["Service", "Ingress", "Gateway"]
     namespace: str
     name: str
     uid: str
@@ -81,7 +82,7 @@ class LoadBalancerRequest:
 
 @dataclass(frozen=True)
 class Address:
-    """Given both, an object shows only the hostname, yet the IP (an Elastic IP) leads to it too.
+    """Given both, an object shows only the hostname, yet the IP leads to it too.
 
     An IP must not be a loopback one, which endpoints may not hold. Nothing ever dials it.
     """
@@ -164,7 +165,7 @@ class Cluster(Protocol):
         """Delete as administrator, if it is there."""
 
     def on_pending_pod(self, callback: Callable[[Object], None]) -> None:
-        """Be told, perhaps repeatedly, of each pod that fits no node: for Fargate and scaling."""
+        """Be told, perhaps repeatedly, of each pod that fits no node: for Fargate."""
 
 
 class Kubernetes(Protocol):

@@ -23,9 +23,11 @@ class _State:
 
     waiting: str | None = None
     message: str | None = None
+    finished: bool = False
 
 
 _READY = _State()
+_FINISHED = _State(finished=True)
 
 
 @dataclass
@@ -49,13 +51,18 @@ class Kubelet:
         stores: Stores,
         launch: Callable[[Object], Awaitable[Program | None]],
         probe: Callable[[Object], Awaitable[str | None]],
+        has_finished: Callable[[Object], Awaitable[bool]],
     ) -> None:
-        """`launch` starts a pod's program, if it has one. `probe` says why it is not yet ready."""
+        """`launch` starts a pod's program, if it has one. `probe` says why it is not yet ready.
+
+        `has_finished` is asked of ready pods that never restart.
+        """
         self.loop = Loop(self._sync_all, stores.pods, stores.nodes, stores.secrets, stores.config_maps)
         self._api = api
         self._stores = stores
         self._launch = launch
         self._probe = probe
+        self._has_finished = has_finished
         self._pods: dict[str, _Pod] = {}
         self._addresses = (str(_FIRST_POD_ADDRESS + offset) for offset in count())
         self._failing_images: Sequence[str] = ()
@@ -106,8 +113,13 @@ class Kubelet:
             pod.reported = state
         if state.message and not state.waiting:
             raise UnsettledError(state.message)
+        if state == _READY and manifest["spec"]["restartPolicy"] == "Never" and await self._has_finished(manifest):
+            pod.state = _FINISHED
+            self.loop.wake()
 
     async def _advance(self, pod: _Pod, node: Object) -> _State:
+        if pod.state == _FINISHED:
+            return _FINISHED
         if not is_ready(node):
             return _State("ContainerCreating", "the node is not ready")
         for container in containers_of(pod.manifest):
@@ -169,8 +181,9 @@ def _status(pod: Object, ip: str, state: _State) -> Object:
         return {"type": kind, "status": str(holds), "lastTransitionTime": now, **why}
 
     has_run = pod["status"]["phase"] == "Running" or state.waiting in (None, "CrashLoopBackOff")
+    first, *others = pod["spec"]["containers"]
     return {
-        "phase": "Running" if has_run else "Pending",
+        "phase": "Succeeded" if state.finished and not others else "Running" if has_run else "Pending",
         "podIP": ip,
         "podIPs": [{"ip": ip}],
         "startTime": pod["status"].get("startTime", now),
@@ -184,5 +197,8 @@ def _status(pod: Object, ip: str, state: _State) -> Object:
             container_status(each, runs_once=each.get("restartPolicy") != "Always")
             for each in pod["spec"].get("initContainers", [])
         ],
-        "containerStatuses": [container_status(each, runs_once=False) for each in pod["spec"]["containers"]],
+        "containerStatuses": [
+            container_status(first, runs_once=state.finished),
+            *(container_status(each, runs_once=False) for each in others),
+        ],
     }

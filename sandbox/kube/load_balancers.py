@@ -1,4 +1,4 @@
-"""Gets Services and Ingresses their load balancers from the cloud, under a finalizer."""
+"""Gets Services, Ingresses and Gateways their load balancers from the cloud, under a finalizer."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,11 +20,12 @@ from .watching import Loop, Stores, UnsettledError, for_each
 
 _AWS = "service.beta.kubernetes.io/aws-load-balancer-"
 _INGRESS_CLASSES: dict[str, list[str | None]] = {"eks": ["alb"], "gke": [None, "gce", "gce-internal"], "plain": []}
+_GATEWAY_CONTROLLERS = {"eks": "gateway.k8s.aws/alb", "gke": "networking.gke.io/gateway"}
 
 
 @dataclass(frozen=True)
 class _Kind:
-    name: Literal["Service", "Ingress"]
+    name: Literal["Service", "Ingress", "Gateway"]
     api_version: str
     collection: str
     aws_finalizer: str
@@ -48,11 +49,18 @@ _INGRESS = _Kind(
     aws_finalizer="ingress.k8s.aws/resources",
     finalizer="networking.gke.io/ingress-finalizer-V2",
 )
+_GATEWAY = _Kind(
+    "Gateway",
+    "gateway.networking.k8s.io/v1",
+    "/apis/gateway.networking.k8s.io/v1/namespaces/{}/gateways",
+    aws_finalizer="gateway.k8s.aws/alb",
+    finalizer="gateway.finalizer.networking.gke.io",
+)
 
 
 class LoadBalancers:
     def __init__(self, config: ClusterConfig, api: Api, stores: Stores, kubelet: Kubelet) -> None:
-        self.loop = Loop(self._sync_all, stores.services, stores.ingresses, stores.pods)
+        self.loop = Loop(self._sync_all, stores.services, stores.ingresses, stores.gateways, stores.pods)
         self._config = config
         self._api = api
         self._stores = stores
@@ -69,19 +77,20 @@ class LoadBalancers:
         return None
 
     async def _sync_all(self) -> None:
-        await for_each([*self._stores.services, *self._stores.ingresses], self._sync)
+        await for_each([*self._stores.services, *self._stores.ingresses, *self._stores.gateways], self._sync)
 
     async def _sync(self, item: Object) -> None:
-        kind = _SERVICE if "type" in item["spec"] else _INGRESS
+        # The items of a list of built-in objects lack their kind.
+        kind = _GATEWAY if item.get("kind") == "Gateway" else _SERVICE if "type" in item["spec"] else _INGRESS
         finalizer = kind.aws_finalizer if self._config.flavor == "eks" else kind.finalizer
         finalizers = item["metadata"].get("finalizers", [])
-        wanted = not is_deleting(item) and self._claims(kind, item)
+        wanted = not is_deleting(item) and await self._claims(kind, item)
         inputs = (item["spec"], annotations_of(item))
         ensured = self._ensured.get(uid_of(item))
         if (ensured and ensured[0] == inputs) if wanted else finalizer not in finalizers:
             return
         controller = await self._controller()
-        if self._config.flavor == "eks" and controller is None:
+        if self._config.flavor == "eks" and not (controller and (controller.serves_gateways or kind is not _GATEWAY)):
             return
         request = _request(kind, item, controller)
         try:
@@ -101,18 +110,20 @@ class LoadBalancers:
             await self._warn(kind, item, str(error))
             raise UnsettledError from error
 
-    def _claims(self, kind: _Kind, item: Object) -> bool:
+    async def _claims(self, kind: _Kind, item: Object) -> bool:
         spec, annotations = item["spec"], annotations_of(item)
+        if kind is _GATEWAY:
+            found = await self._api.get(f"/apis/{kind.api_version}/gatewayclasses/{spec['gatewayClassName']}")
+            return bool(found and found["spec"]["controllerName"] == _GATEWAY_CONTROLLERS.get(self._config.flavor))
         if kind is _INGRESS:
             chosen = annotations.get("kubernetes.io/ingress.class", spec.get("ingressClassName"))
             return chosen in _INGRESS_CLASSES[self._config.flavor]
-        if spec["type"] != "LoadBalancer":
-            return False
         chosen = spec.get("loadBalancerClass")
         if self._config.flavor != "eks":
-            return chosen is None or chosen.startswith("networking.gke.io/")
+            return spec["type"] == "LoadBalancer" and (chosen is None or chosen.startswith("networking.gke.io/"))
         if chosen is not None:
             return bool(chosen == SERVICE_CLASS)
+        # The annotations count on a Service of any type.
         has_target_type = annotations.get(f"{_AWS}nlb-target-type") in ("ip", "instance")
         asked = annotations.get(f"{_AWS}type")
         return asked == "nlb-ip" or (asked == "external" and has_target_type)
@@ -130,6 +141,7 @@ class LoadBalancers:
                         annotations_of(account),
                         process.program.arguments,
                         spec["nodeName"],
+                        process.program.serves_gateways,
                     )
         return None
 
@@ -139,13 +151,16 @@ class LoadBalancers:
         await self._api.patch(f"{kind.path(item)}?fieldManager=controller", changes)
 
     async def _publish(self, kind: _Kind, item: Object, address: Address | None) -> Object:
-        entries = None
-        if address is not None:
-            entries = [{"hostname": address.hostname} if address.hostname else {"ip": address.ip}]
-        changes = {
-            "metadata": {"uid": uid_of(item)},
-            "status": {"loadBalancer": {"ingress": entries}},
-        }
+        status: Object
+        if kind is _GATEWAY:
+            status = {"addresses": address and [{"value": address.hostname or address.ip}]}
+        elif kind is _SERVICE and item["spec"]["type"] != "LoadBalancer":
+            # The API server lets only that type show an address.
+            status = {}
+        else:
+            entry = address and ({"hostname": address.hostname} if address.hostname else {"ip": address.ip})
+            status = {"loadBalancer": {"ingress": entry and [entry]}}
+        changes = {"metadata": {"uid": uid_of(item)}, "status": status}
         return await self._api.patch(f"{kind.path(item)}/status?fieldManager=controller", changes)
 
     async def _warn(self, kind: _Kind, item: Object, message: str) -> None:
@@ -177,6 +192,8 @@ def _request(kind: _Kind, item: Object, controller: Controller | None) -> LoadBa
     spec = item["spec"]
     if kind is _SERVICE:
         ports = [each["port"] for each in spec.get("ports", [])]
+    elif kind is _GATEWAY:
+        ports = [each["port"] for each in spec["listeners"]]
     else:
         ports = [80, 443] if spec.get("tls") else [80]
     return LoadBalancerRequest(

@@ -1,6 +1,7 @@
 """Reading Kubernetes objects."""
 
 import base64
+import re
 from collections.abc import Mapping
 
 from .interface import Object
@@ -41,6 +42,11 @@ def selects(selector: Mapping[str, str], item: Object) -> bool:
 
 def containers_of(pod: Object) -> list[Object]:
     return [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]
+
+
+def program_of(pod: Object) -> str:
+    """The name of its first container's image, without registry or tag."""
+    return re.split("[:@]", pod["spec"]["containers"][0]["image"].rpartition("/")[2])[0]
 
 
 def environment_of(container: Object) -> dict[str, str]:

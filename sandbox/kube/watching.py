@@ -64,6 +64,31 @@ class Store:
             listener()
 
 
+class CustomStore(Store):
+    """Every object of a kind that someone may install. It is empty until then."""
+
+    def __init__(self, api: Api, group: str, plural: str) -> None:
+        super().__init__(api, f"/apis/{group}/v1/{plural}")
+        definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+        self._definition = Store(api, definitions, f"metadata.name={plural}.{group}")
+
+    @property
+    def is_installed(self) -> bool:
+        return any(self._definition)
+
+    async def run(self) -> None:
+        self.synced.set()
+        await asyncio.gather(self._definition.run(), self._run_once_installed())
+
+    async def _run_once_installed(self) -> None:
+        changed = asyncio.Event()
+        self._definition.listeners.add(changed.set)
+        while not self.is_installed:
+            await changed.wait()
+            changed.clear()
+        await super().run()
+
+
 class Stores:
     def __init__(self, api: Api) -> None:
         admission = "/apis/admissionregistration.k8s.io/v1"
@@ -74,6 +99,7 @@ class Stores:
         self.config_maps = Store(api, "/api/v1/configmaps")
         self.secrets = Store(api, "/api/v1/secrets", "type!=helm.sh/release.v1")
         self.ingresses = Store(api, "/apis/networking.k8s.io/v1/ingresses")
+        self.gateways = CustomStore(api, "gateway.networking.k8s.io", "gateways")
         self.mutating_webhooks = Store(api, f"{admission}/mutatingwebhookconfigurations")
         self.validating_webhooks = Store(api, f"{admission}/validatingwebhookconfigurations")
 

@@ -7,7 +7,7 @@ import secrets
 from contextlib import suppress
 from functools import partial
 
-from sandbox.aws import tags
+from sandbox.aws import moto_bridge, tags
 from sandbox.aws.eks import access, cluster_rules, fargate, software, updates, versions
 from sandbox.aws.eks.provider import ClusterProvider
 from sandbox.aws.eks.state import Cluster, check_name, cluster_of, in_use, invalid, invalid_request
@@ -159,7 +159,11 @@ def deliver_logs(cluster: Cluster) -> None:
 
 @operation("logs:DeleteLogGroup")
 def delete_log_group(request: Request) -> Json:
+    logs = moto_bridge.backend("logs", request.region.account.id, request.region.name)
+    group = logs.groups.get(request["logGroupName"])
     answer = request.forward()
+    # moto would hand the tags on to the next group of that name.
+    logs.tagger.delete_all_tags_for_resource(group.arn)
     for cluster in request.region.clusters.values():
         if request["logGroupName"] == f"/aws/eks/{cluster.name}/cluster":
             request.region.clock.later(LOG_DELIVERY_SECONDS, partial(deliver_logs, cluster))

@@ -1,4 +1,4 @@
-"""What the AWS Load Balancer Controller does for one Service or Ingress, with no more rights than its role has."""
+"""What the AWS Load Balancer Controller does for one Service, Ingress or Gateway, with only its role's rights."""
 
 import hashlib
 import re
@@ -15,6 +15,7 @@ from sandbox.kube.interface import LoadBalancerRequest
 
 CLUSTER_TAG = "elbv2.k8s.aws/cluster"
 _ELB = "elasticloadbalancing"
+_TAG_PREFIXES = {"Service": "service.k8s.aws", "Ingress": "ingress.k8s.aws", "Gateway": "gateway.k8s.aws.alb"}
 _READS = (
     *(f"ec2:Describe{name}" for name in ("Subnets", "Vpcs", "AvailabilityZones", "SecurityGroups", "Instances")),
     *(f"{_ELB}:Describe{name}" for name in ("LoadBalancers", "TargetGroups", "Listeners", "Tags")),
@@ -28,7 +29,7 @@ class LoadBalancerController:
         self._ec2 = cluster.region.ec2
         self._request = request
         self._is_service = request.kind == "Service"
-        self._owner = "service.k8s.aws" if self._is_service else "ingress.k8s.aws"
+        self._owner = _TAG_PREFIXES[request.kind]
         self._stack = {CLUSTER_TAG: cluster.name, f"{self._owner}/stack": f"{request.namespace}/{request.name}"}
         self._role = self._start_up()
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from sandbox.cloud import Json
 from sandbox.gcp import catalog
-from sandbox.gcp.compute import rules, store
+from sandbox.gcp.compute import members, rules, store
 from sandbox.gcp.errors import GoogleError, invalid, not_simulated
 from sandbox.gcp.project import COMPUTE_URL, Project, Request
 
@@ -18,6 +18,7 @@ _STORED = {
     *("networks", "subnetworks", "routers", "addresses", "firewalls", "disks", "instanceGroupManagers"),
     *("forwardingRules", "targetPools", "backendServices", "healthChecks", "httpHealthChecks", "urlMaps"),
     *("targetHttpProxies", "targetHttpsProxies", "sslCertificates", "networkEndpointGroups", "instanceGroups"),
+    *("serviceAttachments", "targetSslProxies"),
 }
 
 
@@ -94,9 +95,17 @@ async def _get(request: Request) -> Json:
     return found
 
 
+def _with_users(address: Json, fronts: list[Json]) -> Json:
+    users = [front["selfLink"] for front in fronts if front.get("IPAddress") == address["address"]]
+    return address | {"users": users, "status": "IN_USE"} if users else address
+
+
 async def _list(request: Request) -> Json:
     visible = _visible(request, request.path.rpartition("/")[2])
     items = [resource for path, resource in visible.items() if path.rpartition("/")[0] == request.path]
+    if request.path.endswith("/addresses"):
+        fronts = request.project.listed("forwardingRules")
+        items = [_with_users(address, fronts) for address in items]
     start = int(request.query.get("pageToken") or 0)
     end = start + int(request.query.get("maxResults") or _PAGE)
     page: Json = {"items": items[start:end]} if items else {}
@@ -118,6 +127,7 @@ async def _insert(request: Request) -> Json:
     if path in _source(request, store.collection_of(path)):
         raise GoogleError("ALREADY_EXISTS", f"The resource '{path}' already exists")
     store.put(project, path, rules.admit(project, path, request.body))
+    project.members.pop(path, None)
     return store.operate(request, path, "insert", finish=lambda: None, undo=lambda: project.resources.pop(path))
 
 
@@ -137,7 +147,7 @@ async def _patch(request: Request) -> Json:
 async def _delete(request: Request) -> Json:
     project, path = request.project, request.path
     store.usable(project, path)
-    if user := store.user_of(project, path):
+    if user := next(store.users_of(project, path), None):
         message = f"The resource '{path}' is already being used by '{user}'"
         raise GoogleError("INVALID_ARGUMENT", message, "resourceInUseByAnotherResource")
     return store.operate(request, path, "delete", lambda: project.resources.pop(path, None), undo=lambda: None)
@@ -159,6 +169,11 @@ _METHODS: dict[str, Callable[[Request], Awaitable[Json]]] = {
     "setPrivateIpGoogleAccess": _patch,
     "delete": _delete,
     "wait": _wait,
+    "addInstances": members.add_instances,
+    "attachNetworkEndpoints": members.attach_endpoints,
+    "listInstances": members.list_instances,
+    "listManagedInstances": members.list_managed_instances,
+    "listNetworkEndpoints": members.list_endpoints,
 }
 
 

@@ -31,7 +31,8 @@ def ranges(subnet: Json) -> list[IPv4Network]:
 
 
 def of_network(project: Project, collection: str, network: str) -> list[Json]:
-    return [it for it in project.listed(collection) if it.get("network") == COMPUTE_URL + path_of(network)]
+    listed = project.owner_of(path_of(network)).listed(collection)
+    return [it for it in listed if it.get("network") == COMPUTE_URL + path_of(network)]
 
 
 def refuse_overlap(project: Project, path: str, network: str, wanted: list[IPv4Network]) -> None:

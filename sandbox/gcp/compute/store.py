@@ -18,6 +18,8 @@ LINKS = (
     "subnetwork",
     "natIps",
     "target",
+    "targetService",
+    "sslCertificates",
     "backendService",
     "healthChecks",
     "urlMap",
@@ -35,13 +37,13 @@ def missing(path: str) -> GoogleError:
 
 
 def find(project: Project, path: str) -> Json:
-    if path not in project.resources:
+    if (found := project.owner_of(path).resources.get(path)) is None:
         raise missing(path)
-    return project.resources[path]
+    return found
 
 
 def usable(project: Project, path: str) -> Json:
-    if path in project.unready:
+    if path in project.owner_of(path).unready:
         raise GoogleError("INVALID_ARGUMENT", f"The resource '{path}' is not ready", "resourceNotReady")
     return find(project, path)
 
@@ -56,8 +58,9 @@ def put(project: Project, path: str, body: Json) -> Json:
     """Stores a resource at once, as one of Google's own controllers would."""
     stamps = {"id": str(10**15 + next(project.serial)), "creationTimestamp": now().isoformat(timespec="milliseconds")}
     identity = {"name": path.rpartition("/")[2], "selfLink": COMPUTE_URL + path}
-    project.resources[path] = body | stamps | identity | place_of(path)
-    return project.resources[path]
+    resources = project.owner_of(path).resources
+    resources[path] = body | stamps | identity | place_of(path)
+    return resources[path]
 
 
 def links(value: Any, field: str = "") -> Iterator[str]:
@@ -71,13 +74,14 @@ def links(value: Any, field: str = "") -> Iterator[str]:
         yield path_of(value)
 
 
-def user_of(project: Project, path: str) -> str | None:
-    used = project.resources[path]
-    for other, resource in project.resources.items():
-        if path in links(resource) or ("address" in used and resource.get("IPAddress") == used["address"]):
-            return other
-    clusters = (cluster for cluster in project.clusters.values() if cluster.subnet == path)
-    return next((cluster.path for cluster in clusters), next(iter(used.get("users", [])), None))
+def users_of(project: Project, path: str) -> Iterator[str]:
+    used = project.resources.get(path, {})
+    for each in project.account.projects.values():
+        for other, resource in each.resources.items():
+            if path in links(resource) or ("address" in used and resource.get("IPAddress") == used["address"]):
+                yield other
+        yield from (cluster.path for cluster in each.clusters.values() if cluster.subnet == path)
+    yield from used.get("users", [])
 
 
 def operate(request: Request, path: str, kind: str, finish: Callable[[], object], undo: Callable[[], object]) -> Json:

@@ -32,10 +32,13 @@ class Cluster:
         self.region = catalog.region_of(location)
         self.id = secrets.token_hex(32)
         self.tag = f"gke-{data['name']}-{self.id[:8]}-node"
+        self.ingress_uid = secrets.token_hex(8)
         self.subnet = self.network = ""
         self.pools: dict[str, Json] = {}
         # Each pool's nodes, by name, with their zones.
         self.nodes: dict[str, dict[str, str]] = {}
+        # The target pools and endpoint groups to which its controllers add each new node.
+        self.node_holders: set[str] = set()
         self.running: Json | None = None
         # While it is clear, operations are accepted but get nowhere.
         self.may_work = asyncio.Event()
@@ -52,6 +55,14 @@ class Cluster:
 
     def setting(self, dotted: str) -> Any:
         return dig(self.data, dotted)
+
+    def machines(self) -> list[str]:
+        """The paths of its nodes in Compute."""
+        placed = (each for pool in self.nodes.values() for each in pool.items())
+        return sorted(self.machine(name, zone) for name, zone in placed)
+
+    def machine(self, name: str, zone: str) -> str:
+        return f"projects/{self.project.name}/zones/{zone}/instances/{name}"
 
     def view(self) -> Json:
         count = sum(map(len, self.nodes.values()))

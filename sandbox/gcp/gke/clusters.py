@@ -58,7 +58,10 @@ def _place(cluster: Cluster) -> None:
     network, subnet = data.get("network", "default"), data.get("subnetwork", "default")
     cluster.network = path_of(network) if "/" in network else f"{base}/global/networks/{network}"
     cluster.subnet = path_of(subnet) if "/" in subnet else f"{base}/regions/{cluster.region}/subnetworks/{subnet}"
-    if cluster.subnet not in project.resources or f"/regions/{cluster.region}/" not in cluster.subnet:
+    if (
+        cluster.subnet not in project.owner_of(cluster.subnet).resources
+        or f"/regions/{cluster.region}/" not in cluster.subnet
+    ):
         raise invalid(f'Subnetwork "{subnet}" does not exist in {cluster.region}.')
     found = store.usable(project, cluster.subnet)
     if found["network"] != COMPUTE_URL + cluster.network:
@@ -86,6 +89,12 @@ def _place(cluster: Cluster) -> None:
 
 def _endpoint_subnet(cluster: Cluster) -> str:
     return f"{cluster.subnet.rpartition('/')[0]}/{cluster.tag.removesuffix('-node')}-pe-subnet"
+
+
+def _controllers_ids(cluster: Cluster) -> Json:
+    metadata = {"name": "ingress-uid", "namespace": "kube-system"}
+    data = {"uid": cluster.ingress_uid, "provider-uid": cluster.ingress_uid}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
 
 
 def _initial_pools(body: Json) -> list[Json]:
@@ -132,6 +141,7 @@ async def create(request: Request) -> Json:
             subnet = {"network": COMPUTE_URL + cluster.network, "ipCidrRange": block}
             store.put(project, _endpoint_subnet(cluster), subnet)
         await asyncio.gather(cluster.kube.start(), project.clock.sleep(CREATE_SECONDS))
+        await cluster.kube.apply(_controllers_ids(cluster))
         data["endpoint"] = cluster.kube.endpoint.removeprefix("https://")
         data["masterAuth"] = {"clusterCaCertificate": base64.b64encode(cluster.kube.ca_pem.encode()).decode()}
         for name, pool in cluster.pools.items():
@@ -160,7 +170,7 @@ async def delete(request: Request) -> Json:
         await asyncio.gather(cluster.kube.stop(), project.clock.sleep(DELETE_SECONDS))
         for name in cluster.pools:
             nodes.forget_groups(cluster, name)
-        project.resources.pop(_endpoint_subnet(cluster), None)
+        project.owner_of(cluster.subnet).resources.pop(_endpoint_subnet(cluster), None)
         del project.clusters[cluster.path]
 
     return cluster.operate("DELETE_CLUSTER", remove, request.failure(), status="STOPPING")

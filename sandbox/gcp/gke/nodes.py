@@ -1,11 +1,12 @@
 """A pool's machines: nodes in Kubernetes, and an instance group manager per zone in Compute."""
 
 import asyncio
+import hashlib
 import secrets
 from dataclasses import replace as with_changes
 
 from sandbox.cloud import Json
-from sandbox.gcp.compute import rules, store
+from sandbox.gcp.compute import members, rules, store
 from sandbox.gcp.gke.cluster import Cluster, dig
 from sandbox.gcp.project import COMPUTE_URL
 from sandbox.kube.interface import Node, Taint
@@ -50,20 +51,25 @@ def _node(cluster: Cluster, pool: Json, name: str, zone: str) -> Node:
     return node
 
 
+def _stem(cluster: Cluster, pool: str, zone: str) -> str:
+    """How the names of a pool's machines in one zone start."""
+    return f"gke-{cluster.data['name']}-{pool}-{hashlib.sha256((cluster.id + zone).encode()).hexdigest()[:8]}"
+
+
 def _group_path(cluster: Cluster, pool: str, zone: str) -> str:
-    name = f"gke-{cluster.data['name']}-{pool}-{cluster.id[:8]}-grp"
-    return f"projects/{cluster.project.name}/zones/{zone}/instanceGroupManagers/{name}"
+    return f"projects/{cluster.project.name}/zones/{zone}/instanceGroupManagers/{_stem(cluster, pool, zone)}-grp"
 
 
 def forget_groups(cluster: Cluster, name: str) -> None:
-    cluster.nodes.pop(name, None)
+    members.forget(cluster.project, cluster.nodes.pop(name, {}))
     for zone in cluster.pools[name]["locations"]:
         cluster.project.resources.pop(_group_path(cluster, name, zone), None)
 
 
 async def _add(cluster: Cluster, pool: str, zone: str) -> None:
-    name = f"gke-{cluster.data['name']}-{pool}-{secrets.token_hex(4)}"
+    name = f"{_stem(cluster, pool, zone)}-{secrets.token_hex(4)}"
     cluster.nodes[pool][name] = zone
+    members.join(cluster.project, cluster.node_holders, cluster.machine(name, zone))
     await cluster.kube.put_node(_node(cluster, cluster.pools[pool], name, zone))
 
 
@@ -75,6 +81,7 @@ async def _retire(cluster: Cluster, pool: str, name: str) -> None:
         await asyncio.sleep(0.3)
     await cluster.kube.remove_node(name)
     del cluster.nodes[pool][name]
+    members.forget(cluster.project, [name])
 
 
 async def resize(cluster: Cluster, name: str, per_zone: int) -> None:
@@ -85,7 +92,8 @@ async def resize(cluster: Cluster, name: str, per_zone: int) -> None:
             await _add(cluster, name, zone)
         for node in present[per_zone:]:
             await _retire(cluster, name, node)
-        store.put(cluster.project, _group_path(cluster, name, zone), {"targetSize": per_zone})
+        group = {"targetSize": per_zone, "baseInstanceName": _stem(cluster, name, zone)}
+        store.put(cluster.project, _group_path(cluster, name, zone), group)
     pool["instanceGroupUrls"] = [COMPUTE_URL + _group_path(cluster, name, zone) for zone in pool["locations"]]
 
 

@@ -44,6 +44,10 @@ class Authority:
             raise AuthorityError("cannot verify the cert with the provided root chain")
         return cls(pki.Identity(key, certificate), chain_pem, roots_pem)
 
+    def is_under(self, roots_pem: str) -> bool:
+        chain = _parse(self.chain_pem) if self.chain_pem.strip() else []
+        return _leads_to(_parse(roots_pem), self.signer.certificate, chain)
+
     def check_successor(self, successor: "Authority", multi_root: bool) -> None:
         """A running istiod takes other roots only in overlapping steps."""
         if successor.roots_pem == self.roots_pem:

@@ -106,6 +106,11 @@ class Istiod:
         remote, _ = self._remotes.get(claimed_id, (None, None))
         return remote is not None and remote.cluster is cluster and remote.fault is None
 
+    def clusters(self) -> list[RunningCluster]:
+        """Those whose Services and pods it knows."""
+        remotes = (remote for remote, _ in self._remotes.values() if remote.fault is None)
+        return [self.cluster, *(remote.cluster for remote in remotes if remote.cluster)]
+
     def describe(self) -> Object:
         return {
             "pod": name_of(self._pod),
@@ -180,6 +185,15 @@ def running_in(cluster: RunningCluster) -> list[Istiod]:
 
 async def proxy_fault(cluster: RunningCluster, pod: Object) -> str | None:
     """Why a pod's injected proxy gets no configuration, if it has one and it does not."""
+    try:
+        await istiod_of(cluster, pod)
+    except UnreachableError as error:
+        return str(error)
+    return None
+
+
+async def istiod_of(cluster: RunningCluster, pod: Object) -> Istiod | None:
+    """The one that serves a pod's injected proxy. None for a pod without one."""
     proxy = next((each for each in containers_of(pod) if each["name"] == PROXY), None)
     if proxy is None or STATUS_ANNOTATION not in annotations_of(pod):
         return None
@@ -189,9 +203,9 @@ async def proxy_fault(cluster: RunningCluster, pod: Object) -> str | None:
     try:
         process, port = await dial_service(cluster, host, _XDS_PORT)
     except UnreachableError as error:
-        return f"{PROXY} cannot reach istiod: {error}"
+        raise UnreachableError(f"{PROXY} cannot reach istiod: {error}") from error
     if port != _XDS_PORT or not isinstance(process.program, Istiod):
-        return f"{PROXY} cannot reach istiod: {host} leads to port {port}"
+        raise UnreachableError(f"{PROXY} cannot reach istiod: {host} leads to port {port}")
     if not process.program.knows(cluster, claimed_id):
-        return f"istiod cannot authenticate a proxy of cluster {claimed_id}"
-    return None
+        raise UnreachableError(f"istiod cannot authenticate a proxy of cluster {claimed_id}")
+    return process.program

@@ -1,0 +1,34 @@
+"""The surroundings of a cluster that belongs to no cloud."""
+
+from ipaddress import IPv4Address
+from itertools import count
+
+from .interface import Address, Cluster, LoadBalancerRequest, User
+
+# Apart from Google's addresses, which begin at 198.18.0.1, as a mesh may have members in both.
+_FIRST_ADDRESS = IPv4Address("198.19.0.1")
+
+
+class OnPremises:
+    """The `Cloud` of clusters that are in none: no logins, no firewall, addresses from a pool."""
+
+    def __init__(self) -> None:
+        self._offsets = count()
+        self._addresses: dict[str, Address] = {}
+
+    async def authenticate(self, token: str) -> User | None:
+        return None
+
+    async def ensure_load_balancer(self, request: LoadBalancerRequest) -> Address:
+        if request.uid not in self._addresses:
+            self._addresses[request.uid] = Address(ip=str(_FIRST_ADDRESS + next(self._offsets)))
+        return self._addresses[request.uid]
+
+    async def delete_load_balancer(self, request: LoadBalancerRequest) -> None:
+        self._addresses.pop(request.uid, None)
+
+    async def control_plane_reaches(self, node: str, port: int) -> bool:
+        return True
+
+    async def admits(self, peer: Cluster) -> bool:
+        return True
