@@ -49,6 +49,7 @@ CREATE TABLE inventory (
     PRIMARY KEY (object_uid, key, incarnation)
 );
 CREATE INDEX inventory_drifted ON inventory (object_uid) WHERE entry->'drift' <> 'null';
+CREATE INDEX inventory_with_secret ON inventory (object_uid) WHERE secret IS NOT NULL;
 
 -- Jobs outlive their objects, so they repeat what they need of them and have no foreign key.
 CREATE TABLE jobs (

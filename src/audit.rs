@@ -16,6 +16,7 @@ use crate::id::JobId;
 pub struct Record {
     /// Later records have higher ids.
     pub id: i64,
+    /// When the request came.
     pub at: DateTime<Utc>,
     #[serde(flatten)]
     #[sqlx(json)]
@@ -42,6 +43,7 @@ pub struct Entry {
     pub request: Option<String>,
     /// The `X-Request-Id`, which the service's log repeats.
     pub request_id: Option<String>,
+    /// What it was aimed at.
     pub objects: Vec<Target>,
     /// Further facts, which differ by operation.
     pub notes: BTreeMap<String, Value>,
@@ -71,12 +73,14 @@ pub enum Verdict {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[schema(as = AuditTarget)]
 pub struct Target {
+    /// What sort of thing it is.
     #[schema(examples("Cluster", "Secret", "Token", "Job"))]
     pub kind: String,
     /// Its name or, for a token or a job, its id.
     pub name: String,
     /// As in the write's answer.
     pub outcome: Option<String>,
+    /// As in the write's answer.
     pub generation: Option<i64>,
     pub job: Option<JobId>,
 }

@@ -35,42 +35,67 @@ pub enum CryptoError {
     Failed,
 }
 
-const KEY_ID_LEN: usize = 8;
+pub const KEY_ID_LEN: usize = 8;
 
 /// AES-256-GCM. A sealed secret is the key's id, the nonce and the ciphertext.
 pub struct Cipher {
-    key: RandomizedNonceKey,
-    key_id: String,
+    first: Key,
+    /// They only open what they once sealed, or what another replica seals during a rotation.
+    others: Vec<Key>,
+}
+
+struct Key {
+    id: String,
+    aes: RandomizedNonceKey,
+}
+
+impl Key {
+    fn new(base64: &str) -> Result<Self, CryptoError> {
+        let bytes = STANDARD.decode(base64).map_err(|_| CryptoError::MalformedKey)?;
+        let aes = RandomizedNonceKey::new(&AES_256_GCM, &bytes).map_err(|_| CryptoError::MalformedKey)?;
+        Ok(Self { aes, id: digest(&bytes)[..KEY_ID_LEN].to_owned() })
+    }
 }
 
 impl Cipher {
-    pub fn new(base64_key: &SecretString) -> Result<Self, CryptoError> {
-        let bytes = STANDARD.decode(base64_key.expose_secret().trim()).map_err(|_| CryptoError::MalformedKey)?;
-        let key = RandomizedNonceKey::new(&AES_256_GCM, &bytes).map_err(|_| CryptoError::MalformedKey)?;
-        Ok(Self { key, key_id: digest(&bytes)[..KEY_ID_LEN].to_owned() })
+    /// One key or several, in base64, with commas or white space between.
+    pub fn new(keys: &SecretString) -> Result<Self, CryptoError> {
+        let texts = keys.expose_secret().split(|c: char| c == ',' || c.is_whitespace());
+        let mut keys = texts.filter(|text| !text.is_empty()).map(Key::new);
+        Ok(Self { first: keys.next().ok_or(CryptoError::MalformedKey)??, others: keys.collect::<Result<_, _>>()? })
     }
 
     pub fn generate_key() -> Result<SecretString, CryptoError> {
         Ok(STANDARD.encode(random_bytes()?).into())
     }
 
-    /// Tells keys apart without revealing them.
+    fn keys(&self) -> impl Iterator<Item = &Key> {
+        std::iter::once(&self.first).chain(&self.others)
+    }
+
+    /// That of the key that seals. Ids tell keys apart without revealing them.
     pub fn key_id(&self) -> &str {
-        &self.key_id
+        &self.first.id
+    }
+
+    pub fn key_ids(&self) -> Vec<&str> {
+        self.keys().map(|key| key.id.as_str()).collect()
     }
 
     /// `place` names where the secret is stored, so that one copied to another row does not open there.
     pub fn seal(&self, place: &str, secret: &SecretString) -> Result<Vec<u8>, CryptoError> {
         let mut data = secret.expose_secret().as_bytes().to_vec();
-        let nonce = self.key.seal_in_place_append_tag(Aad::from(place), &mut data).map_err(|_| CryptoError::Failed)?;
-        Ok([self.key_id.as_bytes(), nonce.as_ref(), &data].concat())
+        let nonce =
+            self.first.aes.seal_in_place_append_tag(Aad::from(place), &mut data).map_err(|_| CryptoError::Failed)?;
+        Ok([self.first.id.as_bytes(), nonce.as_ref(), &data].concat())
     }
 
     pub fn open(&self, place: &str, sealed: &[u8]) -> Result<SecretString, CryptoError> {
-        let rest = sealed.strip_prefix(self.key_id.as_bytes()).ok_or(CryptoError::WrongKey)?;
+        let found = self.keys().find_map(|key| Some((key, sealed.strip_prefix(key.id.as_bytes())?)));
+        let (key, rest) = found.ok_or(CryptoError::WrongKey)?;
         let (nonce, data) = rest.split_first_chunk::<NONCE_LEN>().ok_or(CryptoError::Damaged)?;
         let mut data = data.to_vec();
-        let plain = self.key.open_in_place(Nonce::from(nonce), Aad::from(place), &mut data);
+        let plain = key.aes.open_in_place(Nonce::from(nonce), Aad::from(place), &mut data);
         let text = std::str::from_utf8(plain.map_err(|_| CryptoError::Damaged)?);
         Ok(text.map_err(|_| CryptoError::Damaged)?.into())
     }

@@ -8,7 +8,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::crypto::digest;
 use crate::graph::{Edges, Key};
+use crate::id::ObjectUid;
 use crate::provider::Difference;
 
 /// One life of a resource. Replacing makes the next incarnation of the same key.
@@ -18,12 +20,20 @@ pub struct EntryId {
     pub incarnation: i32,
 }
 
+impl EntryId {
+    /// Marks this very incarnation as `owner`'s: 16 hex digits, which are legal in any tag or label.
+    pub fn fingerprint(&self, owner: ObjectUid) -> String {
+        digest(format!("{owner}/{self}"))[..16].to_owned()
+    }
+}
+
 impl fmt::Display for EntryId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}@{}", self.key, self.incarnation)
     }
 }
 
+/// How far a resource is. One that is `missing` was deleted by someone else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum EntryState {

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 use crate::id::{JobId, ObjectUid};
 use crate::spec::Kind;
 
+/// How far a job is. Only `queued` and `running` ones are still under way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[sqlx(type_name = "text", rename_all = "lowercase")]
@@ -69,6 +70,7 @@ pub struct Job {
     /// The name of its object.
     pub name: String,
     pub object_uid: ObjectUid,
+    /// The team of its object.
     pub team: String,
     /// The generation of the spec that it carries.
     pub generation: i64,
@@ -87,18 +89,24 @@ pub struct Job {
     /// The job that took over from it, when a newer spec or a delete cancelled it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub superseded_by: Option<JobId>,
+    /// When it was asked for.
     pub created_at: DateTime<Utc>,
+    /// When its first step began.
     pub started_at: Option<DateTime<Utc>>,
+    /// When it ended.
     pub finished_at: Option<DateTime<Utc>>,
 }
 
 /// Counts of steps. The total grows when a job goes on to a further stage.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, sqlx::FromRow, ToSchema)]
 pub struct Progress {
+    /// All that are planned so far.
     pub total: i64,
+    /// Those that are done.
     pub succeeded: i64,
 }
 
+/// How far a step is. A `pending` one waits for other steps, and a `waiting` one for something outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[sqlx(type_name = "text", rename_all = "lowercase")]
@@ -111,6 +119,7 @@ pub enum StepState {
     Cancelled,
 }
 
+/// What a step does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[sqlx(type_name = "text", rename_all = "lowercase")]
@@ -146,7 +155,9 @@ pub struct Step {
     #[sqlx(json(nullable))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<StepError>,
+    /// When it was first begun.
     pub started_at: Option<DateTime<Utc>>,
+    /// When it ended.
     pub finished_at: Option<DateTime<Utc>>,
 }
 
@@ -154,8 +165,11 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StepError {
+    /// The cloud's name for the error, or else the service's.
     pub code: String,
+    /// What went wrong, for people.
     pub message: String,
+    /// The cloud's id of the request, for its support.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_id: Option<String>,
     /// Whether a retry can help without a change to the spec.

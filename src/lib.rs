@@ -15,6 +15,7 @@ mod hook;
 mod id;
 mod inventory;
 mod job;
+mod metrics;
 mod object;
 mod oidc;
 mod plan;
@@ -24,6 +25,7 @@ mod provider;
 mod server;
 mod settings;
 mod spec;
+mod stocktake;
 mod store;
 mod webhook;
 

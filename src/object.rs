@@ -128,6 +128,7 @@ pub struct Standing {
     pub since: DateTime<Utc>,
 }
 
+/// An object's state in one word. It follows the object's latest job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub enum Phase {
     Provisioning,

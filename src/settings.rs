@@ -22,6 +22,10 @@ pub struct Settings {
     #[arg(default_value = "", hide_default_value = true)]
     pub config: Config,
 
+    /// The database is from a backup: hold back expiry, repair and renewal, and report resources that it does not know
+    #[arg(long, env = "MESHWRIGHT_RESTORED", value_parser = clap::builder::BoolishValueParser::new())]
+    pub restored: bool,
+
     /// How many steps this replica runs at once. A waiting step takes no place
     #[arg(long, env = "MESHWRIGHT_WORKERS", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
     pub workers: u16,

@@ -2,7 +2,7 @@
 
 use sqlx::PgConnection;
 
-use crate::blueprint::upgrade;
+use crate::blueprint::{CLUSTER_KEY, upgrade};
 use crate::object::{Object, Phase};
 use crate::spec::{Document, Fault, Spec};
 use crate::store::{Result, inventory};
@@ -13,7 +13,7 @@ pub(super) async fn check(db: &mut PgConnection, before: Option<&Object>, docume
     let Spec::Cluster(old) = before.typed_spec()? else { return Ok(Vec::new()) };
     let Some(wanted) = new.version.filter(|wanted| Some(*wanted) < old.version) else { return Ok(Vec::new()) };
 
-    let inventory = inventory::load_keys(db, before.uid, &[upgrade::CONTROL_PLANE]).await?;
+    let inventory = inventory::load_keys(db, before.uid, &[CLUSTER_KEY]).await?;
     let lowest = upgrade::kubernetes_floor(&inventory, before.phase() == Phase::Failed).min(old.version);
     Ok(Vec::from_iter(lowest.filter(|lowest| wanted < *lowest && new.external.is_none()).map(|lowest| {
         let message = format!("cannot be lowered to {wanted}: the cluster has reached {lowest}, or is moving to it");

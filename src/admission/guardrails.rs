@@ -139,13 +139,7 @@ async fn context<'a>(
         Kind::Cluster => {
             context.needs_load_balancers = members::needs(db, object).await?.contains(&Need::LoadBalancers)
         }
-        Kind::Mesh => {
-            for cluster in members::of_mesh(db, object.uid).await? {
-                if let Spec::Cluster(spec) = cluster.typed_spec()? {
-                    context.members.insert(cluster.name, *spec);
-                }
-            }
-        }
+        Kind::Mesh => context.members = members::specs(db, object.uid).await?,
     }
     Ok(context)
 }

@@ -6,6 +6,7 @@ use sqlx::PgTransaction;
 use utoipa::ToSchema;
 
 use super::definitions::Defined;
+use super::prune::Origin;
 use super::refusal::in_document;
 use super::{Refusal, Result, Set};
 use crate::graph::Impact;
@@ -27,6 +28,12 @@ pub struct Options {
     pub set: Option<Set>,
     /// For a delete.
     pub job: JobOptions,
+}
+
+impl Options {
+    pub(super) fn is_by_hook(&self) -> bool {
+        self.set.as_ref().is_some_and(|set| set.origin == Origin::Hook)
+    }
 }
 
 /// What a write does to its object. `relabelled`: only labels or annotations differ. `restarted`: the spec is the

@@ -1,7 +1,5 @@
 //! The rules that span objects. They judge the database as the write would leave it.
 
-use std::collections::BTreeMap;
-
 use sqlx::PgConnection;
 
 use super::Caller;
@@ -101,13 +99,8 @@ pub(super) fn keeps(mesh: &Object, cluster: &str) -> Result<bool> {
 }
 
 async fn check_members(db: &mut PgConnection, object: &Object, mesh: &MeshSpec) -> Result<Vec<Fault>> {
-    let mut specs = BTreeMap::new();
-    for cluster in members::of_mesh(db, object.uid).await? {
-        if let Spec::Cluster(spec) = cluster.typed_spec()? {
-            specs.insert(cluster.name, spec);
-        }
-    }
-    Ok(spec::validate_members(mesh, &specs.iter().map(|(name, spec)| (name.clone(), spec.as_ref())).collect()))
+    let specs = members::specs(db, object.uid).await?;
+    Ok(spec::validate_members(mesh, &specs.iter().map(|(name, spec)| (name.clone(), spec)).collect()))
 }
 
 /// A member cannot be edited into something that its mesh would have refused.

@@ -3,7 +3,7 @@
 //! A write of a secret locks its row before it looks for users, and a write of a spec locks the rows that it
 //! refers to, so neither can slip past the other.
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 use sqlx::PgConnection;
 
@@ -11,7 +11,7 @@ use super::{Caller, Refusal, Result};
 use crate::crypto::Cipher;
 use crate::hook;
 use crate::provider::kube::{Authority, Kubeconfig};
-use crate::spec::{Fault, HookSpec, NAME, SecretRef, Spec};
+use crate::spec::{Fault, HookSpec, NAME, NEWLINE_ADVICE, SecretRef, Spec};
 use crate::store::definitions::{self, Stored};
 use crate::store::secrets::{self, SecretInfo};
 use crate::store::{self, Store};
@@ -94,8 +94,11 @@ async fn hooks_using(db: &mut PgConnection, team: &str, name: &str) -> store::Re
 
 /// Why `spec` cannot use `value`, in words that quote none of it.
 fn unfitness(spec: &Spec, value: &SecretString) -> Option<String> {
-    match spec {
-        Spec::Cluster(_) => Kubeconfig::read(value).err().map(|problem| problem.to_string()),
-        Spec::Mesh(_) => Authority::import(value, chrono::Utc::now()).err().map(str::to_owned),
-    }
+    let problem = match spec {
+        Spec::Cluster(_) => Kubeconfig::read(value).err()?.to_string(),
+        Spec::Mesh(_) => Authority::import(value, chrono::Utc::now()).err()?.to_owned(),
+    };
+    let text = value.expose_secret().trim();
+    let is_flattened = !text.contains('\n') && (text.starts_with("-----BEGIN") || text.starts_with("apiVersion:"));
+    Some(if is_flattened { format!("{problem}; it is on a single line: {NEWLINE_ADVICE}") } else { problem })
 }

@@ -50,6 +50,7 @@ pub struct Wanted {
 pub struct Credentials {
     /// The text of a kubeconfig file. It holds a token: keep it secret.
     kubeconfig: String,
+    /// When the token stops working.
     expires_at: DateTime<Utc>,
 }
 
@@ -59,7 +60,7 @@ pub struct Credentials {
 #[utoipa::path(
     get, path = "/v1/clusters/{name}/kubeconfig", operation_id = "getKubeconfig", tag = "Clusters", params(Named),
     responses(
-        (status = 200, description = "A kubeconfig file.", content_type = "application/yaml", body = String),
+        (status = 200, description = "A kubeconfig file.", content_type = "application/yaml", body = Object),
         (status = 404, description = "There is no such cluster."),
         (status = 409, description = "`not-ready`: the cluster has never been ready."),
     ),
@@ -81,7 +82,7 @@ pub async fn get_kubeconfig(
 /// operator gets `admin`.
 #[utoipa::path(
     post, path = "/v1/clusters/{name}/credentials", operation_id = "issueCredentials", tag = "Clusters", params(Named),
-    request_body(content = Wanted, example = json!({"role": "view", "ttl": "30m"})),
+    request_body = Wanted,
     responses(
         (status = 200, description = "The credentials.", body = Credentials),
         (status = 404, description = "There is no such cluster."),
@@ -96,7 +97,7 @@ pub async fn issue_credentials(
     trail: Trail,
     Segment(path): Segment<Named>,
     _: NoParameters,
-    Payload(body): Payload,
+    body: Payload,
 ) -> Result<impl IntoResponse> {
     let request = read_request(&caller, &body)?;
     let ttl = HumanDuration(request.ttl);
@@ -124,9 +125,8 @@ async fn access(app: &App, caller: &Caller, name: &str) -> Result<ClusterAccess>
     access.ok_or_else(|| Problem::new(Code::NotReady, not_ready()))
 }
 
-fn read_request(caller: &Caller, body: &[u8]) -> Result<CredentialsRequest, Invalid> {
-    let unreadable = |error| Fault::new("", format!(r#"must be JSON such as {{"role": "view"}}: {error}"#));
-    let wanted: Wanted = serde_json::from_slice(body).map_err(unreadable)?;
+fn read_request(caller: &Caller, body: &Payload) -> Result<CredentialsRequest, Invalid> {
+    let wanted: Wanted = body.json(r#"{"role": "view"}"#)?;
     let mut faults = Vec::new();
     let role = field("role", wanted.role, &mut faults);
     let namespaces: Vec<String> =

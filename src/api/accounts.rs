@@ -15,6 +15,7 @@ use crate::config::accounts::Cloud;
 /// A cloud account from the service's configuration.
 #[derive(Serialize, ToSchema)]
 pub struct Account {
+    /// What `spec.account` calls it.
     #[schema(examples("default"))]
     name: String,
     /// Where it can be used.

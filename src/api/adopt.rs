@@ -8,7 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::App;
 use super::extract::{Named, Parameters, Payload, Segment};
-use super::model::{Answer, Applied, Receipt};
+use super::model::{Answer, Receipt};
 use super::problem::{Code, Problem, Result};
 use crate::admission::{self, Caller, Options, Precondition};
 use crate::config::accounts::{Cloud, DEFAULT_ACCOUNT};
@@ -19,6 +19,7 @@ use crate::spec::{self, API_VERSION, Expect, Fault, Invalid, Kind};
 /// Where the cluster runs. Give exactly one of `eks` and `gke`.
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(as = AdoptionRequest)]
 pub struct Whereabouts {
     /// Its name in the cloud. Default: the name in the path.
     cloud_name: Option<String>,
@@ -28,16 +29,22 @@ pub struct Whereabouts {
     gke: Option<InGke>,
 }
 
+/// Where an EKS cluster runs.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(as = EksLocation)]
 struct InEks {
+    /// Its AWS region.
     #[schema(examples("us-west-2"))]
     region: String,
 }
 
+/// Where a GKE cluster runs.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(as = GkeLocation)]
 struct InGke {
+    /// The id of its Google Cloud project.
     project: String,
     /// A region or a zone.
     location: String,
@@ -71,10 +78,9 @@ pub struct Adoption {
     responses(
         (status = 200, description = "A dry run.", body = Adoption),
         (status = 202, description = "The document is stored, and its job has started.", body = Adoption),
-        (status = 404, description = "The name cannot be read."),
         (status = 409, description = "`already-exists` or `deleting`."),
-        (status = 422, description = "There is no such cluster, it has an owner, or no spec can stand for it."),
-        (status = 502, description = "The cloud refused, or did not answer."),
+        (status = 422, description = "The cloud shows no such cluster, it has an owner, or no spec can stand for it."),
+        (status = 502, description = "`cluster-unavailable`: the cloud failed, or did not answer."),
     ),
 )]
 pub async fn adopt(
@@ -82,10 +88,9 @@ pub async fn adopt(
     caller: Caller,
     Segment(path): Segment<Named>,
     Parameters(AdoptParameters { dry_run }): Parameters<AdoptParameters>,
-    Payload(body): Payload,
+    body: Payload,
 ) -> Result<Answer<Adoption>> {
-    let place: Whereabouts =
-        serde_json::from_slice(&body).map_err(|error| fault("", format!("is not the JSON expected: {error}")))?;
+    let place: Whereabouts = body.json(r#"{"eks": {"region": "us-west-2"}}"#)?;
     let Reading { mut spec, warnings } = read(&app.services, &caller, &path.name, &place).await?;
     for (field, value) in [("cloudName", place.cloud_name), ("account", place.account)] {
         if let Some(value) = value {
@@ -98,8 +103,7 @@ pub async fn adopt(
     let options = Options { dry_run, ..Options::default() };
     let decision = admission::apply(&app.services, &caller, &documents, &Precondition::Absent, &options).await?;
 
-    let (status, Json(mut applied)) = Applied::of(decision);
-    let mut receipt = applied.items.pop().ok_or_else(|| Problem::internal("a write has no result"))?;
+    let (status, Json(mut receipt)) = Receipt::of_only(decision)?;
     // The plan knows only the inventory, so it would show as creates what is merely taken over.
     let foreseen = receipt.plan.take().map(|plan| plan.warnings).unwrap_or_default();
     receipt.warnings.extend(foreseen.into_iter().chain(warnings));
@@ -136,6 +140,10 @@ async fn read(services: &Services, caller: &Caller, name: &str, place: &Whereabo
         Ok(None) => Err(fault("cloudName", format!("there is no cluster named {name} there"))),
         Err(failure) if failure.class == Class::Fatal => {
             Err(fault("cloudName", format!("{name} cannot be adopted: {}", failure.message)))
+        }
+        // Google answers a mistyped project as it does a missing permission.
+        Err(failure) if failure.class == Class::Blocked => {
+            Err(fault("cloudName", format!("the cloud refused to look {name} up: {failure}")))
         }
         Err(failure) => Err(Problem::new(Code::ClusterUnavailable, format!("cannot read the cluster: {failure}"))),
     }

@@ -2,14 +2,14 @@
 
 use axum::Json;
 use axum::extract::State;
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, Datelike, Utc};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::App;
-use super::extract::Parameters;
-use super::page::{Limit, Page};
-use super::problem::Result;
+use super::extract::Both;
+use super::page::{Page, Window};
+use super::problem::{Code, Problem, Result};
 use crate::admission::Caller;
 use crate::audit::{Record, Verdict};
 use crate::store::audit::{self, Filter};
@@ -36,27 +36,24 @@ pub struct AuditParameters {
     since: Option<DateTime<Utc>>,
     /// Only records from before this time.
     until: Option<DateTime<Utc>>,
-    /// How many items a page holds at most.
-    #[serde(default)]
-    #[param(value_type = Option<u16>, minimum = 1, maximum = 1000, default = 100)]
-    limit: Limit,
-    /// The `nextCursor` of the page before.
-    #[param(value_type = Option<String>)]
-    cursor: Option<i64>,
 }
 
 /// List audit records
 ///
 /// An operator sees those of the team's own callers. An admin sees all.
 #[utoipa::path(
-    get, path = "/v1/audit", operation_id = "listAuditRecords", tag = "Access", params(AuditParameters),
+    get, path = "/v1/audit", operation_id = "listAuditRecords", tag = "Access", params(AuditParameters, Window),
     responses((status = 200, description = "One page, newest first.", body = ref("#/components/schemas/AuditRecordList"))),
 )]
 pub async fn list_records(
     State(app): State<App>,
     caller: Caller,
-    Parameters(asked): Parameters<AuditParameters>,
+    Both(asked, window): Both<AuditParameters, Window>,
 ) -> Result<Json<Page<Record>>> {
+    // Chrono reads years that neither RFC 3339 nor PostgreSQL has.
+    if [asked.since, asked.until].iter().flatten().any(|time| !(0..=9999).contains(&time.year())) {
+        return Err(Problem::new(Code::BadRequest, "since and until take a year of four digits"));
+    }
     let filter = Filter {
         confined_to: caller.confined_to(),
         team: asked.team.as_deref(),
@@ -68,8 +65,8 @@ pub async fn list_records(
         name: asked.name.as_deref(),
         since: asked.since,
         until: asked.until,
-        older_than: asked.cursor,
+        older_than: window.after()?,
     };
-    let found = audit::list(app.pool(), &filter, asked.limit.rows()).await?;
-    Ok(Json(Page::cut(found, asked.limit, |record| record.id.to_string())))
+    let found = audit::list(app.pool(), &filter, window.limit.rows()).await?;
+    Ok(Json(Page::cut(found, window.limit, |record| record.id.to_string())))
 }

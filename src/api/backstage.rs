@@ -8,9 +8,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::App;
-use super::extract::Parameters;
-use super::objects::ListParameters;
-use super::page::{self, Page};
+use super::extract::Both;
+use super::page::{self, ByLabel, Page, Window};
 use super::problem::Result;
 use crate::admission::Caller;
 use crate::object::Object;
@@ -27,24 +26,32 @@ const LONGEST_DNS_LABEL: usize = 63;
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Entity {
+    /// The version of Backstage's format.
     #[schema(examples("backstage.io/v1alpha1"))]
     api_version: String,
+    /// Always `Resource`.
     #[schema(examples("Resource"))]
     kind: String,
     metadata: EntityMetadata,
     spec: EntitySpec,
 }
 
+/// What identifies an entity in the catalog.
 #[derive(Serialize, ToSchema)]
 struct EntityMetadata {
+    /// The object's name.
     name: String,
     /// `default` for a cluster, and `meshes` for a mesh.
     namespace: String,
+    /// One line on what and where it is.
     description: String,
+    /// Those of the object's labels that Backstage takes.
     labels: BTreeMap<String, String>,
+    /// The object's uid, phase and expiry, and for a cluster how to reach it.
     annotations: BTreeMap<String, String>,
 }
 
+/// An entity's type and relations.
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 struct EntitySpec {
@@ -64,17 +71,16 @@ struct EntitySpec {
 /// Kubernetes plugin finds it. They hold no secret.
 #[utoipa::path(
     get, path = "/v1/backstage/catalog", operation_id = "listBackstageEntities", tag = "Documents",
-    params(ListParameters),
+    params(ByLabel, Window),
     responses((status = 200, description = "One page: clusters, then meshes.", body = ref("#/components/schemas/EntityList"))),
 )]
 pub async fn list_entities(
     State(app): State<App>,
     caller: Caller,
-    Parameters(asked): Parameters<ListParameters>,
+    Both(asked, window): Both<ByLabel, Window>,
 ) -> Result<Json<Page<Entity>>> {
-    let selection = page::selection(&caller, asked.label, asked.limit);
-    let cursor = asked.cursor.unwrap_or_default();
-    let (namespace, after) = cursor.split_once('/').unwrap_or_default();
+    let selection = page::selection(&caller, asked.label, window.limit);
+    let (namespace, after) = window.after_name().split_once('/').unwrap_or_default();
     let (mut objects, after_mesh) = match namespace {
         MESH_NAMESPACE => (Vec::new(), after),
         _ => (listing::objects(app.pool(), Kind::Cluster, after, &selection).await?, ""),
@@ -83,7 +89,7 @@ pub async fn list_entities(
         objects.extend(listing::objects(app.pool(), Kind::Mesh, after_mesh, &selection).await?);
     }
     let entities = objects.iter().map(entity).collect::<Result<_>>()?;
-    Ok(Json(Page::cut(entities, asked.limit, |it: &Entity| format!("{}/{}", it.metadata.namespace, it.metadata.name))))
+    Ok(Json(Page::cut(entities, window.limit, |it: &Entity| format!("{}/{}", it.metadata.namespace, it.metadata.name))))
 }
 
 fn entity(object: &Object) -> Result<Entity> {

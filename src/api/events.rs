@@ -86,7 +86,8 @@ pub struct ResumeParameters {
         ("Last-Event-ID" = Option<u32>, Header, nullable = false, description = "Takes the place of `after`."),
     ),
     responses(
-        (status = 200, description = "The events.", content_type = "text/event-stream", body = String),
+        (status = 200, description = "The events.", content_type = "text/event-stream",
+         body = ref("#/components/schemas/JobEvents")),
         (status = 404, description = "There is no such job."),
     ),
 )]

@@ -17,12 +17,13 @@ use super::trail::Trail;
 use super::{App, MAX_BODY_BYTES};
 use crate::admission::{Caller, Precondition};
 use crate::id::JobId;
+use crate::spec::{self, Fault, Invalid};
 
 impl FromRequestParts<App> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self> {
-        left_by_gate(parts)
+        left_with(parts)
     }
 }
 
@@ -30,11 +31,12 @@ impl FromRequestParts<App> for Trail {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self> {
-        left_by_gate(parts)
+        left_with(parts)
     }
 }
 
-fn left_by_gate<T: Clone + Send + Sync + 'static>(parts: &Parts) -> Result<T> {
+/// What the gate, or a layer of the route, has left with the request.
+pub fn left_with<T: Clone + Send + Sync + 'static>(parts: &Parts) -> Result<T> {
     parts.extensions.get().cloned().ok_or_else(|| Problem::internal("a handler needs more than its rule provides"))
 }
 
@@ -45,7 +47,6 @@ pub struct Segment<T>(pub T);
 #[into_params(parameter_in = Path)]
 pub struct Named {
     /// The object's `metadata.name`.
-    #[param(example = "shop")]
     pub name: String,
 }
 
@@ -80,15 +81,56 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Parameters<T> 
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let query = parts.uri.query().unwrap_or_default();
-        if holds_nul(query) {
-            return Err(Problem::new(Code::BadRequest, "a query parameter holds a NUL character"));
-        }
-        let uri = Uri::try_from(format!("/?{}", join_labels(query)));
-        let uri = uri.map_err(|error| Problem::new(Code::BadRequest, error))?;
-        let parsed = Query::try_from_uri(&uri).map_err(|error| Problem::new(Code::BadRequest, error.body_text()))?;
-        Ok(Self(parsed.0))
+        read_query(&query_pairs(parts)?).map(Self)
     }
+}
+
+/// A query string of two groups of parameters, so that routes can share one. Serde's `flatten` would not do, as it
+/// can neither refuse unknown fields nor read numbers from a query.
+pub struct Both<A, B>(pub A, pub B);
+
+impl<S, A, B> FromRequestParts<S> for Both<A, B>
+where
+    S: Send + Sync,
+    A: DeserializeOwned + IntoParams,
+    B: DeserializeOwned + IntoParams,
+{
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let (of_first, of_second) = (names::<A>(), names::<B>());
+        let (first, second): (Vec<_>, Vec<_>) =
+            query_pairs(parts)?.into_iter().partition(|(key, _)| of_first.contains(key));
+        if let Some((key, _)) = second.iter().find(|(key, _)| !of_second.contains(key)) {
+            let allowed = [of_first, of_second].concat().join(", ");
+            return Err(Problem::new(Code::BadRequest, format!("unknown parameter `{key}`; allowed: {allowed}")));
+        }
+        Ok(Self(read_query(&first)?, read_query(&second)?))
+    }
+}
+
+fn names<T: IntoParams>() -> Vec<String> {
+    T::into_params(|| None).into_iter().map(|parameter| parameter.name).collect()
+}
+
+/// A repeated `label` comes out in the comma-separated form, as the deserialiser takes each parameter only once.
+fn query_pairs(parts: &Parts) -> Result<Vec<(String, String)>> {
+    let query = parts.uri.query().unwrap_or_default();
+    if holds_nul(query) {
+        return Err(Problem::new(Code::BadRequest, "a query parameter holds a NUL character"));
+    }
+    let (labels, mut pairs): (Vec<_>, Vec<_>) =
+        form_urlencoded::parse(query.as_bytes()).into_owned().partition(|(key, _)| key == "label");
+    let labels: Vec<_> = labels.into_iter().map(|(_, value)| value).collect();
+    pairs.extend((!labels.is_empty()).then(|| ("label".to_owned(), labels.join(","))));
+    Ok(pairs)
+}
+
+fn read_query<T: DeserializeOwned>(pairs: &[(String, String)]) -> Result<T> {
+    let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+    let uri = Uri::try_from(format!("/?{query}")).map_err(|error| Problem::new(Code::BadRequest, error))?;
+    let parsed = Query::try_from_uri(&uri).map_err(|error| Problem::new(Code::BadRequest, error.body_text()))?;
+    Ok(parsed.0)
 }
 
 /// PostgreSQL cannot even compare such a text.
@@ -96,17 +138,16 @@ fn holds_nul(encoded: &str) -> bool {
     encoded.contains("%00")
 }
 
-/// Turns a repeated `label` into the comma-separated form, as the deserialiser takes each parameter only once.
-fn join_labels(query: &str) -> String {
-    let (labels, others): (Vec<_>, Vec<_>) =
-        form_urlencoded::parse(query.as_bytes()).partition(|(key, _)| key == "label");
-    let labels: Vec<_> = labels.into_iter().map(|(_, value)| value).collect();
-    let joined = (!labels.is_empty()).then(|| ("label", labels.join(",")));
-    form_urlencoded::Serializer::new(String::new()).extend_pairs(others).extend_pairs(joined).finish()
-}
-
 /// The body, whatever its `Content-Type` says: curl's default is wrong, and proxies drop the header.
 pub struct Payload(pub Bytes);
+
+impl Payload {
+    /// Reads a body that is not a document, in any encoding that a document may have. A refusal shows `example`.
+    pub fn json<T: DeserializeOwned>(&self, example: &str) -> Result<T, Invalid> {
+        let unreadable = |error| Fault::new("", format!("must be JSON such as {example}: {error}"));
+        Ok(serde_json::from_str(&spec::decode(&self.0)?).map_err(unreadable)?)
+    }
+}
 
 impl<S: Send + Sync> FromRequest<S> for Payload {
     type Rejection = Problem;

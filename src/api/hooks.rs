@@ -58,7 +58,9 @@ pub struct EnvironmentView {
     /// What it waits for.
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
+    /// The branch that the pull request comes from.
     branch: Option<String>,
+    /// Its latest commit.
     commit: Option<String>,
     /// When the event happened, by its sender's clock.
     event_at: DateTime<Utc>,
@@ -75,7 +77,6 @@ pub struct EnvironmentView {
         (status = 200, description = "The event is ignored.", body = HookAnswer),
         (status = 202, description = "The event is stored, and is carried out or waits.", body = HookAnswer),
         (status = 401, description = "There is no such hook, or the signature is wrong."),
-        (status = 404, description = "The name cannot be read."),
         (status = 422, description = "The payload cannot be read."),
     ),
 )]

@@ -10,12 +10,11 @@ use utoipa::IntoParams;
 
 use super::App;
 use super::events::Watch;
-use super::extract::{NoParameters, OfJob, Parameters, Segment};
+use super::extract::{Both, NoParameters, OfJob, Parameters, Segment};
 use super::model::{Answer, Receipt};
-use super::page::{self, Labels, Limit, Page, Paging};
+use super::page::{self, Labels, Page, Paging, Window};
 use super::problem::Result;
 use crate::admission::{self, Caller};
-use crate::id::JobId;
 use crate::job::{Job, JobState, Step};
 use crate::spec::{HumanDuration, Kind};
 use crate::store::listing::{self, JobFilter};
@@ -35,31 +34,26 @@ pub struct ListParameters {
     state: Option<JobState>,
     /// Only jobs of objects with this label. Repeat it, or use commas, to ask for several at once.
     #[serde(default)]
-    #[param(value_type = Option<String>, example = "tier=gold")]
-    label: Labels,
-    /// How many items a page holds at most.
-    #[serde(default)]
-    #[param(value_type = Option<u16>, minimum = 1, maximum = 1000, default = 100)]
-    limit: Limit,
-    /// The `nextCursor` of the page before.
     #[param(value_type = Option<String>)]
-    cursor: Option<JobId>,
+    label: Labels,
 }
 
 /// List jobs
+///
+/// Those of the caller's team, also of objects that are gone. An admin sees all.
 #[utoipa::path(
-    get, path = "/v1/jobs", operation_id = "listJobs", tag = "Jobs", params(ListParameters),
+    get, path = "/v1/jobs", operation_id = "listJobs", tag = "Jobs", params(ListParameters, Window),
     responses((status = 200, description = "One page, newest first.", body = ref("#/components/schemas/JobList"))),
 )]
 pub async fn list_jobs(
     State(app): State<App>,
     caller: Caller,
-    Parameters(asked): Parameters<ListParameters>,
+    Both(asked, window): Both<ListParameters, Window>,
 ) -> Result<Json<Page<Job>>> {
     let filter =
-        JobFilter { kind: asked.kind, name: asked.name.as_deref(), state: asked.state, older_than: asked.cursor };
-    let found = listing::jobs(app.pool(), &filter, &page::selection(&caller, asked.label, asked.limit)).await?;
-    Ok(Json(Page::cut(found, asked.limit, |job| job.id.to_string())))
+        JobFilter { kind: asked.kind, name: asked.name.as_deref(), state: asked.state, older_than: window.after()? };
+    let found = listing::jobs(app.pool(), &filter, &page::selection(&caller, asked.label, window.limit)).await?;
+    Ok(Json(Page::cut(found, window.limit, |job| job.id.to_string())))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -67,11 +61,13 @@ pub async fn list_jobs(
 #[into_params(parameter_in = Query)]
 pub struct WaitParameters {
     /// Hold the answer until the job ends, for this long and one hour at most.
-    #[param(value_type = Option<String>, example = "30s")]
+    #[param(value_type = Option<String>)]
     wait: Option<HumanDuration>,
 }
 
 /// Read a job
+///
+/// With `wait`, this is the simplest way to learn its result.
 #[utoipa::path(
     get, path = "/v1/jobs/{id}", operation_id = "getJob", tag = "Jobs", params(OfJob, WaitParameters),
     responses(
@@ -98,6 +94,8 @@ pub async fn get_job(
 }
 
 /// List a job's steps
+///
+/// The list grows while the job runs, as each round is planned.
 #[utoipa::path(
     get, path = "/v1/jobs/{id}/steps", operation_id = "listSteps", tag = "Jobs", params(OfJob, Paging),
     responses(

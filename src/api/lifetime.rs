@@ -16,10 +16,11 @@ use crate::spec::{Fault, HumanDuration, Invalid, Kind};
 /// How long the object is to live. Give one field at most. With none, it gets its whole `spec.ttl` from now.
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schema(as = Extension)]
+#[schema(as = ExtensionRequest)]
 pub struct Wanted {
     /// Counted from now.
     ttl: Option<HumanDuration>,
+    /// When it is to be deleted.
     expires_at: Option<DateTime<Utc>>,
 }
 
@@ -28,7 +29,9 @@ pub struct Wanted {
 #[serde(rename_all = "camelCase")]
 pub struct Lifetime {
     kind: Kind,
+    /// The object's name.
     name: String,
+    /// When it is to be deleted.
     expires_at: DateTime<Utc>,
 }
 
@@ -37,7 +40,7 @@ pub struct Lifetime {
 /// It moves `status.expiresAt`, but never to an earlier time. The spec stays as it is, and no job starts.
 #[utoipa::path(
     post, path = "/{name}/extend", operation_id = "extend{Kind}", params(Named),
-    request_body(content = Wanted, example = json!({"ttl": "8h"})),
+    request_body = Wanted,
     responses(
         (status = 200, description = "When the {kind} now expires.", body = Lifetime),
         (status = 404, description = "There is no such {kind}."),
@@ -51,19 +54,14 @@ pub async fn extend(
     Extension(kind): Extension<Kind>,
     Segment(path): Segment<Named>,
     _: NoParameters,
-    Payload(body): Payload,
+    body: Payload,
 ) -> Result<Json<Lifetime>> {
     let expires_at = lifetime::extend(&app.services.store, &caller, (kind, &path.name), read(&body)?).await?;
     Ok(Json(Lifetime { kind, name: path.name, expires_at }))
 }
 
-fn read(body: &[u8]) -> Result<Until, Invalid> {
-    let unreadable = |error| Fault::new("", format!(r#"must be JSON such as {{"ttl": "8h"}}: {error}"#));
-    let wanted = if body.trim_ascii().is_empty() {
-        Wanted::default()
-    } else {
-        serde_json::from_slice(body).map_err(unreadable)?
-    };
+fn read(body: &Payload) -> Result<Until, Invalid> {
+    let wanted = if body.0.trim_ascii().is_empty() { Wanted::default() } else { body.json(r#"{"ttl": "8h"}"#)? };
     match (wanted.ttl, wanted.expires_at) {
         (None, None) => Ok(Until::FullTtl),
         (Some(ttl), None) => Ok(Until::After(ttl.0)),

@@ -1,4 +1,4 @@
-//! Metrics for Prometheus. They are read from the database at each scrape, so every replica tells the same.
+//! Metrics for Prometheus. The gauges are read from the database at each scrape, so every replica tells the same.
 //!
 //! They need no token, so no label may hold a name or anything else that a user chose.
 
@@ -9,24 +9,26 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::{Registry, Unit};
 use sqlx::PgPool;
 
 use super::problem::{Problem, Result};
+use crate::job::JobState;
+use crate::metrics::{self, Labels};
 use crate::object::Phase;
 use crate::provider::kube::{IntermediateCa, RootCa};
 use crate::provider::{Resource, Services};
 use crate::spec::Kind;
-use crate::store::census;
+use crate::store::{census, keys};
 
 const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-type Gauges = Family<Vec<(&'static str, String)>, Gauge>;
+type Gauges = Family<Labels, Gauge>;
 
 /// Read the metrics
 ///
-/// They describe the whole installation, and are the same on every replica.
+/// Gauges describe the whole installation, and are the same on every replica. Counters and histograms are this one's.
 #[utoipa::path(
     get, path = "/metrics", operation_id = "getMetrics", tag = "Operations",
     responses(
@@ -37,15 +39,43 @@ type Gauges = Family<Vec<(&'static str, String)>, Gauge>;
 )]
 pub async fn get_metrics(State(services): State<Arc<Services>>) -> Result<impl IntoResponse> {
     let db = services.store.pool();
-    let (objects, expiries) = (objects(db).await?, expiries(db).await?);
+    let (objects, expiries, queue) = (objects(db).await?, expiries(db).await?, census::queue(db).await?);
     let mut registry = Registry::with_prefix("meshwright");
     registry.register("objects", "Clusters and meshes, by phase", objects);
     let help = "When the first certificate of this kind expires, in any mesh";
     registry.register_with_unit("certificate_expiry_timestamp", help, Unit::Seconds, expiries);
+    registry.register("jobs", "Jobs that have not ended", jobs(db).await?);
+    let steps = gauges("state", [("due", queue.due), ("running", queue.running), ("waiting", queue.waiting)]);
+    registry.register("queue_steps", "Steps that no other step blocks", steps);
+    let help = "How long the oldest due step has been without a worker";
+    registry.register_with_unit("queue_age", help, Unit::Seconds, ConstGauge::new(queue.oldest_due_seconds));
+    registry.register("secrets", "Stored secrets, by the key that they are under", secrets(db).await?);
+    let help = "1 if this replica was started with --restored";
+    registry.register("restored", help, ConstGauge::new(i64::from(services.settings.restored)));
+    metrics::register(&mut registry);
 
     let mut text = String::new();
     encode(&mut text, &registry).map_err(Problem::internal)?;
     Ok(([(CONTENT_TYPE, MEDIA_TYPE)], text))
+}
+
+fn gauges(label: &'static str, values: impl IntoIterator<Item = (impl Into<String>, i64)>) -> Gauges {
+    let gauges = Gauges::default();
+    for (value, count) in values {
+        gauges.get_or_create(&vec![(label, value.into())]).inc_by(count);
+    }
+    gauges
+}
+
+async fn jobs(db: &PgPool) -> Result<Gauges> {
+    let counts = [(JobState::Queued, 0), (JobState::Running, 0)].into_iter().chain(census::live_jobs(db).await?);
+    Ok(gauges("state", counts.map(|(state, count)| (metrics::word(state), count))))
+}
+
+async fn secrets(db: &PgPool) -> Result<Gauges> {
+    let (current, in_use) = (keys::current(db).await?, keys::in_use(db).await?);
+    let counts = in_use.into_iter().map(|(key, count)| (if key == current { "current" } else { "previous" }, count));
+    Ok(gauges("key", [("current", 0), ("previous", 0)].into_iter().chain(counts)))
 }
 
 async fn objects(db: &PgPool) -> Result<Gauges> {

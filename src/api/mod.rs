@@ -6,7 +6,7 @@ mod actions;
 mod adopt;
 mod audit;
 mod backstage;
-mod definitions;
+mod console;
 mod events;
 mod extract;
 mod gate;
@@ -16,15 +16,17 @@ mod jobs;
 mod lifetime;
 mod metrics;
 mod model;
-mod objects;
 mod openapi;
 mod operations;
 mod page;
 mod policy;
 mod problem;
+mod reads;
 mod rotation;
 mod secrets;
 mod ssh_key;
+mod stocktake;
+mod telemetry;
 mod templates;
 mod throttle;
 mod tokens;
@@ -36,7 +38,7 @@ mod writes;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{DefaultBodyLimit, Request};
+use axum::extract::DefaultBodyLimit;
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, ETAG, IF_MATCH, RETRY_AFTER};
 use axum::http::{HeaderName, HeaderValue, Method};
 use axum::response::IntoResponse;
@@ -47,7 +49,6 @@ use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::cors::CorsLayer;
 use tower_http::request_id::{MakeRequestUuid, PropagateRequestIdLayer, SetRequestIdLayer};
 use tower_http::sensitive_headers::SetSensitiveRequestHeadersLayer;
-use tower_http::trace::TraceLayer;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -55,7 +56,7 @@ use self::gate::Gate;
 use self::policy::Policy;
 use self::problem::{Code, Problem};
 use crate::provider::Services;
-use crate::spec::{DocumentKind, Kind};
+use crate::spec::DocumentKind;
 use crate::store::signals::Signals;
 
 const MAX_BODY_BYTES: usize = 2 * 1024 * 1024;
@@ -80,6 +81,7 @@ pub fn router(services: Arc<Services>, signals: Arc<Signals>, shutdown: Cancella
     let gate = Arc::new(Gate::new(Policy::of(&mut document), &services.settings));
     let origins = services.settings.cors_origins.clone();
     let app = App { services, signals, gate, shutdown };
+    let routes = routes.merge(console::routes());
     let guarded = routes.route_layer(middleware::from_fn_with_state(app.clone(), gate::guard));
     let router = with_middleware(guarded.with_state(app));
     if origins.is_empty() { router } else { router.layer(cors(origins)) }
@@ -103,11 +105,8 @@ pub fn operations_router(services: Arc<Services>) -> Router {
 /// Each also needs a line in [`policy`], or it is for admins only.
 fn routes() -> OpenApiRouter<App> {
     let mut router = OpenApiRouter::with_openapi(openapi::skeleton()).routes(routes!(writes::apply));
-    for kind in Kind::ALL {
-        router = router.nest(&format!("/v1/{}", kind.plural()), object_routes(kind));
-    }
-    for kind in DocumentKind::DEFINITIONS {
-        router = router.nest(&format!("/v1/{}", kind.plural()), definitions::routes(kind));
+    for kind in DocumentKind::ALL {
+        router = router.nest(&format!("/v1/{}", kind.plural()), routes_of(kind));
     }
     router
         .routes(routes!(templates::get_schema))
@@ -118,6 +117,7 @@ fn routes() -> OpenApiRouter<App> {
         .routes(routes!(access::get_kubeconfig))
         .routes(routes!(access::issue_credentials))
         .routes(routes!(accounts::list_accounts))
+        .routes(routes!(stocktake::list_unknown_resources))
         .routes(routes!(backstage::list_entities))
         .routes(routes!(webhooks::list_webhooks))
         .routes(routes!(webhooks::list_deliveries))
@@ -141,27 +141,25 @@ fn routes() -> OpenApiRouter<App> {
         .merge(operations::probes())
 }
 
-/// The routes that every kind has. Their handlers learn the kind from an extension.
-fn object_routes(kind: Kind) -> OpenApiRouter<App> {
-    let mut router = OpenApiRouter::default()
-        .routes(routes!(objects::list, writes::create))
-        .routes(routes!(objects::get, writes::put, writes::patch, writes::delete))
-        .routes(routes!(objects::list_resources))
-        .routes(routes!(actions::check_drift))
-        .routes(routes!(actions::repair))
-        .routes(routes!(actions::refresh))
-        .routes(routes!(lifetime::extend))
-        .layer(Extension(kind));
-    openapi::fill_in_kind(router.get_openapi_mut(), kind.into());
-    router
+/// The routes that several kinds have. Their handlers learn the kind from an extension.
+fn routes_of(kind: DocumentKind) -> OpenApiRouter<App> {
+    let mut router = OpenApiRouter::default().routes(routes!(reads::list, writes::create));
+    router = router.routes(routes!(reads::get, writes::put, writes::patch, writes::delete));
+    if let Some(kind) = kind.of_object() {
+        router = router
+            .routes(routes!(reads::list_resources))
+            .routes(routes!(actions::check_drift))
+            .routes(routes!(actions::repair))
+            .routes(routes!(actions::refresh))
+            .routes(routes!(lifetime::extend))
+            .layer(Extension(kind));
+    }
+    openapi::fill_in_kind(router.get_openapi_mut(), kind);
+    router.layer(Extension(kind))
 }
 
 /// A request passes the layers from the last to the first.
 fn with_middleware(router: Router) -> Router {
-    let span = |request: &Request| {
-        let id = request.headers().get("x-request-id").and_then(|id| id.to_str().ok());
-        tracing::info_span!("request", id, method = %request.method(), path = request.uri().path())
-    };
     router
         .fallback(async || Problem::new(Code::NotFound, "there is no such route; /openapi.json lists them"))
         .method_not_allowed_fallback(async || {
@@ -170,8 +168,7 @@ fn with_middleware(router: Router) -> Router {
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(CatchPanicLayer::custom(|_| Problem::internal("a handler panicked").into_response()))
         .layer(PropagateRequestIdLayer::x_request_id())
-        // Failures are logged where their cause is known.
-        .layer(TraceLayer::new_for_http().make_span_with(span).on_failure(()))
+        .layer(middleware::from_fn(telemetry::observe))
         .layer(SetRequestIdLayer::x_request_id(MakeRequestUuid))
         .layer(SetSensitiveRequestHeadersLayer::new([AUTHORIZATION]))
 }

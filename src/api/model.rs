@@ -5,6 +5,7 @@ use axum::http::StatusCode;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::problem::{Problem, Result};
 use crate::admission::definitions::Defined;
 use crate::admission::{Admitted, Decision, Outcome};
 use crate::id::JobId;
@@ -34,6 +35,7 @@ impl JobLink {
 #[derive(Clone, Serialize, ToSchema)]
 pub struct Receipt {
     pub kind: DocumentKind,
+    /// The object's name.
     #[schema(examples("shop"))]
     pub name: String,
     /// The generation of the spec that the job carries.
@@ -79,6 +81,12 @@ impl Receipt {
         Self { kind, name, generation, outcome: Some(outcome), job: None, plan, warnings }
     }
 
+    /// The answer to a write of one document.
+    pub(super) fn of_only(decision: Decision) -> Result<Answer<Self>> {
+        let (status, Json(mut applied)) = Applied::of(decision);
+        Ok((status, Json(applied.items.pop().ok_or_else(|| Problem::internal("a write has no result"))?)))
+    }
+
     pub(super) fn of_action(job: Job) -> Answer<Self> {
         let receipt = Self {
             kind: job.kind.into(),
@@ -96,6 +104,7 @@ impl Receipt {
 /// What became of each document, in the order in which they were sent, and then of each object that was pruned.
 #[derive(Clone, Serialize, ToSchema)]
 pub struct Applied {
+    /// One for each object.
     pub items: Vec<Receipt>,
     /// On a dry run: the digest of all the plans, for `expectPlan`.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -2,15 +2,12 @@
 
 use std::sync::{Arc, LazyLock};
 
-use axum::Json;
 use axum::extract::{FromRef, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use serde_json::Value;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::extract::NoParameters;
 use super::problem::Result;
 use crate::provider::Services;
 use crate::spec;
@@ -27,6 +24,8 @@ where
 }
 
 /// Check that the process is alive
+///
+/// It asks nothing of the database, so it suits a liveness probe.
 #[utoipa::path(
     get, path = "/healthz", operation_id = "checkHealth", tag = "Operations",
     responses((status = 200, description = "It is.", content_type = "text/plain", body = String)),
@@ -36,6 +35,8 @@ async fn check_health() -> &'static str {
 }
 
 /// Check that the replica can work
+///
+/// It asks the database, so it suits a readiness probe.
 #[utoipa::path(
     get, path = "/readyz", operation_id = "checkReadiness", tag = "Operations",
     responses(
@@ -50,6 +51,8 @@ async fn check_readiness(State(services): State<Arc<Services>>) -> Result<&'stat
 }
 
 /// Read this document
+///
+/// `meshwright openapi` prints the same.
 #[utoipa::path(
     get, path = "/openapi.json", operation_id = "getOpenApi", tag = "Operations",
     responses((status = 200, description = "The OpenAPI document.", body = Object)),
@@ -63,9 +66,10 @@ pub async fn get_openapi() -> impl IntoResponse {
 ///
 /// Editors use it to complete and check spec files.
 #[utoipa::path(
-    get, path = "/v1/schema", operation_id = "getSchema", tag = "Documents",
+    get, path = "/schema.json", operation_id = "getSchema", tag = "Operations",
     responses((status = 200, description = "The schema.", body = Object)),
 )]
-pub async fn get_schema(_: NoParameters) -> Json<Value> {
-    Json(spec::json_schema())
+pub async fn get_schema() -> impl IntoResponse {
+    static SCHEMA: LazyLock<String> = LazyLock::new(|| spec::json_schema().to_string());
+    ([(CONTENT_TYPE, "application/json")], SCHEMA.as_str())
 }

@@ -1,6 +1,7 @@
 //! Lists, and how they are cut into pages and filtered.
 
 use std::collections::BTreeMap;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
@@ -73,8 +74,44 @@ impl TryFrom<String> for Labels {
     }
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ByLabel {
+    /// Only objects with this label. Repeat it, or use commas, to ask for several at once.
+    #[serde(default)]
+    #[param(value_type = Option<String>)]
+    pub label: Labels,
+}
+
 pub fn selection(caller: &Caller, labels: Labels, limit: Limit) -> Selection<'_> {
     Selection { team: caller.confined_to(), labels: labels.0, limit: limit.rows() }
+}
+
+/// The paging of a list that the database cuts.
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Window {
+    /// How many items a page holds at most.
+    #[serde(default)]
+    #[param(value_type = Option<u16>, minimum = 1, maximum = 1000, default = 100)]
+    pub limit: Limit,
+    /// The `nextCursor` of the page before.
+    cursor: Option<String>,
+}
+
+impl Window {
+    /// The key of the last item that the caller has seen.
+    pub fn after<K: FromStr>(&self) -> Result<Option<K>> {
+        let foreign = |_| Problem::new(Code::BadRequest, "the cursor is not one of this list; start again");
+        self.cursor.as_deref().map(str::parse::<K>).transpose().map_err(foreign)
+    }
+
+    /// For a list by name. Every name comes after the empty one.
+    pub fn after_name(&self) -> &str {
+        self.cursor.as_deref().unwrap_or_default()
+    }
 }
 
 /// The paging of the parts of one job or object, which are few enough to be read whole.

@@ -12,11 +12,14 @@ use crate::spec::Kind;
 
 /// `{objects}` stands for `clusters` and `meshes`. Keeping teams apart is the handlers' part.
 const RULES: &[(&str, Rule)] = &[
+    ("GET /", Public),
+    ("GET /docs", Public),
+    ("GET /console/{*file}", Public),
     ("GET /healthz", Public),
     ("GET /readyz", Public),
     ("GET /metrics", Public),
     ("GET /openapi.json", Public),
-    ("GET /v1/schema", Read(Viewer)),
+    ("GET /schema.json", Public),
     ("POST /v1/apply", Plannable(Operator)),
     ("GET /v1/{objects}", Read(Viewer)),
     ("POST /v1/{objects}", Plannable(Operator)),
@@ -46,6 +49,7 @@ const RULES: &[(&str, Rule)] = &[
     ("POST /v1/jobs/{id}/cancel", Write(Operator)),
     ("POST /v1/jobs/{id}/retry", Write(Operator)),
     ("GET /v1/accounts", Read(Viewer)),
+    ("GET /v1/unknown-resources", Read(Admin)),
     ("GET /v1/backstage/catalog", Read(Viewer)),
     ("GET /v1/webhooks", Read(Viewer)),
     ("GET /v1/webhooks/{name}/deliveries", Read(Viewer)),
@@ -150,7 +154,9 @@ impl Policy {
 
     pub fn route(&self, method: &Method, path: &str) -> Route {
         // The handler of a GET answers HEAD too.
-        let key = format!("{} {path}", if method == Method::HEAD { "GET" } else { method.as_str() });
-        self.0.get(&key).cloned().unwrap_or(Route { operation: key, rule: STRICTEST })
+        let method = if method == Method::HEAD { "GET" } else { method.as_str() };
+        let key = format!("{method} {path}");
+        // The console's pages are not in the document.
+        self.0.get(&key).cloned().unwrap_or_else(|| Route { operation: key, rule: Rule::of(method, path) })
     }
 }

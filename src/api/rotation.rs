@@ -8,7 +8,6 @@ use super::model::{Answer, Receipt};
 use super::problem::Result;
 use crate::admission::Caller;
 use crate::admission::rotation::{self, Rotation};
-use crate::spec::{Fault, Invalid};
 
 /// Rotate a mesh's root or its remote tokens
 ///
@@ -29,10 +28,8 @@ pub async fn rotate(
     caller: Caller,
     Segment(path): Segment<Named>,
     _: NoParameters,
-    Payload(body): Payload,
+    body: Payload,
 ) -> Result<Answer<Receipt>> {
-    let unreadable =
-        |error| Invalid::from(Fault::new("", format!(r#"must be JSON such as {{"target": "root"}}: {error}"#)));
-    let wanted: Rotation = serde_json::from_slice(&body).map_err(unreadable)?;
+    let wanted: Rotation = body.json(r#"{"target": "root"}"#)?;
     Ok(Receipt::of_action(rotation::rotate(&app.services.store, &caller, &path.name, wanted).await?))
 }

@@ -11,7 +11,7 @@ use super::extract::{Named, NoParameters, Parameters, Payload, Segment};
 use super::page::{Page, Paging};
 use super::problem::Result;
 use crate::admission::{self, Caller, Refusal};
-use crate::spec::{Fault, Invalid};
+use crate::spec::{self, Fault, Invalid};
 use crate::store::secrets::{self, SecretInfo};
 
 const MAX_VALUE_BYTES: usize = 256 * 1024;
@@ -63,6 +63,8 @@ pub async fn list_secrets(
 }
 
 /// Read when a secret was written
+///
+/// No route returns its value.
 #[utoipa::path(
     get, path = "/v1/secrets/{name}", operation_id = "getSecret", tag = "Secrets", params(Named),
     responses(
@@ -81,6 +83,8 @@ pub async fn get_secret(
 }
 
 /// Delete a secret
+///
+/// No spec may refer to it any more.
 #[utoipa::path(
     delete, path = "/v1/secrets/{name}", operation_id = "deleteSecret", tag = "Secrets", params(Named),
     responses(
@@ -99,13 +103,10 @@ pub async fn delete_secret(
 }
 
 fn read_value(body: &[u8]) -> Result<SecretString, Invalid> {
+    let text = spec::decode_unicode(body).ok_or_else(|| Fault::new("value", "must be text in UTF-8 or UTF-16"))?;
     // Serde would also take a list of one text for the wrapper.
-    let wrapped =
-        serde_json::from_slice::<SecretValue>(body).ok().filter(|_| body.trim_ascii_start().starts_with(b"{"));
-    let value = match wrapped {
-        Some(SecretValue { value }) => value,
-        None => str::from_utf8(body).map_err(|_| Fault::new("value", "must be text in UTF-8"))?.into(),
-    };
+    let wrapped = serde_json::from_str::<SecretValue>(&text).ok().filter(|_| text.trim_start().starts_with('{'));
+    let value = wrapped.map_or_else(|| text.into(), |SecretValue { value }| value);
     match secrecy::ExposeSecret::expose_secret(&value).len() {
         1..=MAX_VALUE_BYTES => Ok(value),
         _ => Err(Fault::new("value", format!("must be from 1 byte to {} KiB", MAX_VALUE_BYTES >> 10)).into()),

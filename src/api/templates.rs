@@ -14,7 +14,7 @@ use super::trail::Trail;
 use super::writes::WriteParameters;
 use crate::admission::templates::{self, Instance};
 use crate::admission::{Caller, definitions};
-use crate::spec::{API_VERSION, Document, DocumentKind, Fault, Invalid, TemplateSpec, Values};
+use crate::spec::{API_VERSION, Document, DocumentKind, TemplateSpec, Values};
 
 /// What to make of a template.
 #[derive(Deserialize, ToSchema)]
@@ -34,6 +34,7 @@ pub struct InstanceRequest {
 pub struct Instantiated {
     #[serde(flatten)]
     applied: Applied,
+    /// The clusters and meshes, with the values filled in.
     #[schema(value_type = Vec<Object>)]
     documents: Vec<Value>,
 }
@@ -79,10 +80,9 @@ pub async fn instantiate(
     trail: Trail,
     Segment(path): Segment<Named>,
     Parameters(asked): Parameters<WriteParameters>,
-    Payload(body): Payload,
+    body: Payload,
 ) -> Result<Answer<Instantiated>> {
-    let InstanceRequest { name, values } = serde_json::from_slice(&body)
-        .map_err(|error| Invalid::from(Fault::new("", format!("is not the JSON expected: {error}"))))?;
+    let InstanceRequest { name, values } = body.json(r#"{"name": "shop-dev", "values": {"nodes": 3}}"#)?;
     trail.note("instance", String::from_iter(name.chars().take(63)));
     let instance = Instance { template: &path.name, name: &name, values: &values };
     let (documents, decision) = templates::instantiate(&app.services, &caller, &instance, asked.into()).await?;

@@ -12,15 +12,15 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::App;
-use super::extract::{NoParameters, Parameters, Payload, Segment};
-use super::page::{Limit, Page};
+use super::extract::{Both, NoParameters, Payload, Segment};
+use super::page::{Page, Window};
 use super::problem::{Code, Problem, Result};
 use super::trail::Trail;
 use crate::admission::{Caller, Refusal, Role};
 use crate::audit::Target;
 use crate::crypto;
 use crate::id::TokenId;
-use crate::spec::{Fault, HumanDuration, Invalid, NAME};
+use crate::spec::{Fault, HumanDuration, NAME};
 use crate::store::tokens::{self, NewToken, Token};
 
 const DEFAULT_TTL: Duration = Duration::from_hours(90 * 24);
@@ -60,6 +60,8 @@ pub struct OfToken {
 }
 
 /// Make a token
+///
+/// The answer shows it once. The service keeps only its digest.
 #[utoipa::path(
     post, path = "/v1/tokens", operation_id = "createToken", tag = "Access", request_body = TokenRequest,
     responses(
@@ -72,7 +74,7 @@ pub async fn create_token(
     caller: Caller,
     trail: Trail,
     _: NoParameters,
-    Payload(body): Payload,
+    body: Payload,
 ) -> Result<impl IntoResponse> {
     let wanted = read_request(&caller, &body)?;
     trail.note("token", &wanted);
@@ -83,10 +85,9 @@ pub async fn create_token(
     Ok((StatusCode::CREATED, [(CACHE_CONTROL, "no-store")], Json(issued)))
 }
 
-fn read_request(caller: &Caller, body: &[u8]) -> Result<NewToken, Refusal> {
+fn read_request(caller: &Caller, body: &Payload) -> Result<NewToken, Refusal> {
     let example = r#"{"name": "ci", "team": "shop", "role": "operator"}"#;
-    let unreadable = |error| Invalid::from(Fault::new("", format!("must be JSON such as {example}: {error}")));
-    let TokenRequest { name, team, role, ttl, trusted } = serde_json::from_slice(body).map_err(unreadable)?;
+    let TokenRequest { name, team, role, ttl, trusted } = body.json(example)?;
     let team = team.unwrap_or_else(|| caller.team.clone());
     let ttl = ttl.unwrap_or(HumanDuration(DEFAULT_TTL));
 
@@ -106,31 +107,26 @@ fn read_request(caller: &Caller, body: &[u8]) -> Result<NewToken, Refusal> {
 pub struct TokenParameters {
     /// Only tokens of this team.
     team: Option<String>,
-    /// How many items a page holds at most.
-    #[serde(default)]
-    #[param(value_type = Option<u16>, minimum = 1, maximum = 1000, default = 100)]
-    limit: Limit,
-    /// The `nextCursor` of the page before.
-    #[param(value_type = Option<String>)]
-    cursor: Option<TokenId>,
 }
 
 /// List tokens
 ///
 /// Those that have expired or been revoked stay for as long as the audit records of their use.
 #[utoipa::path(
-    get, path = "/v1/tokens", operation_id = "listTokens", tag = "Access", params(TokenParameters),
+    get, path = "/v1/tokens", operation_id = "listTokens", tag = "Access", params(TokenParameters, Window),
     responses((status = 200, description = "One page, oldest first.", body = ref("#/components/schemas/TokenList"))),
 )]
 pub async fn list_tokens(
     State(app): State<App>,
-    Parameters(asked): Parameters<TokenParameters>,
+    Both(asked, window): Both<TokenParameters, Window>,
 ) -> Result<Json<Page<Token>>> {
-    let found = tokens::list(app.pool(), asked.team.as_deref(), asked.cursor, asked.limit.rows()).await?;
-    Ok(Json(Page::cut(found, asked.limit, |token| token.id.to_string())))
+    let found = tokens::list(app.pool(), asked.team.as_deref(), window.after()?, window.limit.rows()).await?;
+    Ok(Json(Page::cut(found, window.limit, |token| token.id.to_string())))
 }
 
 /// Read about a token
+///
+/// Its holder, its rights and whether it is still accepted.
 #[utoipa::path(
     get, path = "/v1/tokens/{id}", operation_id = "getToken", tag = "Access", params(OfToken),
     responses(
@@ -182,12 +178,16 @@ pub struct WhoAmI {
     actor: String,
     /// `token/ID` or `issuer/NAME/SUBJECT`.
     credential: String,
+    /// The team that the caller acts in.
     team: String,
     role: Role,
+    /// The person whom a trusted token named.
     on_behalf_of: Option<String>,
 }
 
 /// Read the caller's team and role
+///
+/// They are as `asTeam` and `onBehalfOf` leave them.
 #[utoipa::path(
     get, path = "/v1/whoami", operation_id = "getCaller", tag = "Access",
     responses((status = 200, description = "The caller.", body = WhoAmI)),

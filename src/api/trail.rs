@@ -92,6 +92,7 @@ impl Trail {
         }
         let Draft { mut entry, id } = self.draft().clone();
         let response = read_result(&mut entry, response).await;
+        log(&entry);
         let stored = match id {
             Some(id) => audit::complete(self.app.pool(), id, &entry).await,
             None if self.has_room_for(&entry) => audit::insert(self.app.pool(), &entry).await.map(drop),
@@ -109,6 +110,17 @@ impl Trail {
         // Strangers share one allowance, as they can make up any number of names.
         let key = entry.team.as_ref().and(entry.credential.as_deref()).unwrap_or_default();
         matches!(entry.result, Verdict::Accepted) || self.app.gate.stray_records.take(key, Instant::now()).is_ok()
+    }
+}
+
+/// Leads from a request's id to the ids of its jobs.
+fn log(entry: &Entry) {
+    let Entry { operation, actor, status, code, .. } = entry;
+    tracing::info!(operation, actor, status, code, "audited");
+    for Target { name, job, .. } in &entry.objects {
+        if let Some(job) = job {
+            tracing::info!(object = name, %job, "answered with a job");
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Objects and their resources as the API shows them.
+//! Documents and their resources as the API shows them.
 
 use std::collections::BTreeMap;
 
@@ -11,18 +11,36 @@ use super::model::JobLink;
 use crate::inventory::{self, Entry, EntryState};
 use crate::job::{JobState, StepError};
 use crate::object::{ExpiryStage, Object, Phase};
-use crate::spec::{API_VERSION, Kind, Metadata};
+use crate::spec::{API_VERSION, DocumentKind, Metadata};
+use crate::store::definitions::Stored;
 use crate::store::listing::Surroundings;
 
 /// A document with its status. It can be sent back as it is.
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ObjectView {
-    pub api_version: String,
-    pub kind: Kind,
+pub struct DocumentView {
+    pub api_version: &'static str,
+    pub kind: DocumentKind,
     pub metadata: Metadata,
     pub spec: Value,
-    pub status: Status,
+    pub status: AnyStatus,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(untagged)]
+pub enum AnyStatus {
+    Object(Box<Status>),
+    Definition(DefinitionStatus),
+}
+
+/// When a Team, Template or Hook was written. Answers always have it, and writes ignore it.
+#[derive(Clone, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DefinitionStatus {
+    /// When it was first written.
+    created_at: DateTime<Utc>,
+    /// When its document last changed.
+    updated_at: DateTime<Utc>,
 }
 
 /// How far the service has brought an object. Answers always have it, and writes ignore it.
@@ -49,6 +67,7 @@ pub struct Status {
     /// For a cluster: the mesh that holds it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mesh: Option<String>,
+    /// When it was first written.
     pub created_at: DateTime<Utc>,
     /// When its document last changed.
     pub updated_at: DateTime<Utc>,
@@ -64,6 +83,7 @@ pub struct Status {
 #[derive(Clone, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
+    /// What the statement is about.
     #[schema(examples("Ready"))]
     pub r#type: String,
     /// `True` or `False`.
@@ -72,6 +92,7 @@ pub struct Condition {
     /// One word for programs.
     #[schema(examples("JobSucceeded"))]
     pub reason: String,
+    /// The same in words, for people.
     pub message: String,
     /// The generation that the statement is about.
     pub observed_generation: i64,
@@ -82,22 +103,26 @@ pub struct Condition {
 /// One way in which the cloud differs from the spec.
 #[derive(Clone, Serialize, ToSchema)]
 pub struct Drift {
+    /// Its name in plans and steps.
     #[schema(examples("network/vpc"))]
     pub resource: String,
     /// The kind of resource.
     pub kind: String,
     /// Whether the resource as a whole is gone. Otherwise `field` differs.
     pub missing: bool,
+    /// The setting's path, with dots.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub field: Option<String>,
+    /// What the spec makes of the setting.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wanted: Option<Value>,
+    /// What the cloud has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actual: Option<Value>,
 }
 
-impl ObjectView {
-    pub(super) fn new(object: Object, surroundings: Surroundings) -> Self {
+impl DocumentView {
+    pub(super) fn of_object(object: Object, surroundings: Surroundings) -> Self {
         let status = Status {
             phase: object.phase(),
             conditions: conditions(&object, surroundings.job_error.as_ref()),
@@ -122,7 +147,16 @@ impl ObjectView {
             uid: Some(object.uid.0),
             generation: Some(object.generation),
         };
-        Self { api_version: API_VERSION.to_owned(), kind: object.kind, metadata, spec: object.spec, status }
+        let status = AnyStatus::Object(Box::new(status));
+        Self { api_version: API_VERSION, kind: object.kind.into(), metadata, spec: object.spec, status }
+    }
+
+    pub(super) fn of_definition(stored: Stored) -> Self {
+        let Stored { uid, kind, name, team, labels, annotations, spec, generation, created_at, updated_at } = stored;
+        let metadata =
+            Metadata { name, team: Some(team), labels, annotations, uid: Some(uid.0), generation: Some(generation) };
+        let status = AnyStatus::Definition(DefinitionStatus { created_at, updated_at });
+        Self { api_version: API_VERSION, kind, metadata, spec, status }
     }
 }
 

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::App;
-use super::extract::{NoParameters, Parameters, Segment};
+use super::extract::{Both, NoParameters, Parameters, Segment};
 use super::model::Answer;
-use super::page::{self, Labels, Limit, Page, Paging};
+use super::page::{self, Labels, Page, Paging, Window};
 use super::problem::{Code, Problem, Result};
 use crate::admission::Caller;
 use crate::config::webhooks::Endpoint;
@@ -19,6 +19,7 @@ use crate::store::outbox::{self, Delivery, DeliveryState};
 /// An endpoint from the service's configuration.
 #[derive(Serialize, ToSchema)]
 pub struct Webhook {
+    /// Its name in the configuration.
     name: String,
     /// Its scheme, host and port. The rest of its address may be a secret.
     #[schema(examples("https://chat.example.org"))]
@@ -51,13 +52,6 @@ pub struct OfDelivery {
 pub struct LogParameters {
     /// Only deliveries in this state.
     state: Option<DeliveryState>,
-    /// How many items a page holds at most.
-    #[serde(default)]
-    #[param(value_type = Option<u16>, minimum = 1, maximum = 1000, default = 100)]
-    limit: Limit,
-    /// The `nextCursor` of the page before.
-    #[param(value_type = Option<String>)]
-    cursor: Option<i64>,
 }
 
 /// List webhook endpoints
@@ -83,9 +77,11 @@ pub async fn list_webhooks(
 }
 
 /// List an endpoint's deliveries
+///
+/// Each is one event, with its body and the attempts to send it.
 #[utoipa::path(
     get, path = "/v1/webhooks/{name}/deliveries", operation_id = "listDeliveries", tag = "Webhooks",
-    params(OfEndpoint, LogParameters),
+    params(OfEndpoint, LogParameters, Window),
     responses(
         (status = 200, description = "One page, the newest first.", body = ref("#/components/schemas/DeliveryList")),
         (status = 404, description = "There is no such endpoint."),
@@ -95,12 +91,12 @@ pub async fn list_deliveries(
     State(app): State<App>,
     caller: Caller,
     Segment(path): Segment<OfEndpoint>,
-    Parameters(asked): Parameters<LogParameters>,
+    Both(asked, window): Both<LogParameters, Window>,
 ) -> Result<Json<Page<Delivery>>> {
     require_endpoint(&app, &caller, &path.name)?;
-    let selection = page::selection(&caller, Labels::default(), asked.limit);
-    let found = outbox::list(app.pool(), &path.name, asked.state, asked.cursor, &selection).await?;
-    Ok(Json(Page::cut(found, asked.limit, |delivery| delivery.position.to_string())))
+    let selection = page::selection(&caller, Labels::default(), window.limit);
+    let found = outbox::list(app.pool(), &path.name, asked.state, window.after()?, &selection).await?;
+    Ok(Json(Page::cut(found, window.limit, |delivery| delivery.position.to_string())))
 }
 
 /// Send a delivery again

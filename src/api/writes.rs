@@ -1,20 +1,23 @@
-//! Writing objects of any kind. See [`super::openapi::fill_in_kind`] for the words in braces.
+//! Writing documents of any kind. See [`super::openapi::fill_in_kind`] for the words in braces.
 
+use std::collections::BTreeMap;
+
+use axum::Extension;
 use axum::extract::State;
-use axum::{Extension, Json};
 use serde::Deserialize;
-use utoipa::IntoParams;
+use utoipa::openapi::{RefOr, Response};
+use utoipa::{IntoParams, IntoResponses};
 use uuid::Uuid;
 
-use super::App;
-use super::extract::{IfMatch, Named, Parameters, Payload, Segment};
+use super::extract::{Both, IfMatch, Named, Parameters, Payload, Segment};
 use super::model::{Answer, Applied, Receipt};
 use super::problem::{Code, Problem, Result};
 use super::trail::Trail;
-use crate::admission::{self, Caller, Decision, Identity, Options, Precondition, Set};
+use super::{App, openapi};
+use crate::admission::{self, Caller, Identity, Options, Precondition, Set, definitions};
 use crate::audit::Target;
 use crate::job::JobOptions;
-use crate::spec::{self, AnyDocument, Expect, Fault, Invalid, Kind};
+use crate::spec::{self, AnyDocument, DocumentKind, Expect, Fault, Invalid};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -25,7 +28,7 @@ pub struct WriteParameters {
     dry_run: bool,
     /// Go ahead only if the plan still has this digest, which a dry run gave.
     expect_plan: Option<String>,
-    /// Accept an edit whose plan has a destructive change.
+    /// Accept an edit whose plan has a destructive change. A delete does not need it.
     #[serde(default)]
     allow_destructive: bool,
 }
@@ -39,39 +42,26 @@ impl From<WriteParameters> for Options {
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct ApplyParameters {
-    /// Answer with the plans, and change nothing.
-    #[serde(default)]
-    dry_run: bool,
-    /// Go ahead only if the plans still have this digest, which a dry run gave.
-    expect_plan: Option<String>,
-    /// Accept edits whose plans have a destructive change.
-    #[serde(default)]
-    allow_destructive: bool,
+pub struct SetParameters {
     /// Put the objects in this set of the caller's team, taking them out of any other.
-    #[param(example = "infra", pattern = "^[A-Za-z0-9._/-]{1,100}$")]
+    #[param(pattern = "^[A-Za-z0-9._/-]{1,100}$")]
     set: Option<String>,
     /// Delete the set's objects that this request does not hold.
     #[serde(default)]
     prune: bool,
 }
 
-impl TryFrom<ApplyParameters> for Options {
-    type Error = Problem;
-
-    fn try_from(
-        ApplyParameters { dry_run, expect_plan, allow_destructive, set, prune }: ApplyParameters,
-    ) -> Result<Self> {
+impl SetParameters {
+    fn into_set(self) -> Result<Option<Set>> {
         let is_legal = |c: char| c.is_ascii_alphanumeric() || "._/-".contains(c);
-        let set = match set {
+        match self.set {
             Some(name) if (1..=100).contains(&name.len()) && name.chars().all(is_legal) => {
-                Some(Set::named(name, prune))
+                Ok(Some(Set::named(name, self.prune)))
             }
-            Some(_) => return Err(Problem::new(Code::BadRequest, "set takes 1 to 100 letters, digits and . _ / -")),
-            None if prune => return Err(Problem::new(Code::BadRequest, "prune needs set=NAME, to know what may go")),
-            None => None,
-        };
-        Ok(Self { dry_run, expect_plan, allow_destructive, set, ..Self::default() })
+            Some(_) => Err(Problem::new(Code::BadRequest, "set takes 1 to 100 letters, digits and . _ / -")),
+            None if self.prune => Err(Problem::new(Code::BadRequest, "prune needs set=NAME, to know what may go")),
+            None => Ok(None),
+        }
     }
 }
 
@@ -79,39 +69,49 @@ impl TryFrom<ApplyParameters> for Options {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct DeleteParameters {
-    /// Answer with the plan, and change nothing.
-    #[serde(default)]
-    dry_run: bool,
-    /// Go ahead only if the plan still has this digest, which a dry run gave.
-    expect_plan: Option<String>,
-    /// Taken as on every write, but a delete does not need it.
-    #[serde(default)]
-    allow_destructive: bool,
     /// Go ahead only if the object has this `metadata.uid`.
     uid: Option<Uuid>,
     /// Go ahead only if the object has this `metadata.generation`.
     generation: Option<i64>,
-    /// Forget the object, and leave all that it owns in the cloud.
+    /// {Forget the object, and leave all that it owns in the cloud.|}
     #[serde(default)]
     orphan: bool,
-    /// Also delete the volumes that a cluster's workloads made. By default they are kept, and listed in the job.
+    /// {Also delete the volumes that a cluster's workloads made. By default they are kept, and listed in the job.|}
     #[serde(default)]
     delete_volumes: bool,
+}
+
+/// The answers that creating, replacing and patching share.
+struct Written;
+
+impl IntoResponses for Written {
+    fn responses() -> BTreeMap<String, RefOr<Response>> {
+        openapi::receipts_or_problems(&[
+            (200, "{No job was needed|It is in force}, or this is a dry run."),
+            (202, "{The document is stored, and its job has started.|}"),
+            (409, "`already-exists`, {`deleting`, `destructive`, |}`stale`, `plan-changed` or `object-busy`."),
+            (422, "The document is `invalid`{, or breaks a `guardrail`|}. `errors` lists every fault."),
+        ])
+    }
 }
 
 /// Apply several documents
 ///
 /// They are judged as one result, and accepted together or not at all. Their order does not matter.
 #[utoipa::path(
-    post, path = "/v1/apply", operation_id = "apply", tag = "Documents", params(ApplyParameters),
+    post, path = "/v1/apply", operation_id = "apply", tag = "Documents", params(WriteParameters, SetParameters),
     request_body(
-        description = "YAML documents with `---` between them, or JSON.",
-        content((String = "application/yaml"), (ref("#/components/schemas/Documents") = "application/json")),
+        description = "One document or a list of them. YAML may also have several, with `---` between them.",
+        content(
+            (ref("#/components/schemas/Documents") = "application/json"),
+            (ref("#/components/schemas/Documents") = "application/yaml"),
+        ),
     ),
     responses(
         (status = 200, description = "No job was needed, or this is a dry run.", body = Applied),
         (status = 202, description = "The documents are stored, and at least one job has started.", body = Applied),
-        (status = 409, description = "`deleting`, `stale`, `plan-changed`, `destructive`, `protected`, `mesh-member` or `in-use`."),
+        (status = 409, description = "`already-exists`, `deleting`, `stale`, `plan-changed`, `destructive`, \
+                                      `protected`, `mesh-member` or `in-use`."),
         (status = 422, description = "Some document is invalid. `errors` lists the faults of all."),
     ),
 )]
@@ -119,10 +119,10 @@ pub async fn apply(
     State(app): State<App>,
     caller: Caller,
     trail: Trail,
-    Parameters(asked): Parameters<ApplyParameters>,
+    Both(asked, set): Both<WriteParameters, SetParameters>,
     body: Payload,
 ) -> Result<Answer<Applied>> {
-    let options = asked.try_into()?;
+    let options = Options { set: set.into_set()?, ..Options::from(asked) };
     let documents = noted(&trail, parse(body, Expect::default())?);
     Ok(Applied::of(admission::apply_any(&app.services, &caller, documents, &Precondition::None, &options).await?))
 }
@@ -136,55 +136,45 @@ pub async fn apply(
         (ref("#/components/schemas/{Kind}") = "application/json"),
         (ref("#/components/schemas/{Kind}") = "application/yaml"),
     )),
-    responses(
-        (status = 200, description = "The plan of a dry run.", body = Receipt),
-        (status = 202, description = "The document is stored, and its job has started.", body = Receipt),
-        (status = 409, description = "`already-exists`, `deleting`, `stale` or `plan-changed`."),
-        (status = 422, description = "The document is invalid. `errors` lists every fault."),
-    ),
+    responses(Written),
 )]
 pub async fn create(
     State(app): State<App>,
     caller: Caller,
     trail: Trail,
-    Extension(kind): Extension<Kind>,
+    Extension(kind): Extension<DocumentKind>,
     Parameters(asked): Parameters<WriteParameters>,
     body: Payload,
 ) -> Result<Answer<Receipt>> {
-    let documents = noted(&trail, parse(body, Expect { kind: Some(kind.into()), name: None })?);
-    only_receipt(admission::apply_any(&app.services, &caller, documents, &Precondition::Absent, &asked.into()).await?)
+    let documents = noted(&trail, parse(body, Expect { kind: Some(kind), name: None })?);
+    Receipt::of_only(
+        admission::apply_any(&app.services, &caller, documents, &Precondition::Absent, &asked.into()).await?,
+    )
 }
 
 /// Create or replace a {kind}
 ///
-/// A changed spec supersedes the running job. The same spec again starts a job only if the last one failed or was
-/// cancelled.
+/// {A changed spec supersedes the running job. The same spec again starts a job only if the last one failed or was
+/// cancelled.|It starts no job, and changes no cluster or mesh.}
 #[utoipa::path(
     put, path = "/{name}", operation_id = "put{Kind}", params(Named, WriteParameters, IfMatch),
     request_body(content(
         (ref("#/components/schemas/{Kind}") = "application/json"),
         (ref("#/components/schemas/{Kind}") = "application/yaml"),
     )),
-    responses(
-        (status = 200, description = "No job was needed, or this is a dry run.", body = Receipt),
-        (status = 202, description = "The document is stored, and its job has started.", body = Receipt),
-        (status = 404, description = "The name cannot be read."),
-        (status = 409, description = "`deleting`, `stale`, `plan-changed` or `destructive`."),
-        (status = 412, description = "`If-Match` does not hold."),
-        (status = 422, description = "The document is invalid. `errors` lists every fault."),
-    ),
+    responses(Written, (status = 412, description = "`If-Match` does not hold.")),
 )]
 pub async fn put(
     State(app): State<App>,
     caller: Caller,
-    Extension(kind): Extension<Kind>,
+    Extension(kind): Extension<DocumentKind>,
     Segment(path): Segment<Named>,
     Parameters(asked): Parameters<WriteParameters>,
     IfMatch(precondition): IfMatch,
     body: Payload,
 ) -> Result<Answer<Receipt>> {
-    let documents = parse(body, Expect { kind: Some(kind.into()), name: Some(path.name) })?;
-    only_receipt(admission::apply_any(&app.services, &caller, documents, &precondition, &asked.into()).await?)
+    let documents = parse(body, Expect { kind: Some(kind), name: Some(path.name) })?;
+    Receipt::of_only(admission::apply_any(&app.services, &caller, documents, &precondition, &asked.into()).await?)
 }
 
 /// Change part of a {kind}
@@ -192,68 +182,66 @@ pub async fn put(
 /// The body is a JSON merge patch (RFC 7386) of the document: `null` removes a field, and a list is replaced whole.
 #[utoipa::path(
     patch, path = "/{name}", operation_id = "patch{Kind}", params(Named, WriteParameters, IfMatch),
-    request_body(
-        content = Object, content_type = "application/merge-patch+json",
-        example = json!({"metadata": {"labels": {"tier": "gold"}}}),
-    ),
+    request_body(content = Object, content_type = "application/merge-patch+json"),
     responses(
-        (status = 200, description = "No job was needed, or this is a dry run.", body = Receipt),
-        (status = 202, description = "The document is stored, and its job has started.", body = Receipt),
+        Written,
         (status = 404, description = "There is no such {kind}."),
-        (status = 409, description = "`deleting`, `stale`, `plan-changed`, `destructive` or `object-busy`."),
         (status = 412, description = "`If-Match` does not hold."),
-        (status = 422, description = "The patched document is invalid. `errors` lists every fault."),
     ),
 )]
 pub async fn patch(
     State(app): State<App>,
     caller: Caller,
-    Extension(kind): Extension<Kind>,
+    Extension(kind): Extension<DocumentKind>,
     Segment(path): Segment<Named>,
     Parameters(asked): Parameters<WriteParameters>,
     IfMatch(precondition): IfMatch,
     Payload(body): Payload,
 ) -> Result<Answer<Receipt>> {
-    only_receipt(
-        admission::patch(&app.services, &caller, (kind.into(), &path.name), &body, &precondition, &asked.into())
-            .await?,
+    Receipt::of_only(
+        admission::patch(&app.services, &caller, (kind, &path.name), &body, &precondition, &asked.into()).await?,
     )
 }
 
 /// Delete a {kind}
 ///
-/// This works from any state. The {kind} can be read until its job has removed all that it owns.
+/// {This works from any state. The {kind} can be read until its job has removed all that it owns.|It is gone at once,
+/// unless something depends on it.}
 #[utoipa::path(
-    delete, path = "/{name}", operation_id = "delete{Kind}", params(Named, DeleteParameters, IfMatch),
+    delete, path = "/{name}", operation_id = "delete{Kind}", params(Named, WriteParameters, DeleteParameters, IfMatch),
     responses(
-        (status = 200, description = "It is already being deleted, or this is a dry run.", body = Receipt),
-        (status = 202, description = "The job has started.", body = Receipt),
+        (status = 200, description = "It is {already being deleted|gone}, or this is a dry run.", body = Receipt),
+        (status = 202, description = "{The job has started.|}", body = Receipt),
         (status = 404, description = "There is no such {kind}."),
-        (status = 409, description = "`protected`, `mesh-member`, `stale` or `plan-changed`."),
+        (status = 409, description = "{`protected`, `mesh-member`|`in-use`}, `stale` or `plan-changed`."),
         (status = 412, description = "`If-Match` does not hold."),
-        (status = 422, description = "A plan was asked for and cannot be drawn."),
+        (status = 422, description = "{A plan was asked for and cannot be drawn, or a `guardrail` forbids `orphan`.|}"),
     ),
 )]
 pub async fn delete(
     State(app): State<App>,
     caller: Caller,
-    Extension(kind): Extension<Kind>,
+    Extension(kind): Extension<DocumentKind>,
     Segment(path): Segment<Named>,
-    Parameters(asked): Parameters<DeleteParameters>,
+    Both(asked, removal): Both<WriteParameters, DeleteParameters>,
     IfMatch(precondition): IfMatch,
 ) -> Result<Answer<Receipt>> {
-    let DeleteParameters { dry_run, expect_plan, allow_destructive, uid, generation, orphan, delete_volumes } = asked;
+    let DeleteParameters { uid, generation, orphan, delete_volumes } = removal;
     if orphan && delete_volumes {
         return Err(Problem::new(Code::BadRequest, "orphan touches nothing in the cloud, so it cannot delete volumes"));
     }
     let (identity, job) = (Identity { uid, generation }, JobOptions { orphan, delete_volumes, preflight: false });
-    let options = Options { dry_run, expect_plan, allow_destructive, set: None, job };
-    only_receipt(
-        admission::delete(&app.services, &caller, (kind, &path.name), identity, &precondition, &options).await?,
-    )
+    let (services, name, options) = (&app.services, path.name.as_str(), Options { job, ..Options::from(asked) });
+    Receipt::of_only(match kind.of_object() {
+        Some(kind) => admission::delete(services, &caller, (kind, name), identity, &precondition, &options).await?,
+        None if orphan || delete_volumes => {
+            return Err(Problem::new(Code::BadRequest, format!("a {kind} owns nothing to orphan, and no volumes")));
+        }
+        None => definitions::delete(services, &caller, (kind, name), identity, &precondition, &options).await?,
+    })
 }
 
-pub(super) fn parse(Payload(body): Payload, expect: Expect) -> Result<Vec<AnyDocument>> {
+fn parse(Payload(body): Payload, expect: Expect) -> Result<Vec<AnyDocument>> {
     let takes_one = expect.kind.is_some();
     let documents = spec::parse_any(&body, expect)?;
     if takes_one && documents.len() > 1 {
@@ -263,14 +251,9 @@ pub(super) fn parse(Payload(body): Payload, expect: Expect) -> Result<Vec<AnyDoc
 }
 
 /// Names the documents in the audit record, since a refusal has no receipts that would.
-pub(super) fn noted(trail: &Trail, documents: Vec<AnyDocument>) -> Vec<AnyDocument> {
+fn noted(trail: &Trail, documents: Vec<AnyDocument>) -> Vec<AnyDocument> {
     documents
         .iter()
         .for_each(|document| trail.concerns(Target::new(document.kind().as_str(), &document.metadata().name)));
     documents
-}
-
-pub(super) fn only_receipt(decision: Decision) -> Result<Answer<Receipt>> {
-    let (status, Json(mut applied)) = Applied::of(decision);
-    Ok((status, Json(applied.items.pop().ok_or_else(|| Problem::internal("a write has no result"))?)))
 }

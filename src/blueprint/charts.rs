@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
+use super::{Blueprint, Inputs};
+use crate::provider::kube::Chart;
 use crate::settings::Settings;
-use crate::spec::Values;
+use crate::spec::{ChartChoice, Values};
 
 pub const ISTIO: &str = "https://blob.istio.io/istio-release/charts";
 pub const EKS: &str = "https://aws.github.io/eks-charts";
@@ -23,6 +25,35 @@ pub fn is_trusted(repository: &str, settings: &Settings) -> bool {
 /// The spec's own repository, or else the service's mirror, or else the chart's home.
 pub fn repository(own: Option<&str>, upstream: &str, settings: &Settings) -> String {
     own.or(settings.chart_mirror.as_ref().map(url::Url::as_str)).unwrap_or(upstream).to_owned()
+}
+
+/// A chart at its home, in the version that a new object gets.
+pub struct Upstream {
+    pub name: &'static str,
+    pub version: &'static str,
+    pub repository: &'static str,
+}
+
+impl Upstream {
+    /// The chart to install. Unless the spec names a version, that is pinned under `FIELD.version`.
+    pub fn choose(
+        &self,
+        wanted: ChartChoice<'_>,
+        field: &str,
+        blueprint: &mut Blueprint,
+        inputs: &Inputs,
+        settings: &Settings,
+    ) -> Chart {
+        let version = match wanted.version {
+            Some(own) => own.to_owned(),
+            None => blueprint.pin(inputs, &format!("{field}.version"), self.version.to_owned()),
+        };
+        Chart {
+            name: self.name.to_owned(),
+            version,
+            repository: repository(wanted.repository, self.repository, settings),
+        }
+    }
 }
 
 /// Lays values over ours as Helm lays values files over each other: maps merge, and all else is replaced.

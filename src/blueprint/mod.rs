@@ -25,6 +25,9 @@ use crate::provider::membership::Exports;
 use crate::settings::Settings;
 use crate::spec::{ClusterSpec, Fault, Spec};
 
+/// In every cloud, the key of the cluster itself. Its `version` setting is the floor, and its `version` output is real.
+pub const CLUSTER_KEY: &str = "cluster";
+
 /// All that a blueprint may depend on besides the spec.
 #[derive(Clone, Debug, Default)]
 pub struct Inputs {
@@ -107,7 +110,7 @@ impl Blueprint {
 pub fn draw(spec: &Spec, inputs: &Inputs, settings: &Settings) -> Result<Blueprint, Vec<Fault>> {
     let mut blueprint = upgrade::draw(spec, inputs, |spec| draw_without_hops(spec, inputs, settings))?;
     // Deleting an object whose adoption failed must not clean up after a cluster that is still its owner's.
-    let is_taken_over = inputs.inventory.output(&"cluster".into(), "").is_some();
+    let is_taken_over = inputs.inventory.output(&CLUSTER_KEY.into(), "").is_some();
     if matches!(spec, Spec::Cluster(cluster) if cluster.is_adopted()) && !is_taken_over {
         blueprint.stages.iter_mut().for_each(|stage| stage.graph.retain(|key| !key.as_str().starts_with("cleanup/")));
     }

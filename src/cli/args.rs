@@ -91,6 +91,9 @@ pub struct Connection {
     /// URL the local admin token]
     #[arg(long, global = true, value_name = "FILE")]
     pub token_file: Option<PathBuf>,
+    /// A PEM file of the CAs to trust for an https URL [default: those of the system]
+    #[arg(long, global = true, env = "MESHWRIGHT_CA_CERT", value_name = "FILE")]
+    pub ca_cert: Option<PathBuf>,
 }
 
 #[derive(Args)]

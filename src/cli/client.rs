@@ -1,10 +1,11 @@
 //! Requests to the service.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::header::AUTHORIZATION;
-use reqwest::{Method, RequestBuilder, Response, StatusCode, redirect};
+use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, redirect};
 use serde::de::DeserializeOwned;
 use url::Url;
 
@@ -52,6 +53,8 @@ impl Client {
         if base.scheme() == "http" {
             // Plain HTTP should work on a machine that has no root certificates.
             http = http.tls_certs_only([]);
+        } else if let Some(file) = &connection.ca_cert {
+            http = http.tls_certs_only(certificates(file)?);
         }
         Ok(Self { http: http.build()?, base, bearer })
     }
@@ -122,8 +125,18 @@ impl Client {
     }
 
     pub fn unreachable(&self, error: impl Into<anyhow::Error>) -> Unreachable {
-        Unreachable { address: self.base.to_string(), cause: error.into().root_cause().to_string() }
+        let mut cause = error.into().root_cause().to_string();
+        if cause.contains("UnknownIssuer") {
+            cause += "; name the service's CA with --ca-cert or MESHWRIGHT_CA_CERT";
+        }
+        Unreachable { address: self.base.to_string(), cause }
     }
+}
+
+fn certificates(file: &Path) -> Result<Vec<Certificate>> {
+    let pem = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let found = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
+    found.with_context(|| format!("{} holds no certificate in PEM form", file.display()))
 }
 
 /// Whether the same request may work once the service, or its database, is back.
@@ -149,7 +162,8 @@ mod tests {
         std::fs::write(&token, "token").unwrap();
         let url = "http://localhost/meshwright/".parse().unwrap();
         rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
-        let client = Client::new(&Connection { url, token_file: Some(token.path().to_owned()) }).unwrap();
+        let client =
+            Client::new(&Connection { url, token_file: Some(token.path().to_owned()), ca_cert: None }).unwrap();
         let request = client.request(Method::DELETE, &["clusters", "../meshes/a?b"]).unwrap().build().unwrap();
         assert_eq!(request.url().path(), "/meshwright/v1/clusters/..%2Fmeshes%2Fa%3Fb");
         assert!(client.request(Method::DELETE, &["clusters", ".."]).is_err());

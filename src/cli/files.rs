@@ -23,14 +23,11 @@ impl Bundle {
         let mut bundle = Self::default();
         for path in paths {
             if path == Path::new("-") {
-                let mut bytes = Vec::new();
-                io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
-                bundle.push("<stdin>".to_owned(), &bytes)?;
+                bundle.push("<stdin>".to_owned(), &contents(path)?)?;
                 continue;
             }
             for file in if path.is_dir() { spec_files_in(path)? } else { vec![path.clone()] } {
-                let bytes = fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
-                bundle.push(file.display().to_string(), &bytes)?;
+                bundle.push(file.display().to_string(), &contents(&file)?)?;
             }
         }
         Ok(bundle)
@@ -73,6 +70,16 @@ impl Bundle {
             (None, None, _) => String::new(),
         }
     }
+}
+
+/// Of a file, or of standard input for `-`.
+pub fn contents(path: &Path) -> Result<Vec<u8>> {
+    if path != Path::new("-") {
+        return fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+    }
+    let mut bytes = Vec::new();
+    io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
+    Ok(bytes)
 }
 
 /// In the order of their names, without hidden files and subdirectories.

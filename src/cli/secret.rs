@@ -1,6 +1,5 @@
 //! `meshwright secret`. A value comes from a file or a pipe, as arguments show in `ps` and in a shell's history.
 
-use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -10,8 +9,9 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::client::Client;
-use super::output;
 use super::render::table;
+use super::{files, output};
+use crate::spec;
 
 #[derive(Args)]
 pub struct Secret {
@@ -37,9 +37,8 @@ enum Action {
 pub async fn run(client: &Client, args: Secret) -> Result<()> {
     match args.action {
         Action::Put { name, file } => {
-            let value =
-                if file.as_os_str() == "-" { io::read_to_string(io::stdin()) } else { std::fs::read_to_string(&file) };
-            let value = value.with_context(|| format!("cannot read {}", file.display()))?;
+            let value = spec::decode_unicode(&files::contents(&file)?);
+            let value = value.with_context(|| format!("{} is not UTF-8 or UTF-16 text", file.display()))?;
             client.send(client.request(Method::PUT, &["secrets", &name])?.json(&json!({ "value": value }))).await?;
             output::line(format_args!("secret/{name} stored"))
         }

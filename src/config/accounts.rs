@@ -10,6 +10,7 @@ use crate::spec::{ClusterSpec, Fault};
 /// The account that stands for the SDKs' own credential chains.
 pub const DEFAULT_ACCOUNT: &str = "default";
 
+/// A cloud that clusters can be made in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Cloud {

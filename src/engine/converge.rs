@@ -10,20 +10,19 @@ use crate::crypto::digest;
 use crate::graph::{self, Key, Node, Role};
 use crate::inventory::{Entry, EntryId, EntryState, Operation};
 use crate::plan::{changes_immutable, diff};
-use crate::provider::{CATALOG, Class, Context, Difference, Driver, Failure, Found, Health, Observed, Purpose, Result};
-use crate::store::inventory;
+use crate::provider::{Class, Context, Difference, Driver, Failure, Found, Health, Observed, Purpose, Result};
 
 /// A resource that needs more calls than this in a row gives up its worker in between.
 const CALLS_PER_CLAIM: usize = 16;
 
 pub async fn converge(run: &mut Run, id: EntryId, node: Node) -> Result<Outcome> {
-    let driver = CATALOG.driver(&node.kind)?;
+    let driver = run.work_on(&node.kind)?;
     let traits = driver.traits();
     tracing::debug!(kind = traits.kind, "about to look");
     run.patience = node.patience.unwrap_or(traits.patience);
 
     let keys: Vec<&str> = node.depends_on.iter().chain([&id.key]).map(Key::as_str).collect();
-    let inventory = inventory::load_keys(run.services.store.pool(), run.claim.object_uid, &keys).await?;
+    let inventory = run.entries(&keys).await?;
     let config = inventory.resolve(&node.config);
     if !graph::is_resolved(&config) {
         return Err(Failure::fatal("MissingOutput", "a resource that this one stands on lacks a value that it needs"));

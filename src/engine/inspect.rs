@@ -3,12 +3,11 @@
 use super::mutation::may_yet_appear;
 use super::step::{Outcome, Run};
 use crate::inventory::{Drift, EntryId};
-use crate::provider::{CATALOG, Difference, Failure, Health, Observed, Purpose, Result};
+use crate::provider::{Difference, Failure, Health, Observed, Purpose, Result};
 
 pub async fn inspect(run: &mut Run, id: &EntryId) -> Result<Outcome> {
     let entry = run.entry(id).await?;
-    let driver = CATALOG.driver(&entry.kind)?;
-    run.patience = driver.traits().patience;
+    let driver = run.work_on(&entry.kind)?;
     let cx = run.context(Purpose::Inspect, entry.clone());
 
     let drift = match driver.observe(&cx).await? {

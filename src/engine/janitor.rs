@@ -8,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::admission::{environments, lifetime};
 use crate::job::{JobAction, JobOptions};
 use crate::provider::Services;
-use crate::store::{Result, audit, jobs, outbox, retention, schedule};
+use crate::store::{Result, audit, jobs, lifetimes, outbox, retention, schedule};
 use crate::webhook::{certificates, sender};
 
 /// How soon a renewal that failed is tried again.
@@ -27,14 +27,21 @@ pub async fn run(services: Arc<Services>) {
         if let Err(error) = start_due_jobs(&services).await {
             tracing::warn!(%error, "cannot start scheduled jobs");
         }
-        if let Err(error) = lifetime::enforce(&services.store, services.settings.expiry_notice).await {
-            tracing::warn!(%error, "cannot act on expiries");
-        }
         if let Err(error) = certificates::raise_alarms(&services.store).await {
             tracing::warn!(%error, "cannot look for certificates that are about to end");
         }
-        if let Err(error) = environments::retry_due(&services).await {
-            tracing::warn!(%error, "cannot try hooks' waiting events again");
+        if services.settings.restored {
+            // A lifetime may have been extended since the backup.
+            if let Err(error) = lifetimes::withdraw_notices(services.store.pool()).await {
+                tracing::warn!(%error, "cannot take back notices of expiry");
+            }
+        } else {
+            if let Err(error) = lifetime::enforce(&services.store, services.settings.expiry_notice).await {
+                tracing::warn!(%error, "cannot act on expiries");
+            }
+            if let Err(error) = environments::retry_due(&services).await {
+                tracing::warn!(%error, "cannot try hooks' waiting events again");
+            }
         }
         if let Err(error) = prune(&services).await {
             tracing::warn!(%error, "cannot prune old jobs");
@@ -59,6 +66,8 @@ async fn start_due_jobs(services: &Services) -> Result<()> {
     for action in [JobAction::Sweep, JobAction::Apply, JobAction::DriftCheck] {
         let mut tx = services.store.pool().begin().await?;
         let due = match (action, services.settings.drift_schedule()) {
+            // What the database says of a spec may be out of date, so nothing acts on it unasked.
+            (JobAction::Sweep | JobAction::Apply, _) if services.settings.restored => Vec::new(),
             (JobAction::Sweep, _) => schedule::take_due_sweeps(&mut tx).await?,
             (JobAction::Apply, _) => schedule::take_due_revisits(&mut tx, REVISIT_RETRY).await?,
             (_, Some(interval)) => schedule::take_due_drift_checks(&mut tx, interval).await?,

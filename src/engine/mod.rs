@@ -5,6 +5,7 @@ mod inspect;
 mod janitor;
 mod mutation;
 mod preflight;
+mod reader;
 mod recorder;
 mod remove;
 mod round;
@@ -22,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
+use self::reader::Reader;
 use self::recorder::Recorder;
 use crate::provider::Services;
 use crate::store::signals::Signals;
@@ -36,10 +38,11 @@ const SHORTEST_NAP: Duration = Duration::from_millis(5);
 /// Works until `shutdown`, then hands its steps back.
 pub async fn run(services: Arc<Services>, signals: Arc<Signals>, shutdown: CancellationToken) {
     let (recorder, _recording) = Recorder::start(services.store.queue().clone());
+    let (reader, _reading) = Reader::start(services.store.queue().clone());
     let (held, leases) = watch::channel(HashMap::new());
     let _heartbeat = AbortOnDropHandle::new(tokio::spawn(renew_leases(Arc::clone(&services), leases)));
     let _janitor = AbortOnDropHandle::new(tokio::spawn(janitor::run(Arc::clone(&services))));
-    let mut pool = WorkerPool { services, recorder, running: JoinSet::new(), held };
+    let mut pool = WorkerPool { services, reader, recorder, running: JoinSet::new(), held };
 
     while !shutdown.is_cancelled() {
         let nap = pool.fill().await;
@@ -55,6 +58,7 @@ type Held = HashMap<task::Id, Arc<Claim>>;
 
 struct WorkerPool {
     services: Arc<Services>,
+    reader: Reader,
     recorder: Recorder,
     running: JoinSet<()>,
     held: watch::Sender<Held>,
@@ -79,7 +83,8 @@ impl WorkerPool {
         };
         let is_full = claims.len() == room;
         for claim in claims.into_iter().map(Arc::new) {
-            let work = step::run(Arc::clone(&self.services), Arc::clone(&claim), self.recorder.clone());
+            let work =
+                step::run(Arc::clone(&self.services), Arc::clone(&claim), self.reader.clone(), self.recorder.clone());
             let id = self.running.spawn(work).id();
             self.held.send_modify(|held| drop(held.insert(id, claim)));
         }

@@ -5,12 +5,11 @@ use serde_json::Value;
 use super::mutation::{Mutation, may_yet_appear, mutate};
 use super::step::{Outcome, Run};
 use crate::inventory::{EntryId, EntryState};
-use crate::provider::{CATALOG, Context, Driver, Failure, Found, Health, Observed, Purpose, Result};
+use crate::provider::{Context, Driver, Failure, Found, Health, Observed, Purpose, Result};
 
 pub async fn remove(run: &mut Run, id: &EntryId) -> Result<Outcome> {
     let entry = run.entry(id).await?;
-    let driver = CATALOG.driver(&entry.kind)?;
-    run.patience = driver.traits().patience;
+    let driver = run.work_on(&entry.kind)?;
     let was_wanted = entry.is_wanted();
     let cx = run.context(Purpose::Remove, entry);
     if was_wanted {

@@ -10,13 +10,15 @@ use serde::Deserialize;
 use tokio::time::timeout;
 use tracing::Instrument;
 
+use super::reader::Reader;
 use super::recorder::Recorder;
 use super::{converge, inspect, preflight, remove, round, sweep};
-use crate::inventory::{Entry, EntryId};
+use crate::inventory::{Entry, EntryId, Inventory};
+use crate::job::{StepAction, StepState};
+use crate::metrics;
 use crate::plan::Task;
-use crate::provider::{Class, Context, Failure, Purpose, Result, Services, budget};
+use crate::provider::{CATALOG, Class, Context, Driver, Failure, Purpose, Result, Services, budget};
 use crate::settings::Settings;
-use crate::store::inventory;
 use crate::store::steps::Claim;
 use crate::store::transitions::Transition;
 
@@ -46,15 +48,30 @@ pub struct Run {
     pub claim: Arc<Claim>,
     /// How long the step may wait in all. A task sets it once it knows its resource.
     pub patience: Duration,
+    /// The kind of that resource.
+    resource: Option<&'static str>,
+    reader: Reader,
 }
 
 impl Run {
+    /// Gives the driver of the kind of resource that this step is about.
+    pub fn work_on(&mut self, kind: &str) -> Result<&'static dyn Driver> {
+        let driver = CATALOG.driver(kind)?;
+        (self.patience, self.resource) = (driver.traits().patience, Some(driver.traits().kind));
+        Ok(driver)
+    }
+
+    /// Only the incarnations of `keys`.
+    pub async fn entries(&self, keys: &[&str]) -> Result<Inventory> {
+        Ok(self.reader.load(self.claim.object_uid, keys).await?)
+    }
+
     pub fn context(&self, purpose: Purpose, entry: Entry) -> Context {
         Context::new(Arc::clone(&self.services), Arc::clone(&self.claim), purpose, entry)
     }
 
     pub async fn entry(&self, id: &EntryId) -> Result<Entry> {
-        let found = inventory::load_keys(self.services.store.pool(), self.claim.object_uid, &[id.key.as_str()]).await?;
+        let found = self.entries(&[id.key.as_str()]).await?;
         found.get(id).cloned().ok_or_else(|| Failure::internal(format!("{id} is not in the inventory")))
     }
 
@@ -109,13 +126,14 @@ impl Run {
     }
 }
 
-pub async fn run(services: Arc<Services>, claim: Arc<Claim>, recorder: Recorder) {
+pub async fn run(services: Arc<Services>, claim: Arc<Claim>, reader: Reader, recorder: Recorder) {
     if !claim.job_is_live {
         return recorder.record(claim, Transition::HandedBack { pause: Duration::ZERO }).await;
     }
-    let span = tracing::info_span!("step", job = %claim.job_id, step = claim.step_name);
+    let span = tracing::info_span!("step", object = claim.object_name, job = %claim.job_id, step = claim.step_name);
     span.in_scope(|| tracing::debug!("running"));
-    let mut run = Run { services, claim: Arc::clone(&claim), patience: Duration::from_hours(1) };
+    let mut run =
+        Run { services, claim: Arc::clone(&claim), patience: Duration::from_hours(1), resource: None, reader };
     let result = {
         let work = budget::on_behalf_of(&claim.team, AssertUnwindSafe(run.perform()).catch_unwind());
         let mut work = pin!(work.instrument(span.clone()));
@@ -129,19 +147,35 @@ pub async fn run(services: Arc<Services>, claim: Arc<Claim>, recorder: Recorder)
         }
     };
     let result = result.unwrap_or_else(|_| Err(Failure::internal("the step panicked; the service's log has details")));
-    if let Some(transition) = run.transition(result) {
-        span.in_scope(|| log(&transition));
+    let transition = run.transition(result);
+    span.in_scope(|| report(&run, transition.as_ref()));
+    if let Some(transition) = transition {
         recorder.record(claim, transition).await;
     }
 }
 
-fn log(transition: &Transition) {
-    match transition {
-        Transition::Succeeded(_) => tracing::debug!("succeeded"),
-        Transition::Retrying { reason, .. } => tracing::warn!("{reason}"),
-        Transition::Failed(error) => tracing::warn!(code = error.code, "failed: {}", error.message),
-        _ => {}
-    }
+/// To the log and the metrics. A step without a transition has recorded its own success.
+fn report(run: &Run, transition: Option<&Transition>) {
+    let (action, took) = (run.claim.step_action, (run.claim.now() - run.claim.started_at).to_std().unwrap_or_default());
+    let is_change =
+        matches!(action, StepAction::Create | StepAction::Update | StepAction::Replace | StepAction::Delete);
+    let state = match transition {
+        None | Some(Transition::Succeeded(_)) if is_change => {
+            tracing::info!(action = metrics::word(action), seconds = took.as_secs_f64(), "succeeded");
+            StepState::Succeeded
+        }
+        None | Some(Transition::Succeeded(_)) => {
+            tracing::debug!("succeeded");
+            StepState::Succeeded
+        }
+        Some(Transition::Failed(error)) => {
+            tracing::warn!(code = error.code, "failed: {}", error.message);
+            StepState::Failed
+        }
+        Some(Transition::Retrying { reason, .. }) => return tracing::warn!("{reason}"),
+        Some(_) => return,
+    };
+    metrics::step_ended(action, run.resource, state, took);
 }
 
 /// With the default settings: one second, doubling up to thirty.

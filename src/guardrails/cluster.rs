@@ -3,11 +3,8 @@
 use super::{Judge, Rule, fits, listed};
 use crate::blueprint::charts::{AUTOSCALER, EKS};
 use crate::spec::eks::{Network, SelfManagedNodeGroup};
-use crate::spec::gke::NodePool;
+use crate::spec::gke::{NodePool, REGIONAL_ZONES, region_of};
 use crate::spec::{ClusterSpec, EksSpec, GkeSpec};
-
-/// How many zones GKE spreads the pools of a regional cluster over.
-const ZONES_OF_A_REGION: u64 = 3;
 
 /// The most nodes that the cluster can scale to.
 pub fn most_nodes(cluster: &ClusterSpec) -> u64 {
@@ -26,14 +23,8 @@ fn most_in_group(group: &SelfManagedNodeGroup) -> u64 {
 }
 
 fn most_in_pool(gke: &GkeSpec, pool: &NodePool) -> u64 {
-    u64::from(pool.size_per_zone.max) * if region_of(gke) == gke.location { ZONES_OF_A_REGION } else { 1 }
-}
-
-fn region_of(gke: &GkeSpec) -> &str {
-    gke.location
-        .rsplit_once('-')
-        .filter(|(_, zone)| zone.len() == 1)
-        .map_or(gke.location.as_str(), |(region, _)| region)
+    u64::from(pool.size_per_zone.max)
+        * if region_of(&gke.location) == gke.location { u64::from(REGIONAL_ZONES) } else { 1 }
 }
 
 impl Judge<'_> {
@@ -49,7 +40,7 @@ impl Judge<'_> {
             }
         }
         if let Some(gke) = &cluster.gke {
-            self.region("spec.gke.location", &[&gke.location, region_of(gke)], most_nodes(cluster));
+            self.region("spec.gke.location", &[&gke.location, region_of(&gke.location)], most_nodes(cluster));
             self.tags(cluster);
             self.gke_machines(gke);
             if !gke.private_endpoint {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Judge, Rule};
 use crate::blueprint::charts::{EKS, GRAFANA, ISTIO, JAEGER, KIALI, PROMETHEUS};
 use crate::blueprint::{Need, istio};
-use crate::spec::observability::{Observability, Prometheus, Tracing};
+use crate::spec::observability::{MeshAddon, Observability, Prometheus, Tracing};
 use crate::spec::{ClusterSpec, Member, MeshSpec, Scheme, Values};
 
 /// The keys under a gateway's `service` that have no say in who can reach it.
@@ -72,15 +72,15 @@ impl Judge<'_> {
 
     fn observability(&mut self, wanted: &Observability) {
         for (field, addon, home) in [
-            ("prometheus", wanted.prometheus().map(Prometheus::server), PROMETHEUS),
-            ("grafana", wanted.grafana().cloned(), GRAFANA),
-            ("kiali", wanted.kiali().cloned(), KIALI),
-            ("tracing", wanted.tracing().map(Tracing::jaeger), JAEGER),
+            ("prometheus", wanted.prometheus().map(Prometheus::chart), PROMETHEUS),
+            ("grafana", wanted.grafana().map(MeshAddon::chart), GRAFANA),
+            ("kiali", wanted.kiali().map(MeshAddon::chart), KIALI),
+            ("tracing", wanted.tracing().map(Tracing::chart), JAEGER),
         ] {
             let Some(addon) = addon else { continue };
             let path = format!("spec.observability.{field}");
-            self.repository(&format!("{path}.repository"), addon.repository.as_deref(), home);
-            self.values(&format!("{path}.values"), &addon.values);
+            self.repository(&format!("{path}.repository"), addon.repository, home);
+            self.values(&format!("{path}.values"), addon.values);
         }
         if let Some(prometheus) = wanted.prometheus() {
             self.values("spec.observability.prometheus.agentValues", &prometheus.agent_values);

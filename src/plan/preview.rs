@@ -19,6 +19,7 @@ pub struct Preview {
     pub digest: String,
     /// In an order in which they can be made.
     pub changes: Vec<Change>,
+    /// What deserves a second look.
     pub warnings: Vec<String>,
     /// What the clouds say stands in the way. A job would fail on these before creating anything.
     pub preflight: Vec<Fault>,
@@ -35,9 +36,11 @@ pub struct Change {
     pub stage: String,
     pub action: ChangeAction,
     pub impact: Impact,
+    /// The settings that differ.
     pub diff: Vec<FieldChange>,
 }
 
+/// What is done to a resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ChangeAction {

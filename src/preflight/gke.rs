@@ -3,14 +3,13 @@
 use futures::future::try_join_all;
 
 use super::{Asked, Checks, Subject, listed, name_taken, newly};
+use crate::blueprint::CLUSTER_KEY;
 use crate::provider::gcp::{Scope, Survey};
 use crate::provider::{Result, Services};
-use crate::spec::gke::{ExistingNetwork, Network, NodePool};
+use crate::spec::gke::{ExistingNetwork, Network, NodePool, REGIONAL_ZONES};
 use crate::spec::{Cidr, ClusterSpec, Fault, GkeSpec, KubernetesVersion};
 
 const EXISTING: &str = "spec.gke.network.existing";
-/// How many zones GKE spreads a regional cluster over.
-const REGIONAL_ZONES: usize = 3;
 /// The addresses that Google keeps in a subnet's primary range.
 const RESERVED_ADDRESSES: u64 = 4;
 
@@ -94,11 +93,11 @@ impl<'a> Write<'a> {
 
     /// The zones that nodes may be in, and how many of them they will be in.
     async fn zones(&self) -> Result<(Vec<String>, usize)> {
-        if let Some(zones) = self.subject.output::<Vec<String>>("cluster", "/zones") {
+        if let Some(zones) = self.subject.output::<Vec<String>>(CLUSTER_KEY, "/zones") {
             return Ok((zones.clone(), zones.len()));
         }
         let zones = self.google.zones().await?;
-        Ok((zones.to_vec(), zones.len().min(REGIONAL_ZONES)))
+        Ok((zones.to_vec(), zones.len().min(REGIONAL_ZONES.into())))
     }
 
     async fn location(&self) -> Result<Vec<Fault>> {
@@ -174,7 +173,7 @@ impl<'a> Write<'a> {
                 subnets.iter().filter(|it| !it.is_for_endpoint_of(self.spec.cloud_name(&self.subject.inputs.name)));
             let mut taken =
                 others.flat_map(|it| it.secondary.values().chain([&it.primary]).map(move |cidr| (it, cidr)));
-            if let Some((subnet, cidr)) = taken.find(|(_, cidr)| cidr.contains(range) || range.contains(**cidr)) {
+            if let Some((subnet, cidr)) = taken.find(|(_, cidr)| cidr.overlaps(range)) {
                 let message = format!("overlaps {cidr} of the subnet {} in {}", subnet.name, subnet.region);
                 faults.push(Fault::new("spec.gke.controlPlaneCidr", message));
             }

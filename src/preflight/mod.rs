@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 
 use futures::future::{BoxFuture, FutureExt, join_all};
 
-use crate::blueprint::Inputs;
+use crate::blueprint::{CLUSTER_KEY, Inputs};
 use crate::id::ObjectUid;
 use crate::provider::{Class, Result, Services};
 use crate::spec::{ClusterSpec, Fault, KubernetesVersion, Spec};
@@ -75,7 +75,7 @@ impl Subject {
 
     /// `None` until the control plane has been made.
     fn cluster_version(&self) -> Option<KubernetesVersion> {
-        self.output("cluster", "/version")
+        self.output(CLUSTER_KEY, "/version")
     }
 }
 

@@ -79,9 +79,9 @@ impl Context {
         self.entry.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Marks this very incarnation as ours: 16 hex digits, which are legal in any tag or label.
+    /// Marks this very incarnation as ours.
     pub fn fingerprint(&self) -> String {
-        digest(format!("{}/{}", self.owner(), self.entry().id))[..16].to_owned()
+        self.entry().id.fingerprint(self.owner())
     }
 
     /// A name no other resource anywhere has: lower-case letters, digits and hyphens, starting like the
@@ -117,6 +117,11 @@ impl Context {
         found.sort_by_cached_key(|item| (Some(id(item)) != stored, id(item)));
         let mut found = found.into_iter();
         Some((found.next()?, found.map(|twin| id(&twin)).collect()))
+    }
+
+    /// For a memo, to tell later whether a call that failed was aimed at the settings that still hold.
+    pub fn settings_digest(&self) -> String {
+        digest(self.entry().config.to_string())
     }
 
     /// The outputs from when it was last ready.

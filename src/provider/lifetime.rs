@@ -5,9 +5,8 @@ use chrono::{DateTime, Utc};
 use serde::Deserialize;
 
 use super::{Context, Result};
+use crate::blueprint::CLUSTER_KEY;
 use crate::store::inventory;
-
-const CLUSTER: &str = "cluster";
 
 /// The part of a cluster's outputs that is the same in every cloud.
 #[derive(Deserialize)]
@@ -31,9 +30,13 @@ impl Lifetime {
     /// `None` for a cluster that was never ready. What cleans up after a cluster comes before it in the graph,
     /// and so cannot take the time by reference.
     pub async fn of_cluster(cx: &Context) -> Result<Option<Self>> {
-        let entries = inventory::load_keys(cx.services.store.pool(), cx.owner(), &[CLUSTER]).await?;
+        let entries = inventory::load_keys(cx.services.store.pool(), cx.owner(), &[CLUSTER_KEY]).await?;
         let births = entries.all().filter_map(|entry| Birth::deserialize(entry.outputs.as_ref()?).ok());
-        Ok(births.map(|birth| birth.first_created_at).min().map(|from| Self { from, until: None }))
+        Ok(births.map(|birth| birth.first_created_at).min().map(Self::since))
+    }
+
+    pub fn since(from: DateTime<Utc>) -> Self {
+        Self { from, until: None }
     }
 
     /// `namesake` is when the cluster that holds the name now was created.

@@ -15,6 +15,7 @@ pub mod milestone;
 mod recent;
 mod resource;
 pub mod standby;
+mod tagged;
 mod volumes;
 
 use std::sync::{Arc, LazyLock};
@@ -23,6 +24,7 @@ pub use catalog::{Catalog, Driver};
 pub use context::{Context, Purpose, SecretHandle};
 pub use failure::{Class, Failure, Result};
 pub use resource::{Difference, Found, Health, Observed, Resource};
+pub use tagged::Tagged;
 
 use crate::settings::Settings;
 use crate::store::Store;

@@ -1,5 +1,8 @@
 //! `meshwright serve`: puts the database, the API and the engine together, and takes them down in order.
 
+mod keys;
+mod listener;
+mod logging;
 mod options;
 mod postgres;
 pub mod secrets;
@@ -8,80 +11,75 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use axum::serve::ListenerExt;
 use secrecy::ExposeSecret;
 use sqlx::ConnectOptions;
 use sqlx::postgres::PgConnectOptions;
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
 
+use listener::{Listener, Tls};
 pub use options::Options;
-use options::{LogFormat, Role};
+use options::Role;
 use postgres::PrivatePostgres;
 
 use crate::crypto::Cipher;
 use crate::provider::Services;
 use crate::store::signals::Signals;
 use crate::store::{self, Store, StoreError};
-use crate::{api, engine};
+use crate::{api, engine, stocktake};
 
-/// How long requests in flight may take to finish once the service is told to stop.
-const DRAIN_TIME: Duration = Duration::from_secs(5);
 const PROBE_TIME: Duration = Duration::from_secs(3);
 const MIN_TOKEN_LENGTH: usize = 16;
 
 pub async fn serve(options: Options) -> Result<()> {
-    start_logging(options.log_format)?;
+    logging::start(options.log_format)?;
     let shutdown = shutdown_on_signal()?;
+    let tls = Tls::load(&options).await?;
     secrets::create_data_dir(&options.settings.data_dir)?;
 
     if let Some(url) = &options.database_url {
         let database = parse_database_url(url.expose_secret())?;
-        return run(options, database, &shutdown).await;
+        return run(options, tls, database, &shutdown).await;
     }
     let Some(started) = shutdown.run_until_cancelled(PrivatePostgres::start(&options.settings.data_dir)).await else {
         return Ok(());
     };
     let mut postgres = started?;
     let result = tokio::select! {
-        result = run(options, postgres.connect_options(), &shutdown) => result,
+        result = run(options, tls, postgres.connect_options(), &shutdown) => result,
         error = postgres.failure() => Err(error),
     };
     result.and(postgres.stop().await)
 }
 
-async fn run(options: Options, database: PgConnectOptions, shutdown: &CancellationToken) -> Result<()> {
+async fn run(
+    options: Options,
+    tls: Option<Tls>,
+    database: PgConnectOptions,
+    shutdown: &CancellationToken,
+) -> Result<()> {
     let Some(opened) = shutdown.run_until_cancelled(open_store(&options, database)).await else {
         return Ok(());
     };
     let store = opened?;
     let Options { role, listen, settings, .. } = options;
-    let listener = TcpListener::bind(&listen).await.with_context(|| format!("cannot listen on {listen}"))?;
+    let listener = Listener::bind(&listen, tls).await?;
     store::outbox::subscribe(store.pool(), &settings.config.webhooks).await?;
     let signals = Signals::listen(&store);
+    tokio::spawn(keys::finish_rotation(store.clone(), settings.poll_interval * 2));
     let services = Services::new(settings, store);
+    if services.settings.restored {
+        tracing::warn!("--restored: nothing expires, is repaired or is renewed unasked until a start without it");
+        tokio::spawn(stocktake::report(Arc::clone(&services)));
+    }
     let router = match role {
         Role::All | Role::Api => api::router(Arc::clone(&services), Arc::clone(&signals), shutdown.clone()),
         Role::Worker => api::operations_router(Arc::clone(&services)),
     };
-    tracing::info!(?role, version = env!("CARGO_PKG_VERSION"), "listening on http://{}", listener.local_addr()?);
+    tracing::info!(?role, version = env!("CARGO_PKG_VERSION"), "listening on {}", listener.url());
 
-    let answering = async {
-        // A stream's events are small writes, each of which would otherwise wait 40 ms for the last one's ACK.
-        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let http = axum::serve(listener, router).with_graceful_shutdown(shutdown.clone().cancelled_owned());
-        let overdue = async {
-            shutdown.cancelled().await;
-            sleep(DRAIN_TIME).await;
-        };
-        tokio::select! {
-            result = http => result.context("the HTTP server failed"),
-            () = overdue => Ok(()),
-        }
-    };
+    let answering = listener.serve(router, shutdown.clone());
     let working = async {
         if role != Role::Api {
             warn_without_helm();
@@ -99,16 +97,7 @@ async fn open_store(options: &Options, database: PgConnectOptions) -> Result<Sto
     let key = secrets::ENCRYPTION_KEY.load(options.encryption_key_file.as_deref(), data_dir)?;
     let cipher = Cipher::new(&key.value).with_context(|| format!("{} cannot be used", key.origin))?;
     let store = connect(database, options.database_connections, cipher).await?;
-
-    let ours = store.cipher().key_id();
-    let first = store::installation::first_key_id(store.pool(), ours).await?;
-    ensure!(
-        first == ours,
-        "the encryption key in {} (id {ours}) is not the one that this database was first used with (id {first}). \
-         Give every replica that key, in MESHWRIGHT_ENCRYPTION_KEY or --encryption-key-file; \
-         if none was given then, it is the file encryption-key in the first replica's data directory",
-        key.origin
-    );
+    keys::check(&store, &key.origin).await?;
 
     // A replica that joins without a token must not make one, which would revoke that of the others.
     let has_token = secrets::ADMIN_TOKEN.is_at_hand(options.admin_token_file.as_deref(), data_dir);
@@ -147,20 +136,6 @@ fn parse_database_url(url: &str) -> Result<PgConnectOptions> {
     let expected = "DATABASE_URL must look like postgres://USER:PASSWORD@HOST:PORT/DATABASE";
     ensure!(url.starts_with("postgres://") || url.starts_with("postgresql://"), expected);
     url.parse().map_err(|error| anyhow::anyhow!("{expected}: {error}"))
-}
-
-fn start_logging(format: LogFormat) -> Result<()> {
-    let directives = std::env::var("RUST_LOG").ok().filter(|directives| !directives.is_empty());
-    let directives = directives.as_deref().unwrap_or("warn,meshwright=info");
-    let filter = EnvFilter::try_new(directives).context("RUST_LOG is not a valid filter")?;
-    // Reporting that standard error is closed, on standard error, would panic.
-    let logger =
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
-    match format {
-        LogFormat::Text => logger.with_ansi(console::colors_enabled_stderr()).init(),
-        LogFormat::Json => logger.json().flatten_event(true).init(),
-    }
-    Ok(())
 }
 
 fn shutdown_on_signal() -> Result<CancellationToken> {

@@ -9,9 +9,9 @@ use crate::settings::Settings;
 const SECRETS_HELP: &str = "\
 Secrets are never arguments, which every user of the machine can read:
   MESHWRIGHT_ADMIN_TOKEN     The admin's bearer token
-  MESHWRIGHT_ENCRYPTION_KEY  32 bytes in base64, the same for every replica
+  MESHWRIGHT_ENCRYPTION_KEY  32 bytes in base64, the same for every replica. Of several, the first encrypts
 
-RUST_LOG sets what is logged [default: warn,meshwright=info]";
+RUST_LOG sets what is logged [default: warn,meshwright=info,kube_client=off]";
 
 #[derive(clap::Args)]
 #[command(after_help = SECRETS_HELP)]
@@ -24,11 +24,19 @@ pub struct Options {
     #[arg(long, env = "MESHWRIGHT_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080")]
     pub listen: String,
 
+    /// A PEM file with the certificate chain to serve HTTPS with. It is read again when it changes
+    #[arg(long, env = "MESHWRIGHT_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// A PEM file with the certificate's private key
+    #[arg(long, env = "MESHWRIGHT_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+
     /// PostgreSQL's URL. Use the variable if it holds a password [default: a private PostgreSQL]
     #[arg(long, env = "DATABASE_URL", value_name = "URL", hide_env_values = true)]
     pub database_url: Option<SecretString>,
 
-    /// The size of the connection pool. Four more connections serve the queue of steps and notifications
+    /// The size of the connection pool. Five more connections serve the queue of steps and notifications
     #[arg(long, env = "MESHWRIGHT_DATABASE_CONNECTIONS", value_name = "N", default_value_t = 16)]
     #[arg(value_parser = clap::value_parser!(u32).range(2..))]
     pub database_connections: u32,

@@ -1,6 +1,16 @@
 //! The settings that every optional Helm chart has.
 
-/// Declares a struct of the given fields and the chart's `version`, `repository` and `values`, with `check_chart`.
+use super::Values;
+
+/// What a spec says of one chart.
+#[derive(Clone, Copy)]
+pub struct ChartChoice<'a> {
+    pub version: Option<&'a str>,
+    pub repository: Option<&'a str>,
+    pub values: &'a Values,
+}
+
+/// Declares a struct of the given fields and the chart's `version`, `repository` and `values`.
 /// A flattened struct would not do: serde cannot refuse unknown fields beside one.
 macro_rules! with_chart {
     ($(#[$attribute:meta])* pub struct $name:ident { $($fields:tt)* }) => {
@@ -23,6 +33,11 @@ macro_rules! with_chart {
         }
 
         impl $name {
+            pub fn chart(&self) -> $crate::spec::ChartChoice<'_> {
+                let (version, repository) = (self.version.as_deref(), self.repository.as_deref());
+                $crate::spec::ChartChoice { version, repository, values: &self.values }
+            }
+
             pub(super) fn check_chart(&self, check: &$crate::spec::check::Check<'_>) {
                 check.at("version").text(self.version.as_deref(), &$crate::spec::syntax::CHART_VERSION);
                 check.at("repository").text(self.repository.as_deref(), &$crate::spec::syntax::CHART_REPOSITORY);

@@ -35,7 +35,7 @@ pub struct ClusterSpec {
     /// How long it lives before it is deleted: `1s` to `3650d`. A changed value counts from the change. Default: for ever.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ttl: Option<HumanDuration>,
-    /// What a scheduled drift check does with what it finds. Default: `report`.
+    /// What a drift check does with what it finds. Default: `report`.
     #[serde(default)]
     pub drift_policy: DriftPolicy,
     /// Makes it an Amazon EKS cluster.

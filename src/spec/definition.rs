@@ -22,7 +22,6 @@ pub enum DocumentKind {
 
 impl DocumentKind {
     pub const ALL: [Self; 5] = [Self::Cluster, Self::Mesh, Self::Team, Self::Template, Self::Hook];
-    pub const DEFINITIONS: [Self; 3] = [Self::Team, Self::Template, Self::Hook];
 
     pub fn as_str(self) -> &'static str {
         self.names().0

@@ -95,7 +95,7 @@ pub struct OwnRange {
 
 impl OwnRange {
     fn clashes_with(&self, other: &Self) -> bool {
-        (self.is_routed || other.is_routed) && (self.cidr.contains(other.cidr) || other.cidr.contains(self.cidr))
+        (self.is_routed || other.is_routed) && self.cidr.overlaps(other.cidr)
     }
 }
 

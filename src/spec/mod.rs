@@ -36,6 +36,7 @@ mod template;
 mod tests;
 mod version;
 
+pub use chart::ChartChoice;
 pub use cluster::ClusterSpec;
 pub use definition::{AnyDocument, Definition, DefinitionSpec, DocumentKind};
 pub use document::{API_VERSION, Document, Kind, Metadata, Spec};
@@ -49,7 +50,7 @@ pub use lifetime::LIFETIMES;
 pub use membership::validate_members;
 pub use mesh::{Gateway, Member, MeshSpec, Scheme};
 pub use nodes::{Capacity, Size, Taint, TaintEffect};
-pub use parse::{Expect, decode, merge_patch, parse, parse_any};
+pub use parse::{Expect, NEWLINE_ADVICE, decode, decode_unicode, merge_patch, parse, parse_any};
 pub use scalar::{Cidr, HumanDuration};
 pub use schema::json_schema;
 pub use secret::SecretRef;

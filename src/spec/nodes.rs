@@ -70,6 +70,13 @@ pub struct Taint {
     pub effect: TaintEffect,
 }
 
+impl Taint {
+    /// As the kubelet's flags and the Cluster Autoscaler's tags spell them.
+    pub fn value_and_effect(&self) -> String {
+        format!("{}:{:?}", self.value.as_deref().unwrap_or_default(), self.effect)
+    }
+}
+
 /// What a taint does to pods that do not tolerate it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub enum TaintEffect {

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::chart::with_chart;
 use super::check::Check;
-use super::{MeshSpec, Values};
+use super::{ChartChoice, MeshSpec, Values};
 
 /// Add-ons that show what goes on in the mesh.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -97,13 +97,8 @@ with_chart! {
 }
 
 impl Prometheus {
-    pub fn server(&self) -> MeshAddon {
-        let Self { enabled, version, repository, values, .. } = self.clone();
-        MeshAddon { enabled, version, repository, values }
-    }
-
-    pub fn agent(&self) -> MeshAddon {
-        MeshAddon { values: self.agent_values.clone(), ..self.server() }
+    pub fn agent_chart(&self) -> ChartChoice<'_> {
+        ChartChoice { values: &self.agent_values, ..self.chart() }
     }
 }
 
@@ -117,14 +112,6 @@ with_chart! {
         #[serde(default = "default_sampling_percent")]
         #[schema(minimum = 0, maximum = 100)]
         pub sampling_percent: f64,
-    }
-}
-
-impl Tracing {
-    /// The settings that it shares with the other add-ons.
-    pub fn jaeger(&self) -> MeshAddon {
-        let Self { enabled, version, repository, values, .. } = self.clone();
-        MeshAddon { enabled, version, repository, values }
     }
 }
 

@@ -52,6 +52,9 @@ written_as_text!(Cidr, format: "cidr", example: "10.0.0.0/16", "A range of IPv4 
 
 impl Cidr {
     pub const ANYWHERE: Self = Self::new([0, 0, 0, 0], 0);
+    /// The ranges that the internet does not route.
+    pub const PRIVATE: [Self; 3] =
+        [Self::new([10, 0, 0, 0], 8), Self::new([172, 16, 0, 0], 12), Self::new([192, 168, 0, 0], 16)];
 
     pub(super) const fn new([a, b, c, d]: [u8; 4], prefix_length: u8) -> Self {
         Self(Ipv4Net::new_assert(Ipv4Addr::new(a, b, c, d), prefix_length))
@@ -59,6 +62,14 @@ impl Cidr {
 
     pub fn contains(self, other: Self) -> bool {
         self.0.contains(&other.0)
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.contains(other) || other.contains(self)
+    }
+
+    pub fn is_private(self) -> bool {
+        Self::PRIVATE.iter().any(|private| private.contains(self))
     }
 }
 

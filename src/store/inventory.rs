@@ -17,10 +17,25 @@ pub async fn load(db: impl PgExecutor<'_>, object: ObjectUid) -> Result<Inventor
 
 /// Only the incarnations of `keys`.
 pub async fn load_keys(db: impl PgExecutor<'_>, object: ObjectUid, keys: &[&str]) -> Result<Inventory> {
-    // Every step asks this. The subquery hides the number of keys, for which PostgreSQL would plan it anew each time.
-    let query = "SELECT entry FROM inventory WHERE object_uid = $1 AND key = ANY(ARRAY(SELECT unnest($2::text[])))";
+    let query = "SELECT entry FROM inventory WHERE object_uid = $1 AND key = ANY($2)";
     let entries: Vec<Json<Entry>> = sqlx::query_scalar(query).bind(object).bind(keys).fetch_all(db).await?;
     Ok(entries.into_iter().map(|entry| entry.0).collect())
+}
+
+/// The same for several objects and their keys, in their order.
+pub async fn load_keys_of_many(db: impl PgExecutor<'_>, wanted: &[(ObjectUid, &[String])]) -> Result<Vec<Inventory>> {
+    let rows = (0_i32..)
+        .zip(wanted)
+        .flat_map(|(place, (object, keys))| keys.iter().map(move |key| (place, *object, key.as_str())));
+    let (places, objects, keys): (Vec<i32>, Vec<ObjectUid>, Vec<&str>) = rows.collect();
+    let query = "SELECT place, entry FROM unnest($1::integer[], $2::uuid[], $3::text[]) AS wanted (place, uid, key),
+                     LATERAL (SELECT entry FROM inventory WHERE object_uid = uid AND key = wanted.key OFFSET 0) found";
+    let query = sqlx::query_as::<_, (i32, Json<Entry>)>(query).bind(places).bind(objects).bind(keys);
+    let mut entries = vec![Vec::new(); wanted.len()];
+    for (place, entry) in query.fetch_all(db).await? {
+        entries[place.unsigned_abs() as usize].push(entry.0);
+    }
+    Ok(entries.into_iter().map(Inventory::from_iter).collect())
 }
 
 pub async fn save(db: impl PgExecutor<'_>, claim: &Claim, entry: &Entry) -> Result<()> {

@@ -37,6 +37,15 @@ pub async fn take_due_notices(db: &mut PgConnection, notice: Duration) -> Result
     Ok(sqlx::query_scalar(query).bind(notice.as_secs_f64()).fetch_all(db).await?)
 }
 
+/// Takes back the notices that have gone out, so that each object gets a whole one again before it is deleted.
+pub async fn withdraw_notices(db: impl PgExecutor<'_>) -> Result<()> {
+    let query = "UPDATE objects SET expiry_stage = NULL, expiry_stage_since = created_at WHERE uid IN (
+                     SELECT uid FROM objects WHERE deleted_at IS NULL AND expires_at IS NOT NULL
+                       AND expiry_stage = 'announced' FOR NO KEY UPDATE SKIP LOCKED)";
+    sqlx::query(query).execute(db).await?;
+    Ok(())
+}
+
 /// Some expired objects, meshes first. Those that are kept are left out for as long as the reason holds.
 pub async fn expired(db: impl PgExecutor<'_>) -> Result<Vec<Object>> {
     let query = select_objects!(

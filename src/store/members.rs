@@ -1,6 +1,6 @@
 //! Which cluster is in which mesh.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use sqlx::{PgConnection, PgExecutor};
@@ -12,7 +12,7 @@ use crate::id::ObjectUid;
 use crate::object::Object;
 use crate::provider::Resource;
 use crate::provider::membership::MemberNeed;
-use crate::spec::Spec;
+use crate::spec::{ClusterSpec, Spec};
 
 /// The mesh that holds `cluster`, which may be one that has not yet let go of it.
 pub async fn mesh_of(db: impl PgExecutor<'_>, cluster: ObjectUid) -> Result<Option<Object>> {
@@ -24,6 +24,17 @@ pub async fn mesh_of(db: impl PgExecutor<'_>, cluster: ObjectUid) -> Result<Opti
 pub async fn of_mesh(db: impl PgExecutor<'_>, mesh: ObjectUid) -> Result<Vec<Object>> {
     let query = select_objects!("JOIN members m ON m.cluster_uid = o.uid WHERE m.mesh_uid = $1 ORDER BY o.name");
     Ok(sqlx::query_as(query).bind(mesh).fetch_all(db).await?)
+}
+
+/// The specs of the clusters that `mesh` holds, by name.
+pub async fn specs(db: impl PgExecutor<'_>, mesh: ObjectUid) -> Result<BTreeMap<String, ClusterSpec>> {
+    let mut specs = BTreeMap::new();
+    for cluster in of_mesh(db, mesh).await? {
+        if let Spec::Cluster(spec) = cluster.typed_spec()? {
+            specs.insert(cluster.name, *spec);
+        }
+    }
+    Ok(specs)
 }
 
 /// Does nothing for a cluster that is in a mesh already; check [`mesh_of`] under the cluster's lock.

@@ -9,9 +9,9 @@ pub mod definitions;
 pub mod documents;
 pub mod environments;
 pub mod events;
-pub mod installation;
 pub mod inventory;
 pub mod jobs;
+pub mod keys;
 pub mod lifetimes;
 pub mod listing;
 pub mod locks;
@@ -56,7 +56,8 @@ impl StoreError {
     pub fn is_passing(&self) -> bool {
         use sqlx::Error;
         match self {
-            Self::ClaimLost => true,
+            // A replica that has the key is on its way, as none starts without every key that is in use.
+            Self::ClaimLost | Self::Crypto(CryptoError::WrongKey) => true,
             Self::Database(Error::Database(error)) => {
                 // The SQLSTATE classes for connections, rolled-back transactions, resources and shutdowns,
                 // a server that has become a standby, and a transaction that sat idle.
@@ -80,8 +81,8 @@ const SESSION: &[&str] = &["idle_in_transaction_session_timeout = '5s'", "enable
 /// Planning a claim costs more than running it, and PostgreSQL would plan it anew for each limit. A bitmap scan would
 /// read the whole backlog to sort it.
 const QUEUE_SESSION: &[&str] = &["plan_cache_mode = force_generic_plan", "enable_bitmapscan = off"];
-/// One each for the claims, the heartbeat and the recorder.
-const QUEUE_CONNECTIONS: u32 = 3;
+/// One each for the claims, the heartbeat, the reader and the recorder.
+const QUEUE_CONNECTIONS: u32 = 4;
 
 #[derive(Clone)]
 pub struct Store {
@@ -104,7 +105,7 @@ impl Store {
         &self.pool
     }
 
-    /// For claiming, renewing and recording steps, so that a busy [`Self::pool`] costs no lease.
+    /// For claiming, renewing, reading and recording steps, so that a busy [`Self::pool`] costs no lease.
     pub fn queue(&self) -> &PgPool {
         &self.queue
     }

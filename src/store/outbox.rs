@@ -20,6 +20,7 @@ use crate::webhook::Event;
 const PRUNE_BATCH: u16 = 500;
 const LOGGED_ATTEMPTS: i32 = 50;
 
+/// A delivery is `pending` until the endpoint has taken it, or its retries have run out.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[sqlx(type_name = "text", rename_all = "lowercase")]
@@ -37,9 +38,11 @@ pub struct Delivery {
     pub id: EventId,
     #[serde(skip)]
     pub position: i64,
+    /// The event's type.
     #[serde(rename = "type")]
     #[schema(examples("job.failed"))]
     pub event_type: String,
+    /// The team of the object that it is about.
     pub team: String,
     pub state: DeliveryState,
     /// The request's body.
@@ -47,8 +50,11 @@ pub struct Delivery {
     /// The latest 50, the oldest first.
     #[sqlx(json)]
     pub attempts: Vec<Attempt>,
+    /// When it is sent next, while it is pending.
     pub next_attempt_at: Option<DateTime<Utc>>,
+    /// When the event happened.
     pub created_at: DateTime<Utc>,
+    /// When it was delivered, or given up.
     pub finished_at: Option<DateTime<Utc>>,
 }
 
@@ -64,7 +70,9 @@ macro_rules! delivery_columns {
 #[serde(rename_all = "camelCase")]
 #[schema(as = DeliveryAttempt)]
 pub struct Attempt {
+    /// When it was made.
     pub at: DateTime<Utc>,
+    /// How long it took, in milliseconds.
     pub duration_ms: u32,
     /// The HTTP status of the answer.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -23,7 +23,7 @@ pub struct SecretInfo {
     pub updated_at: DateTime<Utc>,
 }
 
-fn place(team: &str, name: &str) -> String {
+pub(super) fn place(team: &str, name: &str) -> String {
     format!("secrets/{team}/{name}")
 }
 

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::Result;
 use crate::id::{JobId, ObjectUid};
-use crate::job::{JobAction, JobOptions, Step};
+use crate::job::{JobAction, JobOptions, Step, StepAction};
 use crate::plan::NewStep;
 
 /// The columns of a [`Step`], for a query on `steps`.
@@ -27,6 +27,7 @@ pub struct Claim {
     pub step_id: i64,
     pub token: Uuid,
     pub step_name: String,
+    pub step_action: StepAction,
     /// A [`crate::plan::Task`], left undecoded so that one unreadable step fails alone.
     pub task: Value,
     /// Whether this claim begins an attempt, as opposed to looking again after a wait.
@@ -130,8 +131,9 @@ pub async fn claim(db: impl PgExecutor<'_>, limit: usize, lease: Duration) -> Re
                               attempts = attempts + (id = ANY(ARRAY(SELECT id FROM due WHERE begins)))::integer,
                               started_at = coalesce(started_at, now())
              WHERE id = ANY(ARRAY(SELECT id FROM due WHERE run_at <= now())) RETURNING steps.*)
-         SELECT taken.id AS step_id, claim AS token, taken.name AS step_name, task, begins AS begins_attempt,
-                failures, waited_ms, taken.started_at, job_id, object_uid, team, now() AS claimed_at, job.*
+         SELECT taken.id AS step_id, claim AS token, taken.name AS step_name, taken.action AS step_action, task,
+                begins AS begins_attempt, failures, waited_ms, taken.started_at, job_id, object_uid, team,
+                now() AS claimed_at, job.*
          FROM taken JOIN due USING (id), LATERAL (
              SELECT action AS job_action, finished_at IS NULL AS job_is_live, state = 'queued' AS job_is_queued,
                     options, name AS object_name

@@ -19,6 +19,7 @@ pub struct Token {
     pub id: TokenId,
     /// What the audit log calls its holder.
     pub name: String,
+    /// The team that its holder acts in.
     pub team: String,
     pub role: Role,
     /// Whether it may name the person that it acts for.
@@ -26,9 +27,13 @@ pub struct Token {
     /// Whether it is the admin token of the service's configuration, which neither expires nor can be revoked.
     pub configured: bool,
     pub state: TokenState,
+    /// The caller who made it.
     pub created_by: Option<String>,
+    /// When it was made.
     pub created_at: DateTime<Utc>,
+    /// When it stops being accepted.
     pub expires_at: Option<DateTime<Utc>>,
+    /// When it was revoked.
     pub revoked_at: Option<DateTime<Utc>>,
 }
 

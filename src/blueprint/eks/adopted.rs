@@ -2,7 +2,7 @@
 
 use super::Drawing;
 use super::machines::Group;
-use super::nodes::Footing;
+use super::managed::Footing;
 use crate::graph::Input;
 use crate::spec::KubernetesVersion;
 use crate::spec::adopted::AdoptedNodeGroup;

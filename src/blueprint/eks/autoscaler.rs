@@ -3,16 +3,16 @@
 use serde_json::{Value, json};
 
 use super::Drawing;
-use crate::blueprint::charts;
+use crate::blueprint::charts::{self, Upstream};
 use crate::graph::{Handle, Input, Key};
 use crate::provider::aws::eks::ClusterOutputs;
 use crate::provider::aws::iam::Trust;
-use crate::provider::kube::{Chart, HelmRelease};
+use crate::provider::kube::HelmRelease;
 
 /// Of the chart, the release and the service account.
 const NAME: &str = "cluster-autoscaler";
 const NAMESPACE: &str = "kube-system";
-const DEFAULT_VERSION: &str = "9.60.0";
+const CHART: Upstream = Upstream { name: NAME, version: "9.60.0", repository: charts::AUTOSCALER };
 
 impl Drawing<'_> {
     /// Gives its release, which creates a Service.
@@ -32,10 +32,6 @@ impl Drawing<'_> {
         role.inline_policies.insert(NAME.to_owned(), policy(self.name));
         let role = self.graph.add("cluster-autoscaler/role", role).handle();
 
-        let version = match &wanted.version {
-            Some(version) => version.clone(),
-            None => self.blueprint.pin(self.inputs, "clusterAutoscaler.version", DEFAULT_VERSION.to_owned()),
-        };
         let values = json!({
             "cloudProvider": "aws",
             "awsRegion": self.scope.region,
@@ -45,12 +41,11 @@ impl Drawing<'_> {
             "rbac": { "serviceAccount": { "name": NAME, "annotations": { "eks.amazonaws.com/role-arn": role.arn() } } },
             "extraArgs": { "balance-similar-node-groups": true, "expander": "least-waste" },
         });
-        let repository = charts::repository(wanted.repository.as_deref(), charts::AUTOSCALER, self.settings);
         let release = HelmRelease {
             cluster: cluster.access(),
             namespace: NAMESPACE.to_owned(),
             name: NAME.to_owned(),
-            chart: Chart { name: NAME.to_owned(), version, repository },
+            chart: CHART.choose(wanted.chart(), "clusterAutoscaler", &mut self.blueprint, self.inputs, self.settings),
             values: charts::overlay(values, [&wanted.values]),
         };
         Some(Key::from(&self.graph.add("cluster-autoscaler/release", release).after_all(nodes.to_vec()).handle()))

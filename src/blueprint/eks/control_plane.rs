@@ -5,16 +5,16 @@ use serde_json::{Value, json};
 use super::Drawing;
 use super::firewall::Firewall;
 use super::network::Network;
+use crate::blueprint::CLUSTER_KEY;
 use crate::graph::{Handle, Input, Key};
 use crate::provider::aws::ec2::{ClusterLeftovers, ClusterVolumes};
-use crate::provider::aws::eks::{Cluster, ClusterOutputs};
+use crate::provider::aws::eks::{Cluster, ClusterOutputs, names};
 use crate::provider::aws::iam::{OidcProvider, Trust};
 use crate::provider::aws::kms::{KeyAlias, KmsKey};
 use crate::provider::aws::logs::{LogGroup, RevivedLogGroup};
 use crate::spec::Fault;
 use crate::spec::eks::Encryption;
 
-const CLUSTER: &str = "cluster";
 const OWN_KEY: &str = "encryption/key";
 
 impl Drawing<'_> {
@@ -45,7 +45,7 @@ impl Drawing<'_> {
         let volumes = Key::from(&self.graph.add("cleanup/volumes", volumes).handle());
         let prerequisites =
             [adopted.is_none().then(|| self.logs()), Some(self.leftovers(network, firewall)), Some(volumes)];
-        let cluster = (self.graph.add(CLUSTER, cluster))
+        let cluster = (self.graph.add(CLUSTER_KEY, cluster))
             .after_all(prerequisites.into_iter().flatten())
             .spec_field("scope.account", "spec.account")
             .spec_field("scope.region", "spec.eks.region")
@@ -67,7 +67,7 @@ impl Drawing<'_> {
 
     /// The control plane's settings, if it has ever been ready.
     pub(super) fn reached(&self) -> Option<Cluster> {
-        self.inputs.inventory.reached(CLUSTER)
+        self.inputs.inventory.reached(CLUSTER_KEY)
     }
 
     /// Gives the provider's ARN.
@@ -143,7 +143,7 @@ impl Drawing<'_> {
     fn logs(&mut self) -> Key {
         let group = LogGroup {
             scope: self.scope(),
-            name: format!("/aws/eks/{}/cluster", self.name),
+            name: names::log_group(self.name),
             retention_days: self.eks.logging.retention_days,
             tags: self.tags(),
         };

@@ -8,7 +8,7 @@ use crate::blueprint::Need;
 use crate::graph::Input;
 use crate::provider::aws::eks::Endpoint;
 use crate::spec::Cidr;
-use crate::spec::eks::{self, is_private};
+use crate::spec::eks;
 
 const MOST_PUBLIC_CIDRS: usize = 40;
 const CIDRS_FIELD: &str = "spec.eks.endpoint.publicCidrs";
@@ -38,7 +38,7 @@ impl Drawing<'_> {
     /// Where this service calls from: on the internet, or else on a network that is linked to the VPC.
     pub(super) fn own_ranges(&self, private: bool) -> Vec<Cidr> {
         let ranges = self.settings.egress_cidrs.iter().map(|range| Cidr(range.trunc()));
-        ranges.filter(|range| is_private(*range) == private).collect()
+        ranges.filter(|range| range.is_private() == private).collect()
     }
 
     /// The spec's ranges, and those of all who would otherwise be locked out.

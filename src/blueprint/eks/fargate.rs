@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Drawing;
 use super::given_network::in_order;
-use super::nodes::Ground;
+use super::{Drawing, Ground};
 use crate::graph::{Input, Key};
 use crate::provider::aws::eks::FargateProfile;
 use crate::provider::aws::iam::Trust;

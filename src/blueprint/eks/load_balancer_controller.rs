@@ -5,17 +5,18 @@ use serde_json::json;
 use super::firewall::Firewall;
 use super::network::Network;
 use super::{Drawing, load_balancer_policy};
-use crate::blueprint::{Need, charts};
+use crate::blueprint::Need;
+use crate::blueprint::charts::{self, Upstream};
 use crate::graph::{Handle, Input, Key};
 use crate::provider::aws::eks::ClusterOutputs;
 use crate::provider::aws::iam::Trust;
-use crate::provider::kube::{Chart, HelmRelease};
+use crate::provider::kube::HelmRelease;
 use crate::spec::Fault;
 
 /// Of the chart, the release and the service account.
 const NAME: &str = "aws-load-balancer-controller";
 const NAMESPACE: &str = "kube-system";
-const DEFAULT_VERSION: &str = "3.5.0";
+const CHART: Upstream = Upstream { name: NAME, version: "3.5.0", repository: charts::EKS };
 const WEBHOOK_PORT: u16 = 9443;
 
 impl Drawing<'_> {
@@ -50,10 +51,6 @@ impl Drawing<'_> {
         let role = self.graph.add("load-balancer-controller/role", role).handle();
         let webhook = self.open_webhook_port(firewall, WEBHOOK_PORT);
 
-        let version = match &wanted.version {
-            Some(version) => version.clone(),
-            None => self.blueprint.pin(self.inputs, "loadBalancerController.version", DEFAULT_VERSION.to_owned()),
-        };
         let values = json!({
             "clusterName": self.name,
             // Pods cannot reach the instance metadata, where it would otherwise look these up.
@@ -64,12 +61,17 @@ impl Drawing<'_> {
             // A new certificate with every upgrade would break the webhook until the pods reload it.
             "keepTLSSecret": true,
         });
-        let repository = charts::repository(wanted.repository.as_deref(), charts::EKS, self.settings);
         let release = HelmRelease {
             cluster: cluster.access(),
             namespace: NAMESPACE.to_owned(),
             name: NAME.to_owned(),
-            chart: Chart { name: NAME.to_owned(), version, repository },
+            chart: CHART.choose(
+                wanted.chart(),
+                "loadBalancerController",
+                &mut self.blueprint,
+                self.inputs,
+                self.settings,
+            ),
             values: charts::overlay(values, [&wanted.values]),
         };
         self.graph.add("load-balancer-controller/release", release).after(webhook).after_all(runs_after);

@@ -6,8 +6,8 @@
 use serde_json::{Value, json};
 
 use crate::provider::aws::Partition;
+use crate::provider::aws::eks::names::CONTROLLER_TAG;
 
-const CLUSTER_TAG: &str = "elbv2.k8s.aws/cluster";
 const ELB: &str = "elasticloadbalancing";
 
 /// Actions that take no condition, by service.
@@ -64,7 +64,7 @@ pub fn document(partition: Partition, cluster: &str) -> Value {
     let balancers = arns(ELB, &["targetgroup/*/*", "loadbalancer/net/*/*", "loadbalancer/app/*/*"]);
     let listeners = arns(ELB, &["listener/net/*", "listener/app/*", "listener-rule/net/*", "listener-rule/app/*"]);
 
-    let (requested, borne) = (format!("aws:RequestTag/{CLUSTER_TAG}"), format!("aws:ResourceTag/{CLUSTER_TAG}"));
+    let (requested, borne) = (format!("aws:RequestTag/{CONTROLLER_TAG}"), format!("aws:ResourceTag/{CONTROLLER_TAG}"));
     let is = |key: &str, value: &str| Some(json!({ "StringEquals": { key: value } }));
     let stays_own = || Some(json!({ "StringEquals": { &borne: cluster }, "Null": { &requested: "true" } }));
     let while_creating = |service: &str, calls: &[&str]| {

@@ -17,16 +17,19 @@ mod given_network;
 mod load_balancer_controller;
 mod load_balancer_policy;
 mod machines;
+mod managed;
 mod network;
-mod nodes;
 mod self_managed;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
+use self::firewall::Firewall;
+use self::network::Network;
 use super::{Blueprint, Inputs};
-use crate::graph::Graph;
+use crate::graph::{Graph, Handle, Key};
+use crate::provider::aws::eks::{ClusterOutputs, names};
 use crate::provider::aws::iam::{IamRole, Trust};
 use crate::provider::aws::{Scope, Tags};
 use crate::provider::membership::Exports;
@@ -46,6 +49,15 @@ struct Drawing<'a> {
     graph: Graph,
     blueprint: Blueprint,
     faults: Vec<Fault>,
+}
+
+/// What every node stands on.
+struct Ground<'a> {
+    cluster: &'a Handle<ClusterOutputs>,
+    network: &'a Network,
+    firewall: &'a Firewall,
+    /// Routes, rules and the network plugin, without which no node becomes ready.
+    prerequisites: Vec<Key>,
 }
 
 pub fn draw(spec: &ClusterSpec, inputs: &Inputs, settings: &Settings) -> Result<Blueprint, Vec<Fault>> {
@@ -69,7 +81,7 @@ pub fn draw(spec: &ClusterSpec, inputs: &Inputs, settings: &Settings) -> Result<
     let oidc_provider = drawing.oidc_provider(&cluster);
     let node_networking = drawing.addons_before_nodes(&cluster);
     let prerequisites = [&network.routes, &firewall.essential_rules, node_networking.as_slice()].concat();
-    let ground = nodes::Ground { cluster: &cluster, network: &network, firewall: &firewall, prerequisites };
+    let ground = Ground { cluster: &cluster, network: &network, firewall: &firewall, prerequisites };
     let mut nodes = [drawing.managed_groups(&ground), drawing.self_managed_groups(&ground)].concat();
     nodes.extend(drawing.fargate(&ground));
     drawing.access(&cluster, oidc_provider.as_ref());
@@ -100,9 +112,8 @@ impl Drawing<'_> {
         tags
     }
 
-    /// The tag by which Kubernetes' controllers know the cluster's resources.
     fn cluster_tag(&self) -> String {
-        format!("kubernetes.io/cluster/{}", self.name)
+        names::cluster_tag(self.name)
     }
 
     fn role(&self, trust: Trust, managed_policies: &[&str]) -> IamRole {
@@ -115,6 +126,11 @@ impl Drawing<'_> {
             permissions_boundary: self.eks.permissions_boundary.clone(),
             tags: self.tags(),
         }
+    }
+
+    /// Whether pods such as CoreDNS have anywhere to run in a new cluster.
+    fn starts_with_nodes(&self) -> bool {
+        self.eks.node_groups().any(|group| group.size.initial() > 0) || self.runs_on_fargate()
     }
 
     fn fault(&mut self, field: &str, message: impl Into<String>) {

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Drawing;
 use super::machines::Group;
-use super::nodes::Ground;
+use super::{Drawing, Ground};
 use crate::graph::{Handle, Input, Key};
 use crate::provider::aws::Tags;
 use crate::provider::aws::cloudformation::NodeStack;
@@ -126,8 +125,7 @@ impl Drawing<'_> {
                 tag(&format!("node-template/label/{key}"), value);
             }
             for taint in &wanted.taints {
-                let value = taint.value.as_deref().unwrap_or_default();
-                tag(&format!("node-template/taint/{}", taint.key), format!("{value}:{:?}", taint.effect));
+                tag(&format!("node-template/taint/{}", taint.key), taint.value_and_effect());
             }
         }
         if tags.len() + self.spec.tags.len() > MOST_TAGS {

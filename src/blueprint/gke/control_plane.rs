@@ -5,15 +5,14 @@ use std::collections::BTreeMap;
 use ipnet::Ipv4Net;
 
 use super::network::Network;
-use super::{AfterPools, CLUSTER, Drawing, running};
-use crate::blueprint::Need;
+use super::{AfterPools, Drawing, running};
+use crate::blueprint::{CLUSTER_KEY, Need};
 use crate::graph::Handle;
 use crate::provider::gcp::gke::{Cluster, ClusterOutputs, Endpoint, Placement};
-use crate::spec::Fault;
 use crate::spec::gke::NetworkPolicy;
+use crate::spec::{Cidr, Fault};
 
 const MOST_AUTHORIZED_NETWORKS: usize = 50;
-const PRIVATE_RANGES: [&str; 3] = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"];
 
 impl Drawing<'_> {
     pub(super) fn control_plane(&mut self, network: &Network, after_pools: AfterPools) -> Handle<ClusterOutputs> {
@@ -48,7 +47,7 @@ impl Drawing<'_> {
             adopted: gke.adopted.as_ref().map(|adopted| adopted.id.clone()),
             initial_pools: self.initial_pools(),
         };
-        let cluster = (self.graph.add(CLUSTER, cluster))
+        let cluster = (self.graph.add(CLUSTER_KEY, cluster))
             .after(network.cleanup.clone())
             .spec_field("scope.account", "spec.account")
             .spec_field("scope.project", "spec.gke.project")
@@ -97,7 +96,7 @@ impl Drawing<'_> {
             (false, _) => Some(self.allow_list(public)),
             (true, true) => None,
             // GKE wants a list for a private endpoint, so this one stands for "all".
-            (true, false) => Some(PRIVATE_RANGES.map(|range| (range.to_owned(), "private".to_owned())).into()),
+            (true, false) => Some(Cidr::PRIVATE.map(|range| (range.to_string(), "private".to_owned())).into()),
         };
         Endpoint { public, authorized }
     }

@@ -11,7 +11,7 @@ mod tests;
 
 use serde::Deserialize;
 
-use super::{Blueprint, Inputs};
+use super::{Blueprint, CLUSTER_KEY, Inputs};
 use crate::crypto::digest;
 use crate::graph::Graph;
 use crate::inventory::EntryState;
@@ -21,8 +21,6 @@ use crate::provider::membership::Exports;
 use crate::settings::Settings;
 use crate::spec::gke::ReleaseChannel;
 use crate::spec::{ClusterSpec, Fault, GkeSpec, KubernetesVersion, gke};
-
-const CLUSTER: &str = "cluster";
 
 /// One stage in the making. Each file beside this one adds its topic.
 struct Drawing<'a> {
@@ -70,7 +68,7 @@ pub fn draw(spec: &ClusterSpec, gke: &GkeSpec, inputs: &Inputs, settings: &Setti
 
 /// The cluster's settings last aimed at, once it has been ready.
 fn running(inputs: &Inputs) -> Option<Cluster> {
-    let entry = inputs.inventory.current(&CLUSTER.into())?;
+    let entry = inputs.inventory.current(&CLUSTER_KEY.into())?;
     Cluster::deserialize(&entry.config).ok().filter(|_| entry.was_ready && entry.state != EntryState::Missing)
 }
 
@@ -108,6 +106,7 @@ impl<'a> Drawing<'a> {
         let network = self.network();
         let cluster = self.control_plane(&network, after_pools);
         self.node_pools(&cluster, &network);
+        self.traces(&cluster);
         self.webhook_rules(&network);
 
         let Self { graph, mut blueprint, faults, .. } = self;

@@ -1,12 +1,12 @@
 //! The network, whether ours or the user's, and the firewall rules that a mesh needs in it.
 
-use super::{CLUSTER, Drawing};
-use crate::blueprint::Need;
-use crate::graph::{Input, Key};
+use super::{Drawing, node_pools};
+use crate::blueprint::{CLUSTER_KEY, Need};
+use crate::graph::{Handle, Input, Key};
 use crate::provider::gcp::Scope;
-use crate::provider::gcp::compute::{
-    self, Address, ClusterDisks, ClusterLeftovers, ExistingSubnet, FirewallRule, NatRouter, Subnet,
-};
+use crate::provider::gcp::cleanup::{ClusterDisks, ClusterLeftovers, ClusterTraces};
+use crate::provider::gcp::compute::{self, Address, ExistingSubnet, FirewallRule, NatRouter, Subnet};
+use crate::provider::gcp::gke::ClusterOutputs;
 use crate::spec::gke::{self, ExistingNetwork, NewNetwork};
 
 const POD_RANGE: &str = "pods";
@@ -14,6 +14,7 @@ const SERVICE_RANGE: &str = "services";
 const SUBNET: &str = "network/subnet";
 const EXISTING_SUBNET: &str = "network/existing";
 const CLEANUP: &str = "cleanup/network";
+const TRACES: &str = "cleanup/traces";
 
 const WITHOUT_NAT: &str = "private nodes cannot pull images from outside Google, such as Istio's from Docker Hub, \
                            and cannot reach a mesh's members in other clouds";
@@ -49,7 +50,8 @@ impl Drawing<'_> {
             network: network.path.clone(),
             owns_network: subnet == SUBNET,
             cluster: self.name.to_owned(),
-            cluster_key: CLUSTER.into(),
+            cluster_key: CLUSTER_KEY.into(),
+            traces_key: TRACES.into(),
         };
         let disks = ClusterDisks { scope: self.scope.clone(), cluster: self.name.to_owned() };
         let disks = self.graph.add("cleanup/volumes", disks).handle();
@@ -116,6 +118,12 @@ impl Drawing<'_> {
             nat: None,
             cleanup: CLEANUP.into(),
         }
+    }
+
+    /// The network's cleanup needs what only the cluster and its nodes can tell.
+    pub(super) fn traces(&mut self, cluster: &Handle<ClusterOutputs>) {
+        let pools = self.gke.node_pools.keys().map(|name| node_pools::key(name));
+        self.graph.add(TRACES, ClusterTraces { cluster: cluster.access() }).after_all(pools);
     }
 
     /// GKE itself lets the control plane reach only ports 443 and 10250.

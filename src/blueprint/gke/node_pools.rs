@@ -20,7 +20,7 @@ const SCOPES_OF_DEFAULT_ACCOUNT: [&str; 6] = [
     "trace.append",
 ];
 
-fn key(pool: &str) -> Key {
+pub(super) fn key(pool: &str) -> Key {
     format!("node-pool/{pool}").into()
 }
 

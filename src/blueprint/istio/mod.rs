@@ -23,7 +23,7 @@ use crate::graph::{Graph, Key};
 use crate::settings::Settings;
 use crate::spec::{Fault, Gateway, MeshSpec};
 
-const NAMESPACE: &str = "istio-system";
+pub(super) const NAMESPACE: &str = "istio-system";
 /// Always set, because some releases' charts default to a registry that has closed.
 const IMAGE_HUB: &str = "docker.io/istio";
 /// Where istiod serves its injection and validation webhooks.

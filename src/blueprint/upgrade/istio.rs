@@ -8,15 +8,9 @@ use std::collections::BTreeMap;
 
 use super::reached::Installation;
 use super::{Route, Stop};
-use crate::blueprint::{Blueprint, Inputs};
-use crate::graph::{Handle, Key};
-use crate::provider::kube::ProxyCheck;
-use crate::provider::membership::MemberOutputs;
+use crate::blueprint::Inputs;
 use crate::provider::standby::Awaited;
 use crate::spec::{Fault, IstioVersion, Member, MeshSpec, Spec};
-
-const RESTART_REQUIRED: &str = "RestartRequired";
-const NAMESPACE: &str = "istio-system";
 
 /// The newest known patch of each minor that an upgrade can pass through. Any other has at least a `.0`.
 const NEWEST_PATCHES: [(u32, u32); 1] = [(31, 4)];
@@ -176,20 +170,4 @@ impl<'a> Mesh<'a> {
             None => Fault::new("spec.version", message),
         }
     }
-}
-
-/// Adds to the last stage a look at each member's proxies, once its injector and its gateways are up to date.
-pub(super) fn watch_proxies(spec: &MeshSpec, blueprint: &mut Blueprint) {
-    let Some(graph) = blueprint.stages.last_mut().map(|stage| &mut stage.graph) else { return };
-    let mut findings = Vec::new();
-    for (name, member) in &spec.members {
-        let (prefix, injection) = (format!("{name}/"), |name| Key::from(format!("{name}/injection")));
-        let gateways = graph.iter().filter(|(_, node)| node.config["chart"]["name"] == "gateway").map(|(key, _)| key);
-        let gateways: Vec<_> = gateways.filter(|key| key.as_str().starts_with(&prefix)).cloned().collect();
-        let cluster = Handle::<MemberOutputs>::new(format!("{name}/cluster")).access();
-        let check = ProxyCheck { cluster, member: name.clone(), namespace: NAMESPACE.to_owned() };
-        let check = graph.add(format!("{name}/proxies"), check).after_all(gateways);
-        findings.push(check.after_all([name.as_str(), member.primary(name)].map(injection)).handle().finding());
-    }
-    blueprint.conditions.insert(RESTART_REQUIRED.to_owned(), findings);
 }

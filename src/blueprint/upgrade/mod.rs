@@ -7,13 +7,14 @@
 mod istio;
 mod kubernetes;
 mod pinned;
+mod proxies;
 mod reached;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
-pub use reached::{CONTROL_PLANE, istio_version, kubernetes_floor, kubernetes_version};
+pub use reached::{istio_version, kubernetes_floor, kubernetes_version};
 
 use super::{Blueprint, Inputs, Stage};
 use crate::provider::standby::{Awaited, Standby};
@@ -55,7 +56,7 @@ pub fn draw(
     let draw_one = |spec: &Spec| {
         let mut blueprint = draw_one(spec)?;
         if let Spec::Mesh(mesh) = spec {
-            istio::watch_proxies(mesh, &mut blueprint);
+            proxies::watch(mesh, &mut blueprint);
         }
         Ok::<_, Vec<Fault>>(blueprint)
     };

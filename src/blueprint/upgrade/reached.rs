@@ -3,18 +3,16 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::blueprint::CLUSTER_KEY;
 use crate::inventory::{Entry, EntryState, Inventory};
 use crate::provider::Resource;
 use crate::provider::kube::HelmRelease;
 use crate::spec::{IstioVersion, KubernetesVersion};
 
-/// In every cloud, the key of the resource whose `version` setting is the floor and whose `version` output is real.
-pub const CONTROL_PLANE: &str = "cluster";
-
 const ISTIO_CHARTS: [&str; 3] = ["base", "istiod", "gateway"];
 
 fn control_plane(inventory: &Inventory) -> Option<&Entry> {
-    inventory.current(&CONTROL_PLANE.into()).filter(|entry| entry.state != EntryState::Missing)
+    inventory.current(&CLUSTER_KEY.into()).filter(|entry| entry.state != EntryState::Missing)
 }
 
 fn version_in(fields: &Value) -> Option<KubernetesVersion> {

@@ -39,7 +39,8 @@ impl Round<'_> {
         // A repair plans the whole spec, so it must not resume an edit that failed or that someone cancelled.
         let is_at_rest = object.observed_generation == Some(object.generation)
             && matches!(object.job_state, JobState::Succeeded | JobState::Failed);
-        if has_drifted && is_at_rest && object.typed_spec()?.drift_policy() == DriftPolicy::Repair {
+        let may_repair = is_at_rest && !self.settings.restored;
+        if has_drifted && may_repair && object.typed_spec()?.drift_policy() == DriftPolicy::Repair {
             jobs::enqueue(db, object.uid, JobAction::Repair, &JobOptions::default()).await?;
         }
         Ok(())

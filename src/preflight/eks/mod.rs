@@ -4,6 +4,7 @@ mod machines;
 mod network;
 
 use super::{Asked, Checks, Subject, listed, name_taken, newly};
+use crate::provider::aws::eks::names;
 use crate::provider::aws::{Scope, Survey};
 use crate::provider::{Result, Services};
 use crate::spec::eks::{Encryption, Machines};
@@ -87,7 +88,7 @@ impl<'a> Write<'a> {
 
     async fn name(&self) -> Result<Vec<Fault>> {
         let (name, uid) = (self.spec.cloud_name(&self.subject.inputs.name), self.subject.uid);
-        let logs = format!("/aws/eks/{name}/cluster");
+        let logs = names::log_group(name);
         let (cluster, logs_are_taken) =
             tokio::try_join!(self.aws.cluster(name), self.aws.is_log_group_taken(&logs, uid))?;
         let holder = match cluster {

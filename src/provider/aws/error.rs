@@ -91,6 +91,19 @@ fn classify(status: u16, code: &str, message: &str) -> Class {
     }
 }
 
+/// For those who see an answer before the SDK has read its error. Each protocol spells the code out somewhere.
+pub fn is_throttled(response: &HttpResponse) -> bool {
+    let names_it = |text: &str| THROTTLED.iter().any(|code| text.contains(code));
+    match response.status().as_u16() {
+        ..400 => false,
+        429 => true,
+        _ => {
+            response.headers().get("x-amzn-errortype").is_some_and(names_it)
+                || response.body().bytes().is_some_and(|body| names_it(&String::from_utf8_lossy(body)))
+        }
+    }
+}
+
 fn refused(error: &ErrorMetadata, response: &HttpResponse) -> Failure {
     let status = response.status().as_u16();
     let code = error.code().map_or_else(|| format!("Http{status}"), str::to_owned);

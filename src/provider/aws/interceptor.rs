@@ -12,7 +12,9 @@ use aws_smithy_runtime_api::client::orchestrator::Metadata;
 use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
 use aws_smithy_types::config_bag::ConfigBag;
 
-use super::Scope;
+use super::{Scope, error};
+use crate::config::accounts::Cloud;
+use crate::metrics::{self, CallResult};
 
 #[derive(Debug)]
 pub struct EveryCall {
@@ -59,12 +61,16 @@ impl Intercept for EveryCall {
         config: &mut ConfigBag,
     ) -> Result<(), BoxError> {
         if let Some(call) = config.load::<Metadata>() {
+            let status = context.response().map(|response| response.status().as_u16());
+            let operation = format!("{}:{}", call.service().to_lowercase().replace(' ', ""), call.name());
+            let result = CallResult::of(status, context.response().is_some_and(error::is_throttled));
+            metrics::cloud_called(Cloud::Aws, operation, result);
             tracing::debug!(
                 account = self.scope.account,
                 region = self.scope.region,
                 service = call.service(),
                 operation = call.name(),
-                status = context.response().map(|response| response.status().as_u16()),
+                status,
                 "called AWS"
             );
         }

@@ -44,7 +44,7 @@ fn owner(found: &Tags) -> Option<String> {
 }
 
 impl Survey<'_> {
-    async fn session(&self) -> Result<Arc<Session>> {
+    pub(super) async fn session(&self) -> Result<Arc<Session>> {
         Box::pin(self.services.aws.session(&self.scope)).await
     }
 

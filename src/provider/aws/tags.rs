@@ -11,7 +11,7 @@ pub type Tags = BTreeMap<String, String>;
 /// Holds the uid of the object that owns the resource.
 pub const OWNER: &str = "meshwright.io/owner";
 /// Holds the fingerprint of the inventory entry.
-const RESOURCE: &str = "meshwright.io/resource";
+pub const RESOURCE: &str = "meshwright.io/resource";
 
 pub fn ownership(cx: &Context) -> [(&'static str, String); 2] {
     [(OWNER, cx.owner().to_string()), (RESOURCE, cx.fingerprint())]

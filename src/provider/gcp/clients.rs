@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use futures::FutureExt;
 use google_cloud_auth::credentials::{self, AccessTokenCredentials};
 use google_cloud_compute_v1::client as compute;
 use google_cloud_container_v1::client::ClusterManager;
@@ -14,7 +15,8 @@ use url::Url;
 
 use super::impersonation::Impersonation;
 use super::{Scope, error};
-use crate::config::accounts::{DEFAULT_ACCOUNT, GoogleServiceAccount};
+use crate::config::accounts::{Cloud, DEFAULT_ACCOUNT, GoogleServiceAccount};
+use crate::metrics::{self, CallResult};
 use crate::provider::budget::Budget;
 use crate::provider::{Class, Context, Failure, Result};
 use crate::settings::Settings;
@@ -86,7 +88,7 @@ impl Clients {
     }
 
     /// The account's OAuth token, which GKE's API servers take too.
-    pub async fn cluster_token(&self, scope: &Scope) -> Result<SecretString> {
+    pub async fn access_token(&self, scope: &Scope) -> Result<SecretString> {
         let api = self.signed_in(scope).await?;
         let token = async { api.session.credentials.access_token().await.map_err(error::Error::authentication) };
         Ok(api.attempt("token", false, token).await?.token.into())
@@ -179,7 +181,16 @@ impl Api<'_> {
         send: impl Future<Output = Result<T, error::Error>>,
     ) -> Result<T> {
         self.clients.budget.spend(&self.scope.place()).await;
-        self.attempt(method, mutating, send).await
+        let mut result = CallResult::Failed;
+        let send = send.inspect(|answer| {
+            result = answer.as_ref().map_or_else(
+                |error| CallResult::of(error.http_status_code(), error::is_throttled(error)),
+                |_| CallResult::Ok,
+            );
+        });
+        let answer = self.attempt(method, mutating, send).await;
+        metrics::cloud_called(Cloud::Google, method.to_owned(), result);
+        answer
     }
 
     async fn attempt<T>(

@@ -9,16 +9,15 @@ use crate::provider::{Class, Failure, Result};
 
 const NOT_FOUND: &str = "NOT_FOUND";
 
-/// Refusals that pass by themselves. Compute Engine spells each one way in an answer and another in an operation.
-const PASSING_REASONS: [&str; 8] = [
+const THROTTLED: [&str; 3] = ["RATE_LIMIT_EXCEEDED", "rateLimitExceeded", "userRateLimitExceeded"];
+
+/// Other refusals that pass by themselves. Compute Engine spells each one way in an answer and another in an operation.
+const PASSING_REASONS: [&str; 5] = [
     "CLUSTER_ALREADY_HAS_OPERATION",
-    "RATE_LIMIT_EXCEEDED",
     "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE",
     "RESOURCE_NOT_READY",
-    "rateLimitExceeded",
     "resourceInUseByAnotherResource",
     "resourceNotReady",
-    "userRateLimitExceeded",
 ];
 
 /// The same for GKE, which often gives no reason. A stale fingerprint is mended by the next look.
@@ -77,8 +76,13 @@ pub(super) fn classify(error: &Error, mutating: bool) -> Failure {
     Failure::new(class, code, &status.message).with_request_id(request_id)
 }
 
+pub(super) fn is_throttled(error: &Error) -> bool {
+    let says_so = |detail: &StatusDetails| matches!(detail, StatusDetails::ErrorInfo(info) if THROTTLED.contains(&info.reason.as_str()));
+    error.http_status_code() == Some(429) || error.status().is_some_and(|status| status.details.iter().any(says_so))
+}
+
 fn is_passing(reason: &str) -> bool {
-    PASSING_REASONS.contains(&reason)
+    THROTTLED.contains(&reason) || PASSING_REASONS.contains(&reason)
 }
 
 /// The failure of a call that was accepted.

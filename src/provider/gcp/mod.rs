@@ -1,5 +1,6 @@
 //! Google Cloud: GKE, and the parts of Compute Engine that a cluster stands on.
 
+pub mod cleanup;
 mod clients;
 pub mod compute;
 mod error;
@@ -7,16 +8,20 @@ pub mod gke;
 mod impersonation;
 mod operation;
 mod rest;
+mod search;
 mod survey;
 
 use serde::{Deserialize, Serialize};
 
 pub use clients::Clients;
+pub use search::tagged_in_project;
 pub use survey::Survey;
 
 use super::Catalog;
+use crate::spec::gke::region_of;
 
 pub fn register(catalog: &mut Catalog) {
+    cleanup::register(catalog);
     compute::register(catalog);
     gke::register(catalog);
 }
@@ -33,9 +38,6 @@ pub struct Scope {
 
 impl Scope {
     pub fn region(&self) -> &str {
-        match self.location.rsplit_once('-') {
-            Some((region, zone)) if zone.len() == 1 => region,
-            _ => &self.location,
-        }
+        region_of(&self.location)
     }
 }

@@ -10,7 +10,6 @@ use serde_json::Value;
 
 use super::clients::Api;
 use super::{compute, gke};
-use crate::crypto::digest;
 use crate::inventory::Operation;
 use crate::provider::{Context, Failure, Purpose, Result};
 
@@ -48,14 +47,10 @@ struct Followed {
     aim: String,
 }
 
-fn aim(cx: &Context) -> String {
-    digest(cx.entry().config.to_string())
-}
-
 /// Notes the operation of the call that the stored intent is about.
 pub(super) async fn started(cx: &Context, name: OperationName) -> Result<()> {
     let deletes = cx.entry().intent.as_ref().is_some_and(|intent| intent.operation == Operation::Delete);
-    cx.remember(Memo::Following(Followed { name, since: cx.now(), deletes, aim: aim(cx) })).await
+    cx.remember(Memo::Following(Followed { name, since: cx.now(), deletes, aim: cx.settings_digest() })).await
 }
 
 /// Whether a call went unanswered, so that its operation may be running under a name that we never heard.
@@ -84,7 +79,8 @@ pub(super) async fn in_progress(cx: &Context, api: &Api<'_>) -> Result<Option<St
         Progress::Failed(failure) => {
             cx.remember(Memo::Failed(followed.name)).await?;
             // A delete or a newer spec may be the very correction of what failed.
-            let matters = if cx.purpose == Purpose::Remove { followed.deletes } else { followed.aim == aim(cx) };
+            let matters =
+                if cx.purpose == Purpose::Remove { followed.deletes } else { followed.aim == cx.settings_digest() };
             if matters { Err(failure) } else { Ok(None) }
         }
     }

@@ -2,10 +2,11 @@
 
 use std::sync::LazyLock;
 
+use chrono::{DateTime, Utc};
 use google_cloud_gax::error::rpc::Status;
 use http::Method;
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::Scope;
@@ -39,6 +40,10 @@ pub(super) fn list<'v>(item: &'v Value, field: &str) -> &'v [Value] {
     item[field].as_array().map_or(&[], Vec::as_slice)
 }
 
+pub(super) fn creation_time(item: &Value) -> Option<DateTime<Utc>> {
+    text(item, "creationTimestamp").parse().ok()
+}
+
 /// Controllers keep a JSON object in the description of what they make.
 pub(super) fn annotations(item: &Value) -> Value {
     serde_json::from_str(text(item, "description")).unwrap_or_default()
@@ -50,7 +55,7 @@ impl<'a> Rest<'a> {
             api: services.gcp.api(scope).await?,
             http: HTTP.as_ref().map_err(|error| Failure::internal(format!("cannot make an HTTP client: {error}")))?,
             endpoint: &services.settings.compute_endpoint,
-            token: services.gcp.cluster_token(scope).await?,
+            token: services.gcp.access_token(scope).await?,
         })
     }
 
@@ -76,6 +81,13 @@ impl<'a> Rest<'a> {
         }
     }
 
+    /// The first page of a group's `method` that lists its members. It only reads, though it is a POST.
+    pub async fn first_members(&self, group: &str, method: &str) -> Result<Vec<Value>> {
+        let path = format!("{group}/{method}");
+        let page = self.api.read("compute.listMembers", || self.send(Method::POST, &path, &[])).await?;
+        Ok(list(&page.unwrap_or_default(), "items").to_vec())
+    }
+
     /// Gives the path of the operation, or `None` if the resource was gone already.
     pub async fn delete(&self, path: &str) -> Result<Option<String>> {
         let started = error::optional(self.api.mutate("compute.delete", self.send(Method::DELETE, path, &[])).await)?;
@@ -84,7 +96,9 @@ impl<'a> Rest<'a> {
 
     async fn send(&self, method: Method, path: &str, query: &[(&str, &str)]) -> Result<Value, Error> {
         let url = format!("{}{VERSION}{path}", self.endpoint.as_str().trim_end_matches('/'));
-        let request = self.http.request(method, url).query(query).bearer_auth(self.token.expose_secret());
+        let request = self.http.request(method.clone(), url).query(query).bearer_auth(self.token.expose_secret());
+        // Google refuses a POST that tells no length.
+        let request = if method == Method::POST { request.json(&json!({})) } else { request };
         let response = request.send().await.map_err(Error::io)?;
         let (status, headers) = (response.status(), response.headers().clone());
         let body = response.bytes().await.map_err(Error::io)?;

@@ -72,7 +72,7 @@ impl ClusterAccess {
     pub(super) async fn login(&self, services: &Services) -> Result<Login> {
         match &self.identity {
             Identity::Eks { scope, name } => services.aws.cluster_token(scope, name).await.map(Login::Token),
-            Identity::Gke { scope, .. } => services.gcp.cluster_token(scope).await.map(Login::Token),
+            Identity::Gke { scope, .. } => services.gcp.access_token(scope).await.map(Login::Token),
             Identity::External { cluster } => {
                 external::login(services, *cluster, &self.endpoint).await?.ok_or_else(|| {
                     let message =

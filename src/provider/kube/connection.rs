@@ -90,6 +90,11 @@ impl Connection {
         }
     }
 
+    /// `None` for one that lacks this resource's label, too.
+    pub async fn get_ours(&self, cx: &Context, target: &ObjectRef) -> Result<Option<Value>> {
+        Ok(self.get(target).await?.filter(|live| live.is_ours(cx)))
+    }
+
     pub async fn read(&self, path: &str) -> Result<Option<Value>> {
         found(self.call(Method::GET, path, JSON, None).await)
     }
@@ -135,6 +140,12 @@ impl Connection {
         let Some(path) = self.path(&ObjectRef::of(live)).await? else { return Ok(()) };
         let options = json!({ "preconditions": { "uid": live.text("/metadata/uid") } });
         found(self.call(Method::DELETE, &path, JSON, Some((JSON, &options))).await).map(drop)
+    }
+
+    /// Leaves alone a namesake that lacks this resource's label.
+    pub async fn delete_ours(&self, cx: &Context, target: &ObjectRef) -> Result<()> {
+        let Some(live) = self.get_ours(cx, target).await? else { return Ok(()) };
+        self.delete(&live).await
     }
 
     async fn patch(&self, target: &ObjectRef, query: &str, content_type: &str, body: &Value) -> Result<Value> {

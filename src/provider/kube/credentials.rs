@@ -17,9 +17,9 @@ use super::{ClusterAccess, Identity};
 use crate::crypto::digest;
 use crate::provider::{Failure, Result, Services};
 
-/// Kubernetes issues no shorter token.
+/// The shortest token that Kubernetes issues.
 pub const MIN_TTL: Duration = Duration::from_mins(10);
-/// EKS issues no longer one.
+/// The longest that EKS issues.
 pub const MAX_TTL: Duration = Duration::from_hours(24);
 
 const ACCOUNTS: &str = "meshwright-access";

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::connection::{Connection, collection};
 use super::nodes::machine;
-use super::object::Fields;
+use super::object::{Fields, of_kind};
 use super::{ClusterAccess, Nodes};
 use crate::provider::{Class, Context, Failure, Result};
 use crate::spec::Spec;
@@ -56,7 +56,7 @@ async fn evict_all(cx: &Context, cluster: &ClusterAccess, nodes: &Nodes, force: 
                 continue;
             }
             if force {
-                api.delete(&typed(pod)).await?;
+                api.delete(&of_kind("v1", "Pod", pod.clone())).await?;
             } else if blocked.len() < BLOCKED_PODS_SHOWN {
                 blocked.push(name_budgets(&api, pod).await?);
             }
@@ -69,11 +69,6 @@ async fn evict_all(cx: &Context, cluster: &ClusterAccess, nodes: &Nodes, force: 
         Failure::new(Class::Wait, "DrainBlocked", message)
     };
     Ok((remaining > 0).then_some(Unfinished { occupied, reason }))
-}
-
-/// The items of a list do not say what they are.
-fn typed(pod: &Value) -> Value {
-    json!({ "apiVersion": "v1", "kind": "Pod", "metadata": pod["metadata"] })
 }
 
 fn must_leave(pod: &Value, now: DateTime<Utc>) -> bool {

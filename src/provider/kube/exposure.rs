@@ -12,11 +12,19 @@ use serde_json::{Value, json};
 
 use super::ClusterAccess;
 use super::connection::{Connection, collection};
-use super::object::Fields;
+use super::object::{Fields, of_kind};
 use crate::graph::{Input, Role, Traits};
 use crate::provider::{Class, Context, Failure, Health, Observed, Purpose, Resource, Result};
 
-const GATEWAYS: &str = "gateway.networking.k8s.io";
+/// Kinds that a cluster may have or lack, as group, kind and plural. They go first, as they make or hold Services.
+const CUSTOM_KINDS: [(&str, &str, &str); 3] = [
+    ("gateway.networking.k8s.io", "Gateway", "gateways"),
+    ("networking.gke.io", "MultiClusterIngress", "multiclusteringresses"),
+    ("networking.gke.io", "ServiceAttachment", "serviceattachments"),
+];
+/// With this, the AWS Load Balancer Controller makes a load balancer for a Service of any type.
+const AWS_ANNOTATION: &str = "service.beta.kubernetes.io/aws-load-balancer-type";
+const AWS_FINALIZER: &str = "service.k8s.aws/resources";
 /// How long controllers get, in settle times. A silent API server gets one.
 const CONTROLLERS_TIME: u32 = 10;
 const POLICY: &str = "meshwright-cluster-is-being-deleted";
@@ -107,25 +115,35 @@ impl Exposure {
     }
 }
 
-/// Gateways first, as their controllers make Services.
 async fn exposed(api: &Connection) -> Result<Vec<Value>> {
-    let group = api.read(&format!("/apis/{GATEWAYS}")).await?.unwrap_or_default();
-    let mut kinds = vec![("networking.k8s.io/v1", "Ingress", "ingresses"), ("v1", "Service", "services")];
-    for version in group.items("/versions").iter().map(|version| version.text("/groupVersion")) {
-        if api.kinds(version).await?.iter().any(|served| served.kind == "Gateway") {
-            kinds.insert(0, (version, "Gateway", "gateways"));
-            break;
-        }
+    let mut kinds = Vec::new();
+    for (group, kind, plural) in CUSTOM_KINDS {
+        kinds.extend(version_of(api, group, kind).await?.map(|api_version| (api_version, kind, plural)));
     }
+    kinds.extend([("networking.k8s.io/v1".into(), "Ingress", "ingresses"), ("v1".into(), "Service", "services")]);
     let mut objects = Vec::new();
     for (api_version, kind, plural) in kinds {
-        let listed = api.list(&collection(api_version, None, plural), &[]).await?;
-        let balanced = listed.iter().filter(|object| kind != "Service" || object.text("/spec/type") == "LoadBalancer");
-        // The items of a list do not say what they are.
-        objects
-            .extend(balanced.map(|it| json!({ "apiVersion": api_version, "kind": kind, "metadata": it["metadata"] })));
+        let listed = api.list(&collection(&api_version, None, plural), &[]).await?;
+        let balanced = listed.into_iter().filter(|object| kind != "Service" || has_load_balancer(object));
+        objects.extend(balanced.map(|object| of_kind(&api_version, kind, object)));
     }
     Ok(objects)
+}
+
+/// An API version in which the server serves `kind`.
+async fn version_of(api: &Connection, group: &str, kind: &str) -> Result<Option<String>> {
+    let group = api.read(&format!("/apis/{group}")).await?.unwrap_or_default();
+    for version in group.items("/versions").iter().map(|version| version.text("/groupVersion")) {
+        if api.kinds(version).await?.iter().any(|served| served.kind == kind) {
+            return Ok(Some(version.to_owned()));
+        }
+    }
+    Ok(None)
+}
+
+fn has_load_balancer(service: &Value) -> bool {
+    service.text("/spec/type") == "LoadBalancer"
+        || service.items("/metadata/finalizers").iter().any(|finalizer| finalizer == AWS_FINALIZER)
 }
 
 fn title(object: &Value) -> String {
@@ -138,17 +156,16 @@ fn ban() -> [Value; 2] {
         let api_version = "admissionregistration.k8s.io/v1";
         json!({ "apiVersion": api_version, "kind": kind, "metadata": { "name": POLICY }, "spec": spec })
     };
-    let rule = json!({
-        "apiGroups": ["", "networking.k8s.io", GATEWAYS],
-        "apiVersions": ["*"],
-        "resources": ["services", "ingresses", "gateways"],
-        "operations": ["CREATE"],
-    });
+    let rule = |(group, plural): (&str, &str)| json!({ "apiGroups": [group], "apiVersions": ["*"], "resources": [plural], "operations": ["CREATE"] });
+    let custom = CUSTOM_KINDS.map(|(group, _, plural)| (group, plural));
+    let rules = [("", "services"), ("networking.k8s.io", "ingresses")].into_iter().chain(custom).map(rule);
+    let asks_aws = format!("has(object.metadata.annotations) && '{AWS_ANNOTATION}' in object.metadata.annotations");
     let validation = json!({
-        "expression": "request.kind.kind == 'Service' && object.spec.type != 'LoadBalancer'",
+        "expression": format!("request.kind.kind == 'Service' && object.spec.type != 'LoadBalancer' && !({asks_aws})"),
         "message": "the cluster is being deleted, and gets no new load balancer",
     });
-    let policy = json!({ "matchConstraints": { "resourceRules": [rule] }, "validations": [validation] });
+    let policy =
+        json!({ "matchConstraints": { "resourceRules": rules.collect::<Vec<_>>() }, "validations": [validation] });
     let binding = json!({ "policyName": POLICY, "validationActions": ["Deny"] });
     [object("ValidatingAdmissionPolicy", policy), object("ValidatingAdmissionPolicyBinding", binding)]
 }

@@ -79,14 +79,12 @@ impl Resource for GeneratedSecret {
 
     async fn update(&self, cx: &Context, _id: &str, _differences: &[Difference]) -> Result<()> {
         let api = Connection::to(cx, &self.cluster).await?;
-        let Some(live) = api.get(&self.target()).await?.filter(|live| live.is_ours(cx)) else { return Ok(()) };
+        let Some(live) = api.get_ours(cx, &self.target()).await? else { return Ok(()) };
         let data = self.missing_data(&live)?;
         api.amend(&live, json!({ "data": data })).await
     }
 
     async fn delete(&self, cx: &Context, _id: &str) -> Result<()> {
-        let api = Connection::to(cx, &self.cluster).await?;
-        let Some(live) = api.get(&self.target()).await?.filter(|live| live.is_ours(cx)) else { return Ok(()) };
-        api.delete(&live).await
+        Connection::to(cx, &self.cluster).await?.delete_ours(cx, &self.target()).await
     }
 }

@@ -52,13 +52,13 @@ impl IntermediateCa {
         format!("{}/{SECRET}", self.namespace)
     }
 
-    async fn find(&self, api: &Connection) -> Result<Option<Value>> {
-        api.get(&ObjectRef::new("v1", "Secret", &self.namespace, SECRET)).await
+    fn target(&self) -> ObjectRef {
+        ObjectRef::new("v1", "Secret", &self.namespace, SECRET)
     }
 
     async fn look(&self, cx: &Context) -> Result<Observed<IntermediateCaOutputs>> {
         let api = Connection::to(cx, &self.cluster).await?;
-        let Some(live) = self.find(&api).await? else { return Ok(Observed::Absent) };
+        let Some(live) = api.get(&self.target()).await? else { return Ok(Observed::Absent) };
         if let Some(observed) = unavailable(cx, &live) {
             return Ok(observed);
         }
@@ -140,15 +140,13 @@ impl Resource for IntermediateCa {
 
     async fn update(&self, cx: &Context, _id: &str, _differences: &[Difference]) -> Result<()> {
         let api = Connection::to(cx, &self.cluster).await?;
-        let Some(live) = self.find(&api).await?.filter(|live| live.is_ours(cx)) else { return Ok(()) };
+        let Some(live) = api.get_ours(cx, &self.target()).await? else { return Ok(()) };
         let data = self.issue(cx).await?;
         api.amend(&live, json!({ "data": data })).await
     }
 
     async fn delete(&self, cx: &Context, _id: &str) -> Result<()> {
-        let api = Connection::to(cx, &self.cluster).await?;
-        let Some(live) = self.find(&api).await?.filter(|live| live.is_ours(cx)) else { return Ok(()) };
-        api.delete(&live).await
+        Connection::to(cx, &self.cluster).await?.delete_ours(cx, &self.target()).await
     }
 }
 

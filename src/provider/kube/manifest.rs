@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::access::unless_gone;
 use super::connection::Connection;
-use super::object::{Fields, OWNER_LABEL, unavailable};
+use super::object::{OWNER_LABEL, unavailable};
 use super::{ClusterAccess, ObjectRef, compare, rollout};
 use crate::crypto::digest;
 use crate::graph::{Input, Role, Traits};
@@ -72,10 +72,6 @@ impl Resource for Manifest {
     }
 
     async fn delete(&self, cx: &Context, _id: &str) -> Result<()> {
-        let api = Connection::to(cx, &self.cluster).await?;
-        match api.get(&ObjectRef::of(&self.object)).await? {
-            Some(live) if live.is_ours(cx) => api.delete(&live).await,
-            _ => Ok(()),
-        }
+        Connection::to(cx, &self.cluster).await?.delete_ours(cx, &ObjectRef::of(&self.object)).await
     }
 }

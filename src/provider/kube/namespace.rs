@@ -93,8 +93,7 @@ impl Resource for Namespace {
     /// A namespace that users have moved into becomes theirs.
     async fn delete(&self, cx: &Context, _id: &str) -> Result<()> {
         let api = Connection::to(cx, &self.cluster).await?;
-        let live = api.get(&ObjectRef::namespace(&self.name)).await?;
-        let Some(live) = live.filter(|live| live.is_ours(cx)) else { return Ok(()) };
+        let Some(live) = api.get_ours(cx, &ObjectRef::namespace(&self.name)).await? else { return Ok(()) };
         let in_use = self.holds_users_objects(&api).await?;
         cx.checkpoint().await?;
         if in_use {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::ClusterAccess;
 use super::connection::Connection;
-use super::object::Fields;
+use super::object::{Fields, of_kind};
 use crate::provider::{Context, Result};
 
 pub enum Nodes {
@@ -28,7 +28,7 @@ impl Nodes {
     }
 
     pub(super) async fn list(&self, api: &Connection) -> Result<Vec<Value>> {
-        let mut nodes = match self {
+        let nodes = match self {
             Self::Labelled(selector) => api.list("/api/v1/nodes", &[("labelSelector", selector)]).await?,
             Self::OnMachines(ids) if ids.is_empty() => Vec::new(),
             Self::OnMachines(ids) => {
@@ -36,11 +36,7 @@ impl Nodes {
                 all.into_iter().filter(|node| ids.contains(machine(node))).collect()
             }
         };
-        // The items of a list do not say what they are.
-        for node in &mut nodes {
-            (node["apiVersion"], node["kind"]) = ("v1".into(), "Node".into());
-        }
-        Ok(nodes)
+        Ok(nodes.into_iter().map(|node| of_kind("v1", "Node", node)).collect())
     }
 }
 

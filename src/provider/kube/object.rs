@@ -44,7 +44,7 @@ impl fmt::Display for ObjectRef {
 }
 
 /// Kubernetes leaves out empty and zero fields, so a missing field reads as one.
-pub(super) trait Fields {
+pub trait Fields {
     fn text(&self, pointer: &str) -> &str;
     fn number(&self, pointer: &str) -> i64;
     fn items(&self, pointer: &str) -> &[Value];
@@ -95,6 +95,13 @@ impl Fields for Value {
     fn annotation(&self, key: &str) -> Option<&str> {
         self["metadata"]["annotations"][key].as_str()
     }
+}
+
+/// The items of a list do not say what they are, and one must before it can be changed or deleted.
+pub(super) fn of_kind(api_version: &str, kind: &str, mut item: Value) -> Value {
+    item["apiVersion"] = api_version.into();
+    item["kind"] = kind.into();
+    item
 }
 
 /// What to report of an object that cannot be worked on, as it is on its way out or someone else's.

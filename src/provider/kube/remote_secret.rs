@@ -91,10 +91,6 @@ impl RemoteSecret {
         let unwatched = Difference::between(format!("labels.{WATCHED_LABEL}"), "true", live.label(WATCHED_LABEL));
         Ok(found.with_differences(stale.into_iter().chain(unwatched)))
     }
-
-    async fn own(&self, cx: &Context, api: &Connection) -> Result<Option<Value>> {
-        Ok(api.get(&self.target()).await?.filter(|live| live.is_ours(cx)))
-    }
 }
 
 impl Resource for RemoteSecret {
@@ -115,14 +111,12 @@ impl Resource for RemoteSecret {
 
     async fn update(&self, cx: &Context, _id: &str, _differences: &[Difference]) -> Result<()> {
         let api = Connection::to(cx, &self.cluster).await?;
-        let Some(live) = self.own(cx, &api).await? else { return Ok(()) };
+        let Some(live) = api.get_ours(cx, &self.target()).await? else { return Ok(()) };
         api.amend(&live, self.contents(cx).await?).await
     }
 
     async fn delete(&self, cx: &Context, _id: &str) -> Result<()> {
-        let api = Connection::to(cx, &self.cluster).await?;
-        let Some(live) = self.own(cx, &api).await? else { return Ok(()) };
-        api.delete(&live).await
+        Connection::to(cx, &self.cluster).await?.delete_ours(cx, &self.target()).await
     }
 }
 

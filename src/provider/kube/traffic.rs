@@ -127,8 +127,6 @@ impl Resource for TrafficProbe {
     }
 
     async fn delete(&self, cx: &Context, _id: &str) -> Result<()> {
-        let api = Connection::to(cx, &self.cluster).await?;
-        let Some(live) = api.get(&self.target()).await?.filter(|live| live.is_ours(cx)) else { return Ok(()) };
-        api.delete(&live).await
+        Connection::to(cx, &self.cluster).await?.delete_ours(cx, &self.target()).await
     }
 }

@@ -1,12 +1,12 @@
 //! The roots that istiod publishes in each namespace, which are those that a cluster's proxies really trust.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::access::unless_gone;
 use super::certificates::certificates_in;
 use super::connection::{Connection, collection};
-use super::object::{Fields, awaiting_removal};
+use super::object::{Fields, awaiting_removal, of_kind};
 use super::{ClusterAccess, ObjectRef};
 use crate::graph::{Input, Role, Traits};
 use crate::provider::{Context, Health, Observed, Purpose, Resource, Result};
@@ -42,9 +42,10 @@ impl TrustCheck {
                 cx.note("istiod publishes the mesh's root here, and no other");
                 Health::Ready(())
             }
-            Some(_) => {
-                waiting("holds other roots; istiod notices new ones within minutes, unless it started without cacerts")
-            }
+            Some(_) => waiting(
+                "holds other roots; istiod notices an added one within minutes, but needs a restart if it started \
+                 without cacerts or under a root that the mesh no longer has",
+            ),
         };
         Ok(Observed::found(target.to_string(), health))
     }
@@ -75,7 +76,7 @@ impl PublishedRoots {
         let named = format!("metadata.name={CONFIG_MAP}");
         let mut copies = api.list(&collection("v1", None, "configmaps"), &[("fieldSelector", &named)]).await?;
         copies.retain(|copy| !copy.is_terminating() && published(copy).iter().any(|root| ours.contains(root)));
-        Ok(copies.into_iter().map(|copy| of_kind("ConfigMap", copy)).collect())
+        Ok(copies.into_iter().map(|copy| of_kind("v1", "ConfigMap", copy)).collect())
     }
 
     async fn leftovers(&self, cx: &Context) -> Result<Observed<()>> {
@@ -84,17 +85,10 @@ impl PublishedRoots {
         let pods = collection("v1", Some(&self.namespace), "pods");
         let pods = api.list_metadata(&pods, &[("labelSelector", "app=istiod")]).await?;
         if let Some(pod) = pods.into_iter().find(Fields::is_terminating) {
-            return Ok(Observed::found(CONFIG_MAP, Health::Busy(awaiting_removal(&of_kind("Pod", pod)))));
+            return Ok(Observed::found(CONFIG_MAP, Health::Busy(awaiting_removal(&of_kind("v1", "Pod", pod)))));
         }
         Ok(if self.copies(&api).await?.is_empty() { Observed::Absent } else { Observed::ready(CONFIG_MAP, ()) })
     }
-}
-
-/// The items of a list do not name their kind.
-fn of_kind(kind: &str, mut item: Value) -> Value {
-    item["apiVersion"] = json!("v1");
-    item["kind"] = json!(kind);
-    item
 }
 
 impl Resource for PublishedRoots {

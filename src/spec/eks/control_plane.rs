@@ -7,14 +7,6 @@ use super::ids;
 use crate::spec::check::Check;
 use crate::spec::{Cidr, Values};
 
-const PRIVATE_RANGES: [Cidr; 3] =
-    [Cidr::new([10, 0, 0, 0], 8), Cidr::new([172, 16, 0, 0], 12), Cidr::new([192, 168, 0, 0], 16)];
-
-/// Whether a range is one that the internet does not route.
-pub fn is_private(range: Cidr) -> bool {
-    PRIVATE_RANGES.iter().any(|private| private.contains(range))
-}
-
 /// The periods that CloudWatch Logs offers.
 const RETENTION_DAYS: [u16; 22] =
     [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653];
@@ -44,7 +36,7 @@ impl Endpoint {
         check.require(self.public || self.private, "public and private must not both be false");
         for (check, range) in check.at("publicCidrs").items(&self.public_cidrs) {
             check.require(
-                !is_private(*range),
+                !range.is_private(),
                 "must be public addresses: callers reach the public endpoint from the internet",
             );
         }

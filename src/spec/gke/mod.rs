@@ -49,6 +49,17 @@ static LABEL_KEY: Syntax =
 
 static LABEL_VALUE: Syntax = Syntax::new("[a-z0-9_-]*", 63, "at most 63 lowercase letters, digits, - and _");
 
+/// How many zones GKE spreads a regional cluster over.
+pub const REGIONAL_ZONES: u8 = 3;
+
+/// The region of a zone, or the region itself.
+pub fn region_of(location: &str) -> &str {
+    match location.rsplit_once('-') {
+        Some((region, zone)) if zone.len() == 1 => region,
+        _ => location,
+    }
+}
+
 /// A Google Kubernetes Engine cluster in Standard mode.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

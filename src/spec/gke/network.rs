@@ -41,7 +41,7 @@ impl Network {
 
         let mut taken: Vec<(&str, Cidr)> = Vec::new();
         for (check, field, range, lengths) in ranges.into_iter().filter(|(check, ..)| check.is_intact()) {
-            let overlaps = |(_, other): &&(&str, Cidr)| other.contains(range) || range.contains(*other);
+            let overlaps = |(_, other): &&(&str, Cidr)| other.overlaps(range);
             if !lengths.contains(&range.0.prefix_len()) {
                 check.fault(match lengths.into_inner() {
                     (only, last) if only == last => format!("must be a /{only}"),

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::node::Style;
 use super::shape::Shape;
-use super::spelling::{did_you_mean, is_same_word, similar};
+use super::spelling::{did_you_mean, is_same_word, lookalike, similar};
 use crate::spec::scalar::BadText;
 use crate::spec::{Cidr, HumanDuration, IstioVersion, KubernetesVersion};
 
@@ -38,7 +38,7 @@ pub fn typed(text: &str, shape: &Shape) -> Result<Value, String> {
             Shape::List { .. } => "; put even a single item in [ ]".to_owned(),
             _ => String::new(),
         };
-        format!("must be {}{guess}", shape.describe())
+        format!("must be {}{}{guess}", shape.describe(), lookalike(text))
     })
 }
 

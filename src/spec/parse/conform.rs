@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::coerce;
 use super::node::{Content, Entry, Node, Style};
 use super::shape::{Field, Shape, names};
-use super::spelling::{did_you_mean, mistyped, similar};
+use super::spelling::{did_you_mean, lookalike, mistyped, similar};
 use crate::spec::findings::{Findings, Path};
 
 /// Keys that start with this mark references between resources.
@@ -127,7 +127,8 @@ impl Walk<'_> {
         for (key, node) in self.usable(entries, path) {
             let field = find(key).or_else(|| {
                 let guess = similar(key, &absent);
-                let message = format!("unknown field (allowed: {}){}", names(fields).join(", "), did_you_mean(guess));
+                let (allowed, foreign) = (names(fields).join(", "), lookalike(key));
+                let message = format!("unknown field (allowed: {allowed}){foreign}{}", did_you_mean(guess));
                 self.findings.report(&path.key(key), node.position, message);
                 let meant = mistyped(key, &absent);
                 absent.retain(|name| Some(*name) != meant);

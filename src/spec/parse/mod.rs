@@ -20,9 +20,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::encoding::decode;
+pub use self::encoding::{decode, decode_unicode};
 use self::node::{Node, Style};
 use self::shape::Shape;
+pub use self::stream::NEWLINE_ADVICE;
 use super::check::Check;
 use super::findings::{Findings, Path};
 use super::template::placeholder;

@@ -32,6 +32,12 @@ pub fn did_you_mean(guess: Option<&str>) -> String {
     guess.map(|guess| format!("; did you mean \"{guess}\"?")).unwrap_or_default()
 }
 
+/// The end of a message about a keyword that may look right and yet is not.
+pub fn lookalike(word: &str) -> String {
+    let foreign = word.chars().find(|c| !c.is_ascii());
+    foreign.map(|c| format!("; it holds U+{:04X}, which is not ASCII", u32::from(c))).unwrap_or_default()
+}
+
 fn letters(word: &str) -> String {
     word.chars().filter(|c| !matches!(c, '-' | '_' | ' ')).flat_map(char::to_lowercase).collect()
 }

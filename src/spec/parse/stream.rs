@@ -5,8 +5,7 @@ use super::node::{Content, Node};
 use super::{encoding, json, yaml};
 use crate::spec::{Fault, limits};
 
-const NEWLINES_STRIPPED: &str = "the input is YAML on a single line, so its newlines were probably lost: \
-                                 curl -d @FILE strips them, and curl --data-binary @FILE keeps them";
+pub const NEWLINE_ADVICE: &str = "curl -d @FILE strips newlines, and curl --data-binary @FILE keeps them";
 
 /// The top-level values of an input, at least one, each as a tree or as the reason why it cannot be read.
 pub fn values(bytes: &[u8]) -> Result<Vec<Result<Node, Fault>>, Fault> {
@@ -35,7 +34,7 @@ pub fn values(bytes: &[u8]) -> Result<Vec<Result<Node, Fault>>, Fault> {
     let is_flattened =
         !text.trim_end().contains('\n') && !text.trim_start().starts_with(['{', '[']) && text.matches(':').count() > 1;
     if is_flattened && values.iter().all(Result::is_err) {
-        return Err(Fault::new("", NEWLINES_STRIPPED));
+        return Err(Fault::new("", format!("the input is YAML on a single line: {NEWLINE_ADVICE}")));
     }
     within_limit(values.len())?;
     not_empty(values)

@@ -20,6 +20,19 @@ impl Section<'_> {
         let first_line = self.lines_before + 1 + usize::from(text.len() < self.text.len());
         (text.trim_end().strip_suffix("\n...").unwrap_or(text), first_line)
     }
+
+    /// The end of a message about a syntax error, if the lines up to it hold what pasting brings along.
+    fn debris(&self, lines: usize) -> String {
+        let describe = |(index, line): (usize, &str)| {
+            let what = match line {
+                _ if line.starts_with("```") => "is a Markdown code fence",
+                _ if line.contains('\u{A0}') => "has a no-break space, which YAML does not count as a space",
+                _ => return None,
+            };
+            Some(format!("; line {} {what}", self.lines_before + index + 1))
+        };
+        self.text.lines().take(lines).enumerate().find_map(describe).unwrap_or_default()
+    }
 }
 
 /// Cuts a stream at its document markers, so that a syntax error in one document does not hide the others' faults.
@@ -49,8 +62,10 @@ pub fn read(section: &Section<'_>, builder: &mut Builder) -> Result<(), Fault> {
     let position = |marker: &Marker| Position { line: section.lines_before + marker.line(), column: marker.col() + 1 };
     let anchor = |id: usize| (id != 0).then_some(id);
     for event in Parser::new_from_str(section.text) {
-        let (event, span) = event
-            .map_err(|error| refusal(position(error.marker()), format!("not valid YAML or JSON: {}", error.info())))?;
+        let (event, span) = event.map_err(|error| {
+            let debris = section.debris(error.marker().line());
+            refusal(position(error.marker()), format!("not valid YAML or JSON: {}{debris}", error.info()))
+        })?;
         let at = position(&span.start);
         if let Event::Scalar(.., Some(tag)) | Event::SequenceStart(_, Some(tag)) | Event::MappingStart(_, Some(tag)) =
             &event

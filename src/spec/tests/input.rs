@@ -119,6 +119,14 @@ fn unreadable_input_names_its_cause() {
 }
 
 #[test]
+fn what_pasting_brings_along_is_named() {
+    assert_one_fault(format!("```yaml\n{}```\n", cluster("")), "", "line 1 is a Markdown code fence");
+    assert_one_fault(cluster("").replace("apiVersion: ", "apiVersion:\u{A0}"), "", "line 1 has a no-break space");
+    assert_one_fault(cluster("").replace("Cluster", "\u{FF23}luster"), "kind", "U+FF23");
+    assert_one_fault(cluster("\u{200B}addons: {}"), "addons", "U+200B");
+}
+
+#[test]
 fn limits_are_enforced() {
     let nested = |depth: usize| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
     let values = |value: &str| mesh(&format!("members: {{shop: }}, values: {{base: {{a: {value}}}}}"));

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use crate::blueprint::charts::Upstream;
 use crate::blueprint::istio::NAMESPACE;
 use crate::blueprint::istio::site::Installed;
 use crate::blueprint::{Blueprint, charts};
 use crate::graph::{Graph, Key};
-use crate::provider::kube::{Chart, GeneratedSecret, HelmRelease, Manifest};
-use crate::spec::observability::{MeshAddon, Observability};
+use crate::provider::kube::{GeneratedSecret, HelmRelease, Manifest};
+use crate::spec::ChartChoice;
+use crate::spec::observability::Observability;
 
 pub struct Addon {
     /// Of its release, Service and service account.
@@ -18,18 +20,14 @@ pub struct Addon {
     pub field: &'static str,
     /// Where it serves people and other add-ons.
     pub port: u16,
-    pub chart: &'static str,
-    pub version: &'static str,
-    pub repository: &'static str,
+    pub chart: Upstream,
 }
 
 pub const PROMETHEUS: Addon = Addon {
     name: "prometheus",
     field: "prometheus",
     port: 9090,
-    chart: "prometheus",
-    version: "29.27.0",
-    repository: charts::PROMETHEUS,
+    chart: Upstream { name: "prometheus", version: "29.27.0", repository: charts::PROMETHEUS },
 };
 
 pub const AGENT: Addon = Addon { name: "prometheus-agent", ..PROMETHEUS };
@@ -38,27 +36,21 @@ pub const GRAFANA: Addon = Addon {
     name: "grafana",
     field: "grafana",
     port: 3000,
-    chart: "grafana",
-    version: "12.11.1",
-    repository: charts::GRAFANA,
+    chart: Upstream { name: "grafana", version: "12.11.1", repository: charts::GRAFANA },
 };
 
 pub const KIALI: Addon = Addon {
     name: "kiali",
     field: "kiali",
     port: 20001,
-    chart: "kiali-server",
-    version: "2.29.0",
-    repository: charts::KIALI,
+    chart: Upstream { name: "kiali-server", version: "2.29.0", repository: charts::KIALI },
 };
 
 pub const JAEGER: Addon = Addon {
     name: "jaeger",
     field: "tracing",
     port: 16686,
-    chart: "jaeger",
-    version: "4.11.1",
-    repository: charts::JAEGER,
+    chart: Upstream { name: "jaeger", version: "4.11.1", repository: charts::JAEGER },
 };
 
 impl Addon {
@@ -100,7 +92,7 @@ impl<'a> Drawing<'a> {
     }
 
     /// Installs an add-on in the hub, and publishes its address.
-    pub fn install(&mut self, addon: &Addon, wanted: &MeshAddon, values: Value, after: Vec<Key>) -> Key {
+    pub fn install(&mut self, addon: &Addon, wanted: ChartChoice<'_>, values: Value, after: Vec<Key>) -> Key {
         self.outputs[addon.field]["address"] = json!(addon.url());
         self.release(self.hub, addon, wanted, values, after)
     }
@@ -109,24 +101,20 @@ impl<'a> Drawing<'a> {
         &mut self,
         at: &Installed,
         addon: &Addon,
-        wanted: &MeshAddon,
+        wanted: ChartChoice<'_>,
         values: Value,
         after: Vec<Key>,
     ) -> Key {
-        let (mesh, setting) = (at.site.mesh, |name| format!("observability.{}.{name}", addon.field));
-        let version = match &wanted.version {
-            Some(own) => own.clone(),
-            None => self.blueprint.pin(mesh.inputs, &setting("version"), addon.version.to_owned()),
-        };
-        let repository = charts::repository(wanted.repository.as_deref(), addon.repository, mesh.settings);
-        self.blueprint.resolve(&setting("version"), &version);
-        self.blueprint.resolve(&setting("repository"), &repository);
+        let (mesh, field) = (at.site.mesh, format!("observability.{}", addon.field));
+        let chart = addon.chart.choose(wanted, &field, self.blueprint, mesh.inputs, mesh.settings);
+        self.blueprint.resolve(&format!("{field}.version"), &chart.version);
+        self.blueprint.resolve(&format!("{field}.repository"), &chart.repository);
         let release = HelmRelease {
             cluster: at.site.cluster.clone(),
             namespace: NAMESPACE.to_owned(),
             name: addon.name.to_owned(),
-            chart: Chart { name: addon.chart.to_owned(), version, repository },
-            values: charts::overlay(values, [&wanted.values]),
+            chart,
+            values: charts::overlay(values, [wanted.values]),
         };
         let key = key(at, addon.name);
         self.graph.add(key.clone(), release).after_all(at.control_plane.clone()).after_all(after);

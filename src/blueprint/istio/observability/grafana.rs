@@ -51,7 +51,7 @@ pub fn draw(drawing: &mut Drawing, wanted: &MeshAddon) -> Key {
         // The chart's own options accept any certificate.
         "defaultCurlOptions": "-sSf --retry 3",
     });
-    drawing.install(&GRAFANA, wanted, values, vec![secret])
+    drawing.install(&GRAFANA, wanted.chart(), values, vec![secret])
 }
 
 fn data_source(name: &str, addon: &Addon) -> Value {

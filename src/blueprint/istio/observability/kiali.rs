@@ -33,7 +33,7 @@ pub fn draw(drawing: &mut Drawing, wanted: &MeshAddon, mut sources: Vec<Key>) {
             "tracing": drawing.spec.tracing().map_or_else(off, |_| jaeger_link()),
         },
     });
-    drawing.install(&KIALI, wanted, values, sources);
+    drawing.install(&KIALI, wanted.chart(), values, sources);
 }
 
 /// The chart mounts what is named like this, so the value stays out of its ConfigMap.

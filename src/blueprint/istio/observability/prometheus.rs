@@ -31,14 +31,14 @@ pub fn draw(drawing: &mut Drawing, wanted: &Prometheus) -> Key {
         drawing.viewers_rule(json!({ "paths": ["/api/v1/*", "/-/healthy", "/-/ready"], "notPaths": [WRITE_PATH] })),
     ];
     let guard = drawing.guard(hub, &PROMETHEUS, &rules);
-    let server = drawing.install(&PROMETHEUS, &wanted.server(), server_values(hub.site.name), vec![guard]);
+    let server = drawing.install(&PROMETHEUS, wanted.chart(), server_values(hub.site.name), vec![guard]);
     let intake = drawing.intake(hub, &INTAKE);
 
     for sender in drawing.senders() {
         let mut after =
             vec![server.clone(), intake.clone(), drawing.intake(sender, &INTAKE), drawing.guard(sender, &AGENT, &[])];
         after.extend(sender.linked.iter().cloned());
-        drawing.release(sender, &AGENT, &wanted.agent(), agent_values(sender.site.name), after);
+        drawing.release(sender, &AGENT, wanted.agent_chart(), agent_values(sender.site.name), after);
     }
     server
 }

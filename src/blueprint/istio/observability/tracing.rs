@@ -33,7 +33,7 @@ pub fn draw(drawing: &mut Drawing, wanted: &Tracing) -> Key {
     let viewers = drawing.viewers_rule(json!({ "ports": [QUERY_GRPC_PORT.to_string(), JAEGER.port.to_string()] }));
     let guard = drawing.guard(drawing.hub, &JAEGER, &[any_workload, viewers]);
     let values = json!({ "fullnameOverride": JAEGER.name, "jaeger": { "podLabels": pod_labels(&JAEGER) } });
-    let jaeger = drawing.install(&JAEGER, &wanted.jaeger(), values, vec![guard]);
+    let jaeger = drawing.install(&JAEGER, wanted.chart(), values, vec![guard]);
 
     let mut receiving = vec![jaeger.clone()];
     for member in drawing.members.values() {

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::NodeStack;
 use super::node_stack::name;
 use super::stack;
-use super::template::{CPU_LEVELS, cpu_ids, schedule_id};
+use super::template::{CPU_LEVELS, SCHEDULE, cpu_ids, schedule_id};
 use crate::provider::aws::{differs, entry_difference, owned};
 use crate::provider::{Context, Difference, Failure, Result};
 
@@ -87,8 +87,19 @@ impl NodeStack {
         Ok(live)
     }
 
-    /// The logical ids of those that `differences` are about.
-    pub(super) fn drifted_attachments(&self, differences: &[Difference]) -> BTreeSet<String> {
+    /// The logical ids of those that must leave the stack before it is updated: the ones that have drifted, and
+    /// schedules that give way to others. CloudFormation would make the new schedule first, and Auto Scaling refuses
+    /// one that is next due at the same time as another.
+    pub(super) fn attachments_in_the_way(&self, differences: &[Difference]) -> BTreeSet<String> {
+        let schedules: Vec<_> = (differences.iter())
+            .filter_map(|it| Some((it.field.strip_prefix("stack.").filter(|id| id.starts_with(SCHEDULE))?, it)))
+            .collect();
+        let adds_one = schedules.iter().any(|(_, difference)| difference.actual.is_null());
+        let outgoing = schedules.into_iter().filter(|(_, difference)| adds_one && difference.wanted.is_null());
+        outgoing.map(|(id, _)| id.to_owned()).chain(self.drifted_attachments(differences)).collect()
+    }
+
+    fn drifted_attachments(&self, differences: &[Difference]) -> BTreeSet<String> {
         let has_drifted = |field: &str| differs(differences, field) || entry_difference(differences, field).is_some();
         self.attachments().into_iter().filter(|(_, field)| has_drifted(field)).map(|(id, _)| id).collect()
     }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::NodeStack;
 use super::node_stack::{Memo, NodeStackOutputs, name};
-use crate::provider::aws::nodes::Joining;
+use crate::provider::aws::joining::Joining;
 use crate::provider::aws::{difference, entry_difference, owned};
 use crate::provider::kube::Nodes;
 use crate::provider::{Context, Difference, Failure, Health, Purpose, Result};

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rollout::{Attempt, has_just_rolled_back};
 use super::stack::{self, Phase};
-use super::{attachments, template};
+use super::{attachments, launching, template};
 use crate::graph::{Impact, Input, Role, Traits, outputs};
 use crate::provider::aws::error::Answer;
 use crate::provider::aws::{Scope, Tags, difference, differs, entry_difference, owned, required, tags};
@@ -122,7 +122,7 @@ impl Resource for NodeStack {
 
     async fn update(&self, cx: &Context, id: &str, differences: &[Difference]) -> Result<()> {
         let client = self.scope.cloudformation(cx).await?;
-        let (signal, drifted) = (entry_difference(differences, "signals"), self.drifted_attachments(differences));
+        let (signal, in_the_way) = (entry_difference(differences, "signals"), self.attachments_in_the_way(differences));
         if entry_difference(differences, "draining").is_some() {
             match self.release_a_machine(cx, differences).await {
                 // A slow drain must not make the update time out.
@@ -138,12 +138,14 @@ impl Resource for NodeStack {
             self.delete(cx, id).await
         } else if let Some(hook) = difference(differences, "drainHook") {
             if hook.wanted == true { self.add_drain_hook(cx).await } else { self.remove_drain_hook(cx).await }
-        } else if !drifted.is_empty() {
+        } else if !in_the_way.is_empty() {
             let Some(stack) = stack::describe(&client, id).await? else { return Ok(()) };
-            let template = attachments::without(stack::template(&client, &stack).await?, &drifted);
+            let template = attachments::without(stack::template(&client, &stack).await?, &in_the_way);
             self.update_stack(cx, &client, id, &template).await
         } else if ["stack", "tags"].iter().any(|field| entry_difference(differences, field).is_some()) {
             self.update_stack(cx, &client, id, &self.template(&name(cx))?).await
+        } else if launching::has_drifted(differences) {
+            self.restore_launching(cx, differences).await
         } else {
             self.adjust_group(cx, differences).await
         }
@@ -226,6 +228,9 @@ impl NodeStack {
             .collect();
         differences.extend(tags::differences(cx, &self.tags, &tag_map(stack)));
         differences.extend(self.group_differences(cx, &group).await?);
+        if cx.entry().was_ready && wanted[template::GROUP] == actual[template::GROUP] {
+            differences.extend(self.launching_differences(&group)?);
+        }
         differences.extend(self.attachment_differences(cx, client, stack, actual).await?);
         differences.extend(self.drain_differences(cx, &group, will_roll).await?);
         Ok((self.capacity_health(cx, &group, differences.is_empty()).await?, differences))

@@ -15,7 +15,6 @@ use super::draining::held_machines;
 use super::node_stack::{Finding, Memo, TOKEN_USED, name, tag_list, tag_map, token};
 use super::stack::{self, Phase};
 use super::template::{GROUP, rolls};
-use crate::crypto::digest;
 use crate::provider::aws::error::Answer;
 use crate::provider::aws::{Tags, owned, tags};
 use crate::provider::{Context, Difference, Failure, Health, Purpose, Result};
@@ -41,12 +40,8 @@ pub struct Attempt {
 
 impl Attempt {
     fn new(cx: &Context, previous: Option<String>, is_rollback: bool) -> Self {
-        Self { aim: aim(cx), previous, is_rollback, watched_at: cx.now(), trouble: String::new() }
+        Self { aim: cx.settings_digest(), previous, is_rollback, watched_at: cx.now(), trouble: String::new() }
     }
-}
-
-fn aim(cx: &Context) -> String {
-    digest(cx.entry().config.to_string())
 }
 
 fn last_update(stack: &Stack) -> Option<String> {
@@ -55,7 +50,7 @@ fn last_update(stack: &Stack) -> Option<String> {
 
 /// Whether our update to the present settings has been rolled back, and that is yet to be reported.
 pub(super) fn has_just_rolled_back(cx: &Context, stack: &Stack) -> bool {
-    let is_that = |it: Attempt| !it.is_rollback && it.previous != last_update(stack) && it.aim == aim(cx);
+    let is_that = |it: Attempt| !it.is_rollback && it.previous != last_update(stack) && it.aim == cx.settings_digest();
     cx.purpose == Purpose::Converge
         && Phase::of(stack) == Phase::RolledBack
         && Memo::of(cx).attempt.is_some_and(is_that)
@@ -144,7 +139,7 @@ impl NodeStack {
         let failed =
             Phase::of(stack) == Phase::Stuck || (Phase::of(stack) == Phase::RolledBack && !attempt.is_rollback);
         // A newer spec may be the very correction of what failed.
-        if !failed || attempt.aim != aim(cx) {
+        if !failed || attempt.aim != cx.settings_digest() {
             return cx.remember(memo).await;
         }
         let event = stack::first_failure(client, stack).await?;

@@ -11,10 +11,16 @@ use crate::spec::eks::{CpuScaling, Schedule};
 /// The Auto Scaling group's logical id.
 pub const GROUP: &str = "NodeGroup";
 
+/// How the logical ids of scheduled actions begin.
+pub const SCHEDULE: &str = "Schedule";
+
 pub const CPU_LEVELS: [&str; 2] = ["High", "Low"];
 
 /// In seconds: the time between two scaling steps, the alarms' period, and a new machine's grace.
-const FIVE_MINUTES: u32 = 300;
+pub const FIVE_MINUTES: u32 = 300;
+
+pub const ON_DEMAND_STRATEGY: &str = "prioritized";
+pub const SPOT_STRATEGY: &str = "price-capacity-optimized";
 
 impl NodeStack {
     /// It has no DesiredCapacity, which every update and rollback would force on the group.
@@ -74,10 +80,10 @@ impl NodeStack {
 
     fn distribution(&self) -> Value {
         match self.capacity {
-            Capacity::OnDemand => json!({ "OnDemandAllocationStrategy": "prioritized" }),
+            Capacity::OnDemand => json!({ "OnDemandAllocationStrategy": ON_DEMAND_STRATEGY }),
             Capacity::Spot => without_nulls(json!({
                 "OnDemandPercentageAboveBaseCapacity": 0,
-                "SpotAllocationStrategy": "price-capacity-optimized",
+                "SpotAllocationStrategy": SPOT_STRATEGY,
                 "SpotMaxPrice": self.max_spot_price,
             })),
         }
@@ -108,7 +114,7 @@ pub fn rolls(from: &Value, to: &Value) -> bool {
 
 /// Named by its time, as two actions cannot share one even while the first is being replaced.
 pub fn schedule_id(schedule: &Schedule) -> String {
-    format!("Schedule{}", &digest(json!(schedule.timing()).to_string())[..12])
+    format!("{SCHEDULE}{}", &digest(json!(schedule.timing()).to_string())[..12])
 }
 
 /// The logical ids of a policy and of the alarm that sets it off.

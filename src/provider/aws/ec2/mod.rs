@@ -1,6 +1,7 @@
 //! EC2: the network, its firewalls, and what nodes are launched from.
 
 mod address;
+mod generated_ssh_key;
 mod given_network;
 mod internet_gateway;
 mod key_pair;
@@ -23,9 +24,10 @@ use aws_sdk_ec2::Client;
 use aws_sdk_ec2::types::{Filter, NetworkInterface, ResourceType, Tag, TagSpecification};
 
 pub use address::Address;
+pub use generated_ssh_key::GeneratedSshKey;
 pub use given_network::{GivenNetwork, GivenNetworkOutputs, GivenVpc};
 pub use internet_gateway::InternetGateway;
-pub use key_pair::{GeneratedSshKey, KeyPair};
+pub use key_pair::KeyPair;
 pub use launch_template::{LaunchTemplate, LaunchTemplateOutputs, Machine, OwnSettings, Volume};
 pub use leftovers::ClusterLeftovers;
 pub use lent_tag::LentTag;

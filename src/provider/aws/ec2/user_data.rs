@@ -57,7 +57,7 @@ impl NodeSettings {
     fn node_config(&self) -> Result<String> {
         let labels: Vec<_> = self.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let taints: Vec<_> =
-            self.taints.iter().map(|taint| format!("{}={}", taint.key, value_and_effect(taint))).collect();
+            self.taints.iter().map(|taint| format!("{}={}", taint.key, taint.value_and_effect())).collect();
         let flags = [("node-labels", labels), ("register-with-taints", taints)].into_iter();
         let flags = flags.filter(|(_, items)| !items.is_empty());
         let flags: Vec<_> = flags.map(|(flag, items)| format!("--{flag}={}", items.join(","))).collect();
@@ -74,7 +74,7 @@ impl NodeSettings {
     fn bottlerocket(&self) -> Result<String> {
         let mut taints: BTreeMap<&str, Vec<String>> = BTreeMap::new();
         for taint in &self.taints {
-            taints.entry(&taint.key).or_default().push(value_and_effect(taint));
+            taints.entry(&taint.key).or_default().push(taint.value_and_effect());
         }
         let kubernetes = json!({
             "cluster-name": self.cluster.get()?,
@@ -87,10 +87,6 @@ impl NodeSettings {
         toml::to_string(&json!({ "settings": { "kubernetes": kubernetes } }))
             .map_err(|error| Failure::internal(format!("cannot write Bottlerocket's settings: {error}")))
     }
-}
-
-fn value_and_effect(taint: &Taint) -> String {
-    format!("{}:{:?}", taint.value.as_deref().unwrap_or_default(), taint.effect)
 }
 
 /// A script runs only if its very first bytes name its interpreter.

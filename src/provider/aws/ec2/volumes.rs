@@ -42,7 +42,7 @@ impl ClusterVolumes {
     async fn volumes(&self, cx: &Context) -> Result<Vec<Volume>> {
         let Some(lifetime) = Lifetime::of_cluster(cx).await? else { return Ok(Vec::new()) };
         let call = self.scope.ec2(cx).await?.describe_volumes();
-        let call = call.filters(filter(&format!("tag:kubernetes.io/cluster/{}", self.cluster), "owned"));
+        let call = call.filters(filter(&format!("tag:{}", eks::names::cluster_tag(&self.cluster)), "owned"));
         let found = call.into_paginator().items().send().try_collect().await?;
         // Asked second, so that a namesake is seen if any of its volumes was.
         let namesake = eks::describe_cluster(&self.scope.eks(cx).await?, &self.cluster).await?;

@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use aws_sdk_eks::Client;
 use aws_sdk_eks::types::{
-    self, ClusterStatus, CreateAccessConfigRequest, EncryptionConfig, LogSetup, Logging, Provider,
-    UpdateAccessConfigRequest, VpcConfigRequest,
+    self, ClusterStatus, CreateAccessConfigRequest, EncryptionConfig, LogSetup, Logging, Provider, VpcConfigRequest,
 };
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Issues, api_name, describe_cluster, retag, update};
+use super::description::{self, parse_version};
+use super::{Issues, api_name, describe_cluster, update};
 use crate::graph::{Impact, Input, Role, Traits, outputs};
 use crate::provider::aws::error::{Answer, name_blockers};
-use crate::provider::aws::{Scope, Tags, difference, differs, entry_difference, owned, required, tags, time};
+use crate::provider::aws::{Scope, Tags, owned, required, tags, time};
 use crate::provider::kube::{ClusterAccess, Identity};
 use crate::provider::{Context, Difference, Failure, Health, Observed, Resource, Result, lifetime};
 use crate::spec::eks::LogType;
@@ -147,34 +147,7 @@ impl Resource for Cluster {
     }
 
     async fn update(&self, cx: &Context, arn: &str, differences: &[Difference]) -> Result<()> {
-        let eks = self.scope.eks(cx).await?;
-        // A key that cannot be had as wanted fails the step before anything else is touched.
-        if let Some(key) = difference(differences, "key") {
-            return self.encrypt(cx, &eks, key).await;
-        }
-        // EKS takes one kind of change per call.
-        let change = |kind| eks.update_cluster_config().name(&self.name).client_request_token(cx.client_token(kind));
-        let call = if entry_difference(differences, "endpoint").is_some() {
-            change("endpoint").resources_vpc_config(self.endpoint.request()?.build())
-        } else if differs(differences, "logTypes") {
-            change("logging").logging(self.logging())
-        } else if differs(differences, "subnets") {
-            let subnets = VpcConfigRequest::builder().set_subnet_ids(Some(self.subnets.get()?.clone()));
-            change("subnets").resources_vpc_config(subnets.build())
-        } else if differs(differences, "securityGroups") {
-            let groups = VpcConfigRequest::builder().set_security_group_ids(Some(self.security_groups.get()?.clone()));
-            change("security-groups").resources_vpc_config(groups.build())
-        } else if let Some(mode) = difference(differences, "authenticationMode") {
-            let from_start = mode.actual == api_name(AuthenticationMode::ConfigMap);
-            let next = if from_start { AuthenticationMode::ApiAndConfigMap } else { self.authentication_mode };
-            let access = UpdateAccessConfigRequest::builder().authentication_mode(api_name(next).as_str().into());
-            change(if from_start { "access-entries" } else { "authentication" }).access_config(access.build())
-        } else if let Some(version) = difference(differences, "version") {
-            return self.upgrade(cx, &eks, parse_version(version.actual.as_str())?).await;
-        } else {
-            return retag(&eks, arn, differences).await;
-        };
-        update::started(cx, call.send().await.map(|answer| answer.update)).await
+        self.make_one_change(cx, arn, differences).await
     }
 
     async fn delete(&self, cx: &Context, _arn: &str) -> Result<()> {
@@ -184,7 +157,7 @@ impl Resource for Cluster {
 }
 
 impl Cluster {
-    fn key(&self) -> Result<Option<&String>> {
+    pub(super) fn key(&self) -> Result<Option<&String>> {
         Ok(self.key.as_ref().map(Input::get).transpose()?)
     }
 
@@ -207,7 +180,7 @@ impl Cluster {
         let endpoint = required(cluster.endpoint(), "cluster's endpoint")?;
         let certificate_authority =
             required(cluster.certificate_authority().and_then(|authority| authority.data()), "cluster's CA")?;
-        let issuer = cluster.identity().and_then(|identity| identity.oidc()?.issuer());
+        let issuer = description::oidc_issuer(cluster);
         let group = cluster.resources_vpc_config().and_then(|network| network.cluster_security_group_id());
         let services = cluster.kubernetes_network_config().and_then(|network| network.service_ipv4_cidr());
         let service_cidr = required(services, "cluster's service range")?.parse();
@@ -229,58 +202,14 @@ impl Cluster {
         })
     }
 
-    fn differences(&self, cluster: &types::Cluster) -> Result<Vec<Difference>> {
-        let version = parse_version(cluster.version())?;
-        let network =
-            cluster.resources_vpc_config().ok_or_else(|| Failure::wait("EKS has not told the network yet"))?;
-        let setups = cluster.logging().map(Logging::cluster_logging).unwrap_or_default();
-        let logged = setups.iter().filter(|setup| setup.enabled() == Some(true)).flat_map(LogSetup::types);
-        let logged: BTreeSet<_> = logged.map(types::LogType::as_str).collect();
-        let mode = cluster.access_config().and_then(|access| access.authentication_mode());
-        let mode = mode.unwrap_or(&types::AuthenticationMode::ConfigMap).as_str();
-        let key = cluster.encryption_config().first().and_then(|config| config.provider()?.key_arn());
-        let cidrs = self.endpoint.cidrs()?;
-        let differences = [
-            Difference::between("version", self.version.max(version), version),
-            Difference::between("endpoint.public", self.endpoint.public, network.endpoint_public_access),
-            Difference::between("endpoint.private", self.endpoint.private, network.endpoint_private_access),
-            Difference::between("endpoint.publicCidrs", cidrs, set(network.public_access_cidrs()))
-                .filter(|_| self.endpoint.public),
-            Difference::between("subnets", set(self.subnets.get()?), set(network.subnet_ids())),
-            Difference::between("securityGroups", set(self.security_groups.get()?), set(network.security_group_ids())),
-            Difference::between("logTypes", self.log_types.iter().map(api_name).collect::<BTreeSet<_>>(), logged),
-            Difference::between("authenticationMode", self.authentication_mode, mode),
-            Difference::between("key", self.key()?, key),
-        ];
-        Ok(differences.into_iter().flatten().collect())
-    }
-
     /// A log that is merely left out stays as it is, so each is named as either on or off.
-    fn logging(&self) -> Logging {
+    pub(super) fn logging(&self) -> Logging {
         let setups = [true, false].into_iter().filter_map(|enabled| {
             let types = LOG_TYPES.iter().filter(|kind| self.log_types.contains(kind) == enabled);
             let types: Vec<_> = types.map(|kind| api_name(kind).as_str().into()).collect();
             (!types.is_empty()).then(|| LogSetup::builder().enabled(enabled).set_types(Some(types)).build())
         });
         Logging::builder().set_cluster_logging(Some(setups.collect())).build()
-    }
-
-    async fn encrypt(&self, cx: &Context, eks: &Client, difference: &Difference) -> Result<()> {
-        let (Some(key), None) = (self.key()?, difference.actual.as_str()) else {
-            let message = format!("the cluster is encrypted with {}, which EKS cannot change", difference.actual);
-            return Err(Failure::fatal("KeyIsPermanent", message));
-        };
-        let call =
-            eks.associate_encryption_config().cluster_name(&self.name).set_encryption_config(Some(encryption(key)));
-        let answer = call.client_request_token(cx.client_token("encrypt")).send().await;
-        update::started(cx, answer.map(|answer| answer.update)).await
-    }
-
-    /// EKS moves by one minor version at a time.
-    async fn upgrade(&self, cx: &Context, eks: &Client, from: KubernetesVersion) -> Result<()> {
-        let next = KubernetesVersion::new(from.major, from.minor + 1).to_string();
-        let call = eks.update_cluster_version().name(&self.name).client_request_token(cx.client_token(&next));
-        update::started(cx, call.version(next).send().await.map(|answer| answer.update)).await
     }
 
     /// What EKS wants gone before the cluster. Ours are by now, so these are other people's.
@@ -294,12 +223,12 @@ impl Cluster {
 }
 
 impl Endpoint {
-    fn cidrs(&self) -> Result<BTreeSet<&String>> {
+    pub(super) fn cidrs(&self) -> Result<BTreeSet<&String>> {
         let nodes = self.node_cidrs.as_ref().map(Input::get).transpose()?;
         Ok(self.public_cidrs.get()?.iter().chain(nodes.into_iter().flatten()).collect())
     }
 
-    fn request(&self) -> Result<types::builders::VpcConfigRequestBuilder> {
+    pub(super) fn request(&self) -> Result<types::builders::VpcConfigRequestBuilder> {
         let cidrs = self.cidrs()?.into_iter().cloned().collect();
         let request =
             VpcConfigRequest::builder().endpoint_public_access(self.public).endpoint_private_access(self.private);
@@ -307,16 +236,7 @@ impl Endpoint {
     }
 }
 
-fn set(items: &[String]) -> BTreeSet<&String> {
-    items.iter().collect()
-}
-
 #[expect(deprecated, reason = "the field no longer has an effect, but EKS does not say that it may be left out")]
-fn encryption(key: &String) -> Vec<EncryptionConfig> {
+pub(super) fn encryption(key: &String) -> Vec<EncryptionConfig> {
     vec![EncryptionConfig::builder().resources("secrets").provider(Provider::builder().key_arn(key).build()).build()]
-}
-
-pub(super) fn parse_version(version: Option<&str>) -> Result<KubernetesVersion> {
-    let version = required(version, "Kubernetes version")?;
-    version.parse().map_err(|error| Failure::internal(format!("EKS reports the version {version:?}, which {error}")))
 }

@@ -4,17 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use aws_sdk_eks::Client;
-use aws_sdk_eks::types::{
-    self, CapacityTypes, LaunchTemplateSpecification, NodegroupScalingConfig, NodegroupStatus, UpdateLabelsPayload,
-    UpdateTaintsPayload,
-};
+use aws_sdk_eks::types::{self, CapacityTypes, LaunchTemplateSpecification, NodegroupScalingConfig, NodegroupStatus};
 use serde::{Deserialize, Serialize};
 
-use super::cluster::parse_version;
 use super::{CLUSTER_BUSY, Issues, api_name, being_created, retag, update};
 use crate::graph::{Impact, Input, Role, Traits, outputs};
 use crate::provider::aws::error::Answer;
-use crate::provider::aws::nodes::Joining;
+use crate::provider::aws::joining::Joining;
 use crate::provider::aws::{Scope, Tags, entry_difference, owned, required, tags};
 use crate::provider::kube::drain;
 use crate::provider::kube::{ClusterAccess, Nodes};
@@ -25,7 +21,7 @@ use crate::spec::{Capacity, KubernetesVersion, Size, Taint, TaintEffect};
 const NAME_LIMIT: usize = 63;
 
 /// How EKS refuses a role or a launch template that is too new for it to see.
-const NOT_VISIBLE_YET: [&str; 3] = ["does not exist", "cannot be found", "could not be assumed"];
+pub(super) const NOT_VISIBLE_YET: [&str; 3] = ["does not exist", "cannot be found", "could not be assumed"];
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -175,7 +171,7 @@ impl Resource for NodeGroup {
 }
 
 impl NodeGroup {
-    fn cloud_name(&self, cx: &Context) -> String {
+    pub(super) fn cloud_name(&self, cx: &Context) -> String {
         cx.plain_name(&self.name, NAME_LIMIT)
     }
 
@@ -213,105 +209,16 @@ impl NodeGroup {
         Ok(())
     }
 
-    fn template(&self) -> Result<Option<LaunchTemplateSpecification>> {
+    pub(super) fn template(&self) -> Result<Option<LaunchTemplateSpecification>> {
         let (Some(id), Some(version)) = (&self.launch_template, &self.software.template_version) else {
             return Ok(None);
         };
         Ok(Some(LaunchTemplateSpecification::builder().id(id.get()?).version(version.get()?).build()))
     }
 
-    fn scaling(&self, desired: Option<i32>) -> NodegroupScalingConfig {
+    pub(super) fn scaling(&self, desired: Option<i32>) -> NodegroupScalingConfig {
         let bounds = NodegroupScalingConfig::builder().min_size(count(self.size.min)).max_size(count(self.size.max));
         bounds.set_desired_size(desired).build()
-    }
-
-    fn config_differences(&self, cx: &Context, group: &types::Nodegroup) -> Vec<Difference> {
-        let (earlier, scaling) = (cx.earlier::<Self>(), group.scaling_config());
-        let bounds = [
-            Difference::between("size.min", self.size.min, scaling.and_then(|scaling| scaling.min_size)),
-            Difference::between("size.max", self.size.max, scaling.and_then(|scaling| scaling.max_size)),
-        ];
-        let earlier_labels = earlier.iter().map(|settings| &settings.labels);
-        let labels = tags::map_differences("labels", &self.labels, earlier_labels, &tags::from_map(group.labels()));
-        let as_map =
-            |settings: &Self| settings.taints.iter().map(|wanted| taint_entry(&taint(wanted))).collect::<Tags>();
-        let earlier_taints: Vec<_> = earlier.iter().map(as_map).collect();
-        let actual_taints = group.taints().iter().map(taint_entry).collect();
-        let taints = tags::map_differences("taints", &as_map(self), earlier_taints.iter(), &actual_taints);
-        bounds.into_iter().flatten().chain(labels).chain(taints).collect()
-    }
-
-    /// The Kubernetes version and release to run: the wanted ones, unless the group is past them.
-    fn target(&self, group: &types::Nodegroup) -> Result<(String, String)> {
-        let wanted = *self.software.kubernetes.get()?;
-        Ok(match parse_version(group.version()) {
-            Ok(actual) if actual > wanted => (actual.to_string(), owned(group.release_version())),
-            _ => (wanted.to_string(), self.software.release.get()?.clone()),
-        })
-    }
-
-    fn software_differences(&self, group: &types::Nodegroup) -> Result<Vec<Difference>> {
-        let (kubernetes, release) = self.target(group)?;
-        let template_version = group.launch_template().and_then(|template| template.version());
-        let differences = [
-            Difference::between("software.kubernetes", kubernetes, group.version()),
-            Difference::between("software.release", release, group.release_version()),
-            Difference::between("software.templateVersion", &self.software.template_version, template_version),
-        ];
-        Ok(differences.into_iter().flatten().collect())
-    }
-
-    async fn reconfigure(
-        &self,
-        cx: &Context,
-        eks: &Client,
-        group: &types::Nodegroup,
-        differences: &[Difference],
-    ) -> Result<()> {
-        // EKS refuses bounds that leave the live size outside, so only then is that size touched.
-        let live = group.scaling_config().and_then(|scaling| scaling.desired_size);
-        let within_bounds = live.map(|live| live.max(count(self.size.min)).min(count(self.size.max)));
-        let scaling = entry_difference(differences, "size")
-            .map(|_| self.scaling(within_bounds.filter(|_| within_bounds != live)));
-
-        let labels = entry_difference(differences, "labels").map(|_| {
-            let (set, remove) = tags::map_changes("labels", differences);
-            let labels = UpdateLabelsPayload::builder().set_add_or_update_labels((!set.is_empty()).then_some(set));
-            labels.set_remove_labels((!remove.is_empty()).then_some(remove)).build()
-        });
-        let taints = entry_difference(differences, "taints").map(|_| {
-            let (set, remove) = tags::map_changes("taints", differences);
-            let set = self.taints.iter().map(taint).filter(|wanted| set.contains_key(&taint_entry(wanted).0));
-            let remove = group.taints().iter().filter(|actual| remove.contains(&taint_entry(actual).0)).cloned();
-            let taints = set.fold(UpdateTaintsPayload::builder(), |taints, taint| taints.add_or_update_taints(taint));
-            remove.fold(taints, |taints, taint| taints.remove_taints(taint)).build()
-        });
-        let call = eks
-            .update_nodegroup_config()
-            .cluster_name(self.cluster.get()?)
-            .nodegroup_name(self.cloud_name(cx))
-            .set_scaling_config(scaling)
-            .set_labels(labels)
-            .set_taints(taints)
-            .client_request_token(cx.client_token("configure"));
-        update::started(cx, call.send().await.map(|answer| answer.update)).await
-    }
-
-    async fn roll(&self, cx: &Context, eks: &Client, group: &types::Nodegroup) -> Result<()> {
-        let force = drain::is_drain_forced(cx).await?;
-        // Left out, the release would become the newest.
-        let (kubernetes, release) = self.target(group)?;
-        let call = eks
-            .update_nodegroup_version()
-            .cluster_name(self.cluster.get()?)
-            .nodegroup_name(self.cloud_name(cx))
-            .version(kubernetes)
-            .release_version(release)
-            .set_launch_template(self.template()?)
-            .force(force)
-            .client_request_token(cx.client_token(if force { "forced-roll" } else { "roll" }));
-        update::started(cx, call.send().await.wait_until_visible(cx, &NOT_VISIBLE_YET).map(|answer| answer.update))
-            .await
     }
 }
 
@@ -338,20 +245,15 @@ fn auto_scaling_groups(group: &types::Nodegroup) -> Vec<String> {
     groups.iter().filter_map(|group| group.name.clone()).collect()
 }
 
-fn count(nodes: u32) -> i32 {
+pub(super) fn count(nodes: u32) -> i32 {
     i32::try_from(nodes).unwrap_or(i32::MAX)
 }
 
-fn taint(taint: &Taint) -> types::Taint {
+pub(super) fn taint(taint: &Taint) -> types::Taint {
     let effect = match taint.effect {
         TaintEffect::NoSchedule => types::TaintEffect::NoSchedule,
         TaintEffect::PreferNoSchedule => types::TaintEffect::PreferNoSchedule,
         TaintEffect::NoExecute => types::TaintEffect::NoExecute,
     };
     types::Taint::builder().key(&taint.key).set_value(taint.value.clone()).effect(effect).build()
-}
-
-/// A taint as a map's entry: key and effect together tell it from others.
-fn taint_entry(taint: &types::Taint) -> (String, String) {
-    (format!("{}:{}", owned(taint.key()), owned(taint.effect().map(|effect| effect.as_str()))), owned(taint.value()))
 }

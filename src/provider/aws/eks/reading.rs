@@ -5,7 +5,7 @@ use aws_sdk_eks::types::{self, AuthenticationMode, CapacityTypes, FargateProfile
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{addon, describe_cluster, fargate_profile};
+use super::{addon, describe_cluster, description, fargate_profile};
 use crate::provider::adoption::{Reading, tidied};
 use crate::provider::aws::error::Answer;
 use crate::provider::aws::{Clients, Scope, required, tags};
@@ -40,7 +40,7 @@ impl Clients {
             warnings.push("EKS's own deletion protection stays on: turn it off before you lift the spec's".to_owned());
         }
 
-        let issuer = cluster.identity().and_then(|identity| identity.oidc()?.issuer()).unwrap_or_default();
+        let issuer = description::oidc_issuer(&cluster).unwrap_or_default();
         let providers = session.iam.list_open_id_connect_providers().send().await?;
         let suffix = format!(":oidc-provider/{}", issuer.trim_start_matches("https://"));
         let provider = providers
@@ -48,12 +48,9 @@ impl Clients {
             .iter()
             .find_map(|it| it.arn().filter(|arn| arn.ends_with(&suffix)));
 
-        let network =
-            cluster.resources_vpc_config().ok_or_else(|| Failure::wait("EKS has not told the network yet"))?;
-        let mode = cluster.access_config().and_then(|access| access.authentication_mode());
-        let setups = cluster.logging().map(|logging| logging.cluster_logging()).unwrap_or_default();
-        let logged = setups.iter().filter(|setup| setup.enabled() == Some(true)).flat_map(|setup| setup.types());
-        let key = cluster.encryption_config().first().and_then(|config| config.provider()?.key_arn());
+        let network = description::network(&cluster)?;
+        let mode = description::authentication_mode(&cluster);
+        let key = description::key_arn(&cluster);
         let eks = json!({
             "region": scope.region,
             "network": { "existing": { "vpcId": network.vpc_id(), "controlPlaneSubnets": network.subnet_ids() } },
@@ -63,8 +60,8 @@ impl Clients {
                 "publicCidrs": network.endpoint_public_access.then(|| network.public_access_cidrs()),
             },
             "encryption": { "keyArn": key },
-            "logging": { "types": logged.map(types::LogType::as_str).collect::<Vec<_>>() },
-            "access": { "entriesOnly": (mode == Some(&AuthenticationMode::Api)).then_some(true) },
+            "logging": { "types": description::enabled_logs(&cluster).collect::<Vec<_>>() },
+            "access": { "entriesOnly": (*mode == AuthenticationMode::Api).then_some(true) },
             "firewall": { "controlPlane": { "securityGroups": network.security_group_ids() } },
             "addons": addons.wanted,
             "managedNodeGroups": groups.wanted,
@@ -74,7 +71,7 @@ impl Clients {
                 "roleArn": cluster.role_arn(),
                 "securityGroup": network.cluster_security_group_id(),
                 "oidcProviderArn": provider,
-                "configMapOnly": mode.is_none_or(|mode| *mode == AuthenticationMode::ConfigMap),
+                "configMapOnly": *mode == AuthenticationMode::ConfigMap,
                 "addons": addons.adopted,
                 "nodeGroups": groups.adopted,
                 "fargateProfiles": profiles.adopted,

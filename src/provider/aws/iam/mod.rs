@@ -32,7 +32,7 @@ fn tag_list(tags: impl IntoIterator<Item = (String, String)>) -> Result<Option<V
     Ok(Some(tags.collect::<Result<_, _>>()?))
 }
 
-fn tag_map(tags: &[Tag]) -> Tags {
+pub(super) fn tag_map(tags: &[Tag]) -> Tags {
     tags.iter().map(|tag| (tag.key.clone(), tag.value.clone())).collect()
 }
 

@@ -149,9 +149,13 @@ async fn find(cx: &Context, kms: &Client) -> Result<Vec<(KeyMetadata, Tags)>> {
 }
 
 async fn read_if_ours(cx: &Context, kms: &Client, id: &str) -> Result<Option<(KeyMetadata, Tags)>> {
+    Ok(read(kms, id).await?.filter(|(_, actual)| tags::are_ours(cx, actual)))
+}
+
+/// `None` for a key that AWS manages, too.
+pub async fn read(kms: &Client, id: &str) -> Result<Option<(KeyMetadata, Tags)>> {
     let key = kms.describe_key().key_id(id).send().await.optional()?.and_then(|answer| answer.key_metadata);
     let Some(key) = key.filter(|key| key.key_manager() != Some(&KeyManagerType::Aws)) else { return Ok(None) };
     let listed = kms.list_resource_tags().key_id(id).into_paginator().items().send().try_collect().await?;
-    let actual: Tags = listed.into_iter().map(|tag| (tag.tag_key, tag.tag_value)).collect();
-    Ok(tags::are_ours(cx, &actual).then_some((key, actual)))
+    Ok(Some((key, listed.into_iter().map(|tag| (tag.tag_key, tag.tag_value)).collect())))
 }

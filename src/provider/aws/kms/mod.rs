@@ -5,6 +5,7 @@ mod key;
 
 pub use alias::KeyAlias;
 pub use key::KmsKey;
+pub(super) use key::read;
 
 pub(super) fn register(catalog: &mut crate::provider::Catalog) {
     catalog.register::<KeyAlias>().register::<KmsKey>();

@@ -3,12 +3,9 @@
 //! Most of it takes no labels, so a resource is ours by its derived name and by its description.
 
 mod address;
-mod attribution;
 mod collection;
-mod disks;
 mod existing_subnet;
 mod firewall_rule;
-mod leftovers;
 mod nat_router;
 mod network;
 mod subnet;
@@ -16,10 +13,8 @@ mod subnet;
 use google_cloud_compute_v1::model::{Operation, operation::Status};
 
 pub use address::Address;
-pub use disks::ClusterDisks;
 pub use existing_subnet::ExistingSubnet;
 pub use firewall_rule::FirewallRule;
-pub use leftovers::ClusterLeftovers;
 pub use nat_router::NatRouter;
 pub use network::Network;
 pub use subnet::Subnet;
@@ -30,11 +25,11 @@ use super::operation::{self, OperationName, Progress};
 use super::{Scope, error};
 use crate::provider::{Catalog, Context, Health, Observed, Result};
 
+const MADE_FOR: &str = "Made by Meshwright for the cluster";
+
 pub(super) fn register(catalog: &mut Catalog) {
     catalog
         .register::<Address>()
-        .register::<ClusterDisks>()
-        .register::<ClusterLeftovers>()
         .register::<ExistingSubnet>()
         .register::<FirewallRule>()
         .register::<NatRouter>()
@@ -48,7 +43,12 @@ fn name(cx: &Context) -> String {
 }
 
 fn description(cx: &Context) -> String {
-    format!("Made by Meshwright for the cluster {} ({}/{})", cx.object_name(), cx.owner(), cx.fingerprint())
+    format!("{MADE_FOR} {} ({}/{})", cx.object_name(), cx.owner(), cx.fingerprint())
+}
+
+/// The owner and the fingerprint in a [`description`].
+pub(super) fn marks_in(description: &str) -> Option<(&str, &str)> {
+    description.strip_prefix(MADE_FOR)?.strip_suffix(')')?.rsplit_once('(')?.1.split_once('/')
 }
 
 /// Whether a link that Compute Engine gave, which is a whole URL, leads to `path`.

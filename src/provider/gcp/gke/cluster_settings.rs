@@ -9,7 +9,7 @@ use super::{Cluster, ENTRY_LABEL, INITIAL_LABEL, OWNER_LABEL, api_name};
 use crate::graph::Input;
 use crate::provider::{Context, Result};
 use crate::spec::Cidr;
-use crate::spec::gke::ReleaseChannel;
+use crate::spec::gke::{Addons, ReleaseChannel};
 
 /// How a cluster sits in its network, none of which GKE can change.
 #[derive(Debug, Serialize, Deserialize)]
@@ -58,6 +58,37 @@ impl Endpoint {
             .set_enabled(true)
             .set_enable_public_endpoint(self.public)
             .set_authorized_networks_config(list)
+    }
+}
+
+/// What a running cluster has switched on.
+pub(super) struct Features {
+    pub private_nodes: bool,
+    pub shielded_nodes: bool,
+    pub legacy_abac: bool,
+    pub workload_identity: bool,
+    /// Whether Calico enforces network policies, which takes more than its add-on.
+    pub calico: bool,
+    pub managed_prometheus: bool,
+    pub addons: Addons,
+}
+
+impl Features {
+    pub fn of(cluster: &model::Cluster) -> Self {
+        let addons = cluster.addons_config.clone().unwrap_or_default();
+        let prometheus = cluster.monitoring_config.as_ref().and_then(|it| it.managed_prometheus_config.as_ref());
+        Self {
+            private_nodes: cluster.network_config.as_ref().and_then(|it| it.default_enable_private_nodes) == Some(true),
+            shielded_nodes: cluster.shielded_nodes.as_ref().is_some_and(|nodes| nodes.enabled),
+            legacy_abac: cluster.legacy_abac.as_ref().is_some_and(|abac| abac.enabled),
+            workload_identity: cluster.workload_identity_config.as_ref().is_some_and(|it| !it.workload_pool.is_empty()),
+            calico: cluster.network_policy.as_ref().is_some_and(|policy| policy.enabled),
+            managed_prometheus: prometheus.is_some_and(|prometheus| prometheus.enabled),
+            addons: Addons {
+                http_load_balancing: addons.http_load_balancing.is_none_or(|addon| !addon.disabled),
+                horizontal_pod_autoscaling: addons.horizontal_pod_autoscaling.is_none_or(|addon| !addon.disabled),
+            },
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use google_cloud_container_v1::model::{self, ClusterUpdate, maintenance_window::Policy};
 use serde::Serialize;
 
+use super::cluster_settings::{Features, ownership};
 use super::{Cluster, Endpoint, INITIAL_LABEL, api_name, below_floor, merged, minor_of};
 use crate::provider::gcp::clients::Api;
 use crate::provider::{Context, Difference, Result};
@@ -102,9 +103,8 @@ impl Cluster {
         }
         let endpoint = change("endpoint", &self.endpoint, actual, endpoints);
 
-        let is_private = cluster.network_config.as_ref().and_then(|config| config.default_enable_private_nodes);
         let update = ClusterUpdate::new().set_desired_default_enable_private_nodes(self.private_nodes);
-        let nodes = change("privateNodes", self.private_nodes, is_private.unwrap_or_default(), update);
+        let nodes = change("privateNodes", self.private_nodes, Features::of(cluster).private_nodes, update);
         // Public nodes need the public endpoint.
         if self.private_nodes { [nodes, endpoint] } else { [endpoint, nodes] }
     }
@@ -112,7 +112,7 @@ impl Cluster {
     fn label_change(&self, cx: &Context, cluster: &model::Cluster) -> Option<Change> {
         let actual: BTreeMap<_, _> = cluster.resource_labels.clone().into_iter().collect();
         let earlier = cx.earlier::<Self>().into_iter().map(|settings| settings.labels);
-        let marks = super::cluster_settings::ownership(cx, super::ENTRY_LABEL, cx.fingerprint());
+        let marks = ownership(cx, super::ENTRY_LABEL, cx.fingerprint());
         let labels = merged(self.labels.clone().into_iter().chain(marks).collect(), earlier, actual.clone());
         change(
             "labels",
@@ -142,33 +142,27 @@ impl Cluster {
     }
 
     fn feature_changes(&self, cluster: &model::Cluster) -> [Option<Change>; 4] {
-        let addons = cluster.addons_config.clone().unwrap_or_default();
-        let addons = crate::spec::gke::Addons {
-            http_load_balancing: addons.http_load_balancing.is_none_or(|addon| !addon.disabled),
-            horizontal_pod_autoscaling: addons.horizontal_pod_autoscaling.is_none_or(|addon| !addon.disabled),
-        };
-        let has_abac = cluster.legacy_abac.as_ref().is_some_and(|abac| abac.enabled);
-        let is_shielded = cluster.shielded_nodes.as_ref().is_some_and(|nodes| nodes.enabled);
+        let actual = Features::of(cluster);
+        let addons = ClusterUpdate::new().set_desired_addons_config(self.addons_config());
         let shielding = model::ShieldedNodes::new().set_enabled(self.shielded_nodes);
-        let has_identity = cluster.workload_identity_config.as_ref().is_some_and(|it| !it.workload_pool.is_empty());
         let identity = ClusterUpdate::new().set_desired_workload_identity_config(self.workload_identity_config());
         [
-            change("addons", self.addons, addons, ClusterUpdate::new().set_desired_addons_config(self.addons_config())),
-            change("legacyAbac", self.legacy_abac, has_abac, Call::LegacyAbac(self.legacy_abac)),
+            change("addons", self.addons, actual.addons, addons),
+            change("legacyAbac", self.legacy_abac, actual.legacy_abac, Call::LegacyAbac(self.legacy_abac)),
             change(
                 "shieldedNodes",
                 self.shielded_nodes,
-                is_shielded,
+                actual.shielded_nodes,
                 ClusterUpdate::new().set_desired_shielded_nodes(shielding),
             ),
-            change("workloadIdentity", self.workload_identity, has_identity, identity),
+            change("workloadIdentity", self.workload_identity, actual.workload_identity, identity),
         ]
     }
 
     fn telemetry_changes(&self, cluster: &model::Cluster) -> [Option<Change>; 3] {
         let logging = cluster.logging_config.as_ref().and_then(|config| config.component_config.as_ref());
         let monitoring = cluster.monitoring_config.clone().unwrap_or_default();
-        let has_prometheus = monitoring.managed_prometheus_config.is_some_and(|prometheus| prometheus.enabled);
+        let has_prometheus = Features::of(cluster).managed_prometheus;
         let monitor = || ClusterUpdate::new().set_desired_monitoring_config(self.monitoring_config());
         [
             change(
@@ -193,7 +187,7 @@ impl Cluster {
         let update = model::AddonsConfig::new().set_network_policy_config(self.policy_addon());
         let update = ClusterUpdate::new().set_desired_addons_config(update);
         let addon = change("calico.addon", self.calico, addon.is_some_and(|addon| !addon.disabled), update);
-        let is_enforced = cluster.network_policy.as_ref().is_some_and(|policy| policy.enabled);
+        let is_enforced = Features::of(cluster).calico;
         let enforcement =
             change("calico.enforcement", self.calico, is_enforced, Call::NetworkPolicy(self.network_policy()));
         if self.calico { [addon, enforcement] } else { [enforcement, addon] }

@@ -8,6 +8,7 @@ mod cluster_settings;
 mod cluster_update;
 mod node_pool;
 mod pool_settings;
+mod pool_update;
 mod reading;
 
 use std::collections::BTreeMap;
@@ -28,7 +29,7 @@ use crate::spec::KubernetesVersion;
 /// The object's uid.
 pub(super) const OWNER_LABEL: &str = "meshwright-owner";
 /// The fingerprint of the entry that made it.
-const ENTRY_LABEL: &str = "meshwright-entry";
+pub(super) const ENTRY_LABEL: &str = "meshwright-entry";
 /// On a pool that was made with its cluster: a digest of the settings that it was made with.
 const INITIAL_LABEL: &str = "meshwright-initial";
 

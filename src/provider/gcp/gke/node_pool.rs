@@ -1,15 +1,13 @@
 //! A node pool. We own its bounds, never its live size.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use google_cloud_container_v1::model::{self, UpdateNodePoolRequest, node_pool::Status};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::cluster_settings::ownership;
-use super::pool_settings::by_key_and_effect;
-use super::{ENTRY_LABEL, INITIAL_LABEL, OWNER_LABEL, PoolSettings, below_floor, cluster_path, merged, minor_of};
+use super::pool_update::Call;
+use super::{ENTRY_LABEL, INITIAL_LABEL, OWNER_LABEL, PoolSettings, cluster_path, minor_of};
 use crate::graph::{Impact, Input, Role, Traits, outputs};
 use crate::inventory::{Entry, EntryState};
 use crate::provider::adoption;
@@ -48,14 +46,6 @@ outputs! {
         /// When it was last changed.
         exact_version: String,
     }
-}
-
-/// The call that mends a difference.
-enum Call {
-    Autoscaling(model::NodePoolAutoscaling),
-    Management,
-    Update(Box<UpdateNodePoolRequest>),
-    Upgrade,
 }
 
 impl Resource for NodePool {
@@ -148,7 +138,6 @@ impl Resource for NodePool {
         super::follow(cx, api.mutate("nodePools.update", call.send()).await?).await
     }
 
-    /// GKE drains the nodes first.
     async fn delete(&self, cx: &Context, path: &str) -> Result<()> {
         // GKE drains too, but overrides a disruption budget after an hour. It will have to do if the API is silent.
         let nodes = Nodes::labelled(format!("cloud.google.com/gke-nodepool={}", self.cloud_name(cx)));
@@ -194,107 +183,4 @@ impl NodePool {
         let trails = self.holds_version && own < minor_of(&control_plane)?;
         Ok(if trails { own.to_string() } else { control_plane })
     }
-
-    /// What differs, in the order in which to mend it: what replaces no node goes first.
-    fn changes(&self, cx: &Context, pool: &model::NodePool) -> Result<Vec<(Difference, Call)>> {
-        let (wanted, config) = (&self.settings, pool.config.clone().unwrap_or_default());
-        let autoscaling = pool.autoscaling.clone().unwrap_or_default();
-        let bounds = autoscaling.enabled.then_some([autoscaling.min_node_count, autoscaling.max_node_count]);
-        let (size, fixed) = (wanted.size_per_zone, pool.initial_node_count.max(1).cast_unsigned());
-        let is_as_found = self.adopted && bounds.is_none() && [size.min, size.max] == [fixed, fixed];
-        let bounds = Difference::between("sizePerZone", [size.min, size.max], bounds).filter(|_| !is_as_found);
-        let flags = |it: model::NodeManagement| json!({ "autoRepair": it.auto_repair, "autoUpgrade": it.auto_upgrade });
-        let management = pool.management.clone().unwrap_or_default();
-        let management = Difference::between("management", flags(wanted.management()), flags(management));
-
-        let updates = self.marking_updates(cx, &config).into_iter().chain(self.rolling_updates(pool, &config));
-        let changes = [(bounds, Call::Autoscaling(wanted.bounded(autoscaling))), (management, Call::Management)]
-            .into_iter()
-            .chain(updates.map(|(difference, request)| (difference, Call::Update(Box::new(request)))))
-            .chain([(below_floor(*self.version.get()?, &pool.version)?, Call::Upgrade)]);
-        Ok(changes.filter_map(|(difference, call)| Some((difference?, call))).collect())
-    }
-
-    fn marking_updates(
-        &self,
-        cx: &Context,
-        config: &model::NodeConfig,
-    ) -> [(Option<Difference>, UpdateNodePoolRequest); 3] {
-        let earlier: Vec<_> = cx.earlier::<Self>().into_iter().map(|pool| pool.settings).collect();
-        let wanted = &self.settings;
-
-        let actual_labels: BTreeMap<_, _> = config.labels.clone().into_iter().collect();
-        let labels = merged(wanted.labels.clone(), earlier.iter().map(|it| it.labels.clone()), actual_labels.clone());
-        let actual_taints = by_key_and_effect(config.taints.clone());
-        let taints = merged(wanted.taints(), earlier.iter().map(PoolSettings::taints), actual_taints.clone());
-        let values = |taints: &BTreeMap<String, model::NodeTaint>| -> BTreeMap<_, _> {
-            taints.iter().map(|(key, taint)| (key.clone(), taint.value.clone())).collect()
-        };
-        let actual_tags = as_keys(&config.tags);
-        let tags = merged(
-            as_keys(&wanted.network_tags),
-            earlier.iter().map(|it| as_keys(&it.network_tags)),
-            actual_tags.clone(),
-        );
-        let (tags, actual_tags): (Vec<_>, Vec<_>) = (tags.into_keys().collect(), actual_tags.into_keys().collect());
-
-        let request = UpdateNodePoolRequest::new;
-        [
-            (
-                Difference::between("labels", &labels, actual_labels),
-                request().set_labels(model::NodeLabels::new().set_labels(labels)),
-            ),
-            (
-                Difference::between("taints", values(&taints), values(&actual_taints)),
-                request().set_taints(model::NodeTaints::new().set_taints(taints.into_values())),
-            ),
-            (
-                Difference::between("networkTags", &tags, actual_tags),
-                request().set_tags(model::NetworkTags::new().set_tags(tags)),
-            ),
-        ]
-    }
-
-    fn rolling_updates(
-        &self,
-        pool: &model::NodePool,
-        config: &model::NodeConfig,
-    ) -> [(Option<Difference>, UpdateNodePoolRequest); 4] {
-        let wanted = &self.settings;
-        // GKE takes these together, and so replaces the nodes only once.
-        let machine = |machine_type: &str, disk_type: &str, size: i32| json!({ "machineType": machine_type, "disk": { "type": disk_type, "sizeGb": size } });
-        let wanted_machine = machine(&wanted.machine_type, &wanted.disk.disk_type, wanted.disk.size_gb.into());
-        let actual_machine = machine(&config.machine_type, &config.disk_type, config.disk_size_gb);
-        let is_private = pool.network_config.as_ref().and_then(|network| network.enable_private_nodes);
-        let metadata_server = config.workload_metadata_config.as_ref().map(|server| &server.mode);
-        let has_identity = metadata_server == Some(&model::workload_metadata_config::Mode::GkeMetadata);
-
-        let request = UpdateNodePoolRequest::new;
-        [
-            (
-                Difference::between("machine", wanted_machine, actual_machine),
-                (request().set_machine_type(&wanted.machine_type))
-                    .set_disk_type(&wanted.disk.disk_type)
-                    .set_disk_size_gb(wanted.disk.size_gb),
-            ),
-            (
-                Difference::between("imageType", wanted.image(), config.image_type.to_uppercase()),
-                request().set_image_type(wanted.image()),
-            ),
-            (
-                Difference::between("privateNodes", wanted.private_nodes, is_private.unwrap_or_default()),
-                request().set_node_network_config(
-                    model::NodeNetworkConfig::new().set_enable_private_nodes(wanted.private_nodes),
-                ),
-            ),
-            (
-                Difference::between("workloadIdentity", wanted.workload_identity, has_identity),
-                request().set_workload_metadata_config(wanted.metadata_server()),
-            ),
-        ]
-    }
-}
-
-fn as_keys<'a>(tags: impl IntoIterator<Item = &'a String>) -> BTreeMap<String, ()> {
-    tags.into_iter().map(|tag| (tag.clone(), ())).collect()
 }

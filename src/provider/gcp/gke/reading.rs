@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use google_cloud_container_v1::model;
 use serde_json::{Value, json};
 
+use super::cluster_settings::Features;
 use super::{Endpoint, OWNER_LABEL, get_cluster, minor_of};
 use crate::provider::adoption::{Reading, tidied};
 use crate::provider::gcp::{Clients, Scope};
@@ -63,7 +64,8 @@ fn network(cluster: &model::Cluster, scope: &Scope) -> Value {
 
 fn settings(cluster: &model::Cluster) -> Value {
     let network = cluster.network_config.clone().unwrap_or_default();
-    let policy = match cluster.network_policy.as_ref().is_some_and(|policy| policy.enabled) {
+    let features = Features::of(cluster);
+    let policy = match features.calico {
         _ if network.datapath_provider == model::DatapathProvider::AdvancedDatapath => "dataplaneV2",
         true => "calico",
         false => "none",
@@ -77,7 +79,6 @@ fn settings(cluster: &model::Cluster) -> Value {
         .zip(1..)
         .map(|((range, _), n)| (format!("range-{n}"), range))
         .collect();
-    let addons = cluster.addons_config.clone().unwrap_or_default();
     let logging = cluster.logging_config.clone().and_then(|config| config.component_config).unwrap_or_default();
     let monitoring = cluster.monitoring_config.clone().unwrap_or_default();
     let metrics = monitoring.component_config.unwrap_or_default().enable_components;
@@ -86,23 +87,20 @@ fn settings(cluster: &model::Cluster) -> Value {
     json!({
         "description": text(&cluster.description),
         "releaseChannel": if channel.value() == Some(0) { "none".to_owned() } else { channel.to_string() },
-        "privateNodes": network.default_enable_private_nodes.unwrap_or_default(),
+        "privateNodes": features.private_nodes,
         "privateEndpoint": !endpoint.public,
         "controlPlaneCidr": cluster.private_cluster_config.as_ref().and_then(|it| text(&it.master_ipv4_cidr_block)),
         "authorizedNetworks": authorized,
         "maxPodsPerNode": cluster.default_max_pods_constraint.as_ref().map(|most| most.max_pods_per_node),
-        "shieldedNodes": cluster.shielded_nodes.as_ref().is_some_and(|nodes| nodes.enabled),
-        "legacyAbac": cluster.legacy_abac.as_ref().is_some_and(|abac| abac.enabled),
-        "workloadIdentity": cluster.workload_identity_config.as_ref().is_some_and(|it| !it.workload_pool.is_empty()),
+        "shieldedNodes": features.shielded_nodes,
+        "legacyAbac": features.legacy_abac,
+        "workloadIdentity": features.workload_identity,
         "networkPolicy": policy,
-        "addons": {
-            "httpLoadBalancing": addons.http_load_balancing.is_none_or(|addon| !addon.disabled),
-            "horizontalPodAutoscaling": addons.horizontal_pod_autoscaling.is_none_or(|addon| !addon.disabled),
-        },
+        "addons": features.addons,
         "logging": { "components": logging.enable_components.iter().map(ToString::to_string).collect::<Vec<_>>() },
         "monitoring": {
             "components": metrics.iter().map(ToString::to_string).collect::<Vec<_>>(),
-            "managedPrometheus": monitoring.managed_prometheus_config.is_some_and(|prometheus| prometheus.enabled),
+            "managedPrometheus": features.managed_prometheus,
         },
         "maintenance": { "dailyStart": window.map(|daily| &daily.start_time) },
     })

@@ -9,7 +9,7 @@ use super::HelmRelease;
 use super::record::Record;
 use crate::provider::kube::compare::{self, HIDDEN, summary};
 use crate::provider::kube::connection::{Connection, PARALLEL_READS, collection};
-use crate::provider::kube::object::{Fields, awaiting_removal};
+use crate::provider::kube::object::{Fields, awaiting_removal, of_kind};
 use crate::provider::kube::{ObjectRef, rollout};
 use crate::provider::{Context, Difference, Health, Purpose, Result};
 
@@ -75,12 +75,7 @@ impl HelmRelease {
                 && service.annotation("helm.sh/resource-policy") != Some("keep")
                 && (service.text("/spec/type") == "LoadBalancer" || service.is_terminating())
         });
-        // The items of a list do not name their kind.
-        for service in &mut services {
-            service["apiVersion"] = json!("v1");
-            service["kind"] = json!("Service");
-        }
-        Ok(services)
+        Ok(services.into_iter().map(|service| of_kind("v1", "Service", service)).collect())
     }
 }
 

@@ -1,8 +1,10 @@
 //! Runs the `helm` binary: a few at a time, for a limited time, and with nothing of ours but one cluster's token.
 //!
 //! A run does not depend on the process that started it. It reads from and writes to files that have no name, and
-//! `timeout` enforces its limit. So if the worker dies, helm still ends in time, and leaves no secret on disk. Only the
+//! `timeout` enforces its limit. So if the worker dies, helm still ends in time, and leaves no token on disk. Only the
 //! tunnel to an external cluster ends with the worker, and helm then fails as it would with its network down.
+//!
+//! A client certificate's key is in the run's kubeconfig, which the run itself removes as it ends.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
@@ -26,6 +28,8 @@ use crate::settings::Settings;
 
 /// Where a run finds the chart that was fetched for it.
 const ARCHIVE: &str = "./chart.tgz";
+/// A shell script around the run, since the worker may not live to clean up.
+const THEN_REMOVE_KUBECONFIG: &str = r#""$@"; status=$?; rm -f "$KUBECONFIG"; exit $status"#;
 const CONCURRENT_RUNS: usize = 4;
 const LONGEST_MESSAGE: usize = 2000;
 /// All that helm sees of our environment, in either case.
@@ -153,7 +157,9 @@ impl Session<'_> {
 
         let inherited =
             std::env::vars_os().filter(|(name, _)| INHERITED.iter().any(|it| name.eq_ignore_ascii_case(it)));
-        let mut child = Command::new(timeout)
+        let mut child = Command::new("/bin/sh")
+            .args(["-c", THEN_REMOVE_KUBECONFIG, "sh"])
+            .arg(timeout)
             .args(["-s", "KILL", &self.runner.limit.as_secs_f64().to_string()])
             .arg(helm)
             .args(arguments)

@@ -1,0 +1,53 @@
+//! Merge patches of stored documents.
+
+use serde_json::{Value, json};
+
+use super::precondition::Written;
+use super::review::{Decision, Options};
+use super::{Caller, Precondition, Refusal, Result, apply_any, definitions, find_object, revision};
+use crate::provider::Services;
+use crate::spec::{self, API_VERSION, DocumentKind, Expect};
+
+/// A patch starts over only when another write has won, so this many can arrive at once and all succeed.
+const PATCH_ROUNDS: usize = 32;
+
+/// Lays a JSON merge patch over a stored document, and applies the result.
+pub async fn patch(
+    services: &Services,
+    caller: &Caller,
+    (kind, name): (DocumentKind, &str),
+    patch: &[u8],
+    precondition: &Precondition,
+    options: &Options,
+) -> Result<Decision> {
+    // What to lock follows from the merged document, so the merge comes first and is checked under the locks.
+    for _ in 0..PATCH_ROUNDS {
+        let (current, read) = if let Some(object_kind) = kind.of_object() {
+            let object = find_object(services.store.pool(), caller, object_kind, name).await?;
+            patchable((kind, name), &object, &object.spec, precondition)?
+        } else {
+            let definition = definitions::find(services.store.pool(), caller, kind, name).await?;
+            patchable((kind, name), &definition, &definition.spec, precondition)?
+        };
+        let merged = spec::merge_patch(&current, patch, Expect { kind: Some(kind), name: Some(name.to_owned()) })?;
+        match apply_any(services, caller, vec![merged], &read, options).await {
+            Err(Refusal::OtherRevision(..)) => {}
+            decided => return decided,
+        }
+    }
+    Err(Refusal::Contended(kind, name.to_owned()))
+}
+
+/// The document that a patch is laid over, and the precondition that it is still the stored one.
+fn patchable(
+    (kind, name): (DocumentKind, &str),
+    stored: &impl Written,
+    spec: &Value,
+    precondition: &Precondition,
+) -> Result<(Value, Precondition)> {
+    precondition.check(kind, name, Some(stored))?;
+    let [labels, annotations] = stored.notes();
+    let metadata = json!({ "name": name, "labels": labels, "annotations": annotations });
+    let document = json!({ "apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec });
+    Ok((document, Precondition::Revision(vec![revision(stored)])))
+}

@@ -1,0 +1,89 @@
+//! One cluster's or mesh's part in a write: whether it may be written, and storing it with its job.
+
+use sqlx::PgConnection;
+
+use super::lifetime::{self, Until};
+use super::review::{Admitted, Options, Outcome};
+use super::{Caller, Identity, Precondition, Refusal, Result};
+use crate::id::ObjectUid;
+use crate::job::{JobAction, JobOptions};
+use crate::object::{Object, Phase};
+use crate::spec::{Document, Fault};
+use crate::store::{documents, jobs, objects};
+
+pub(super) fn check_writable(
+    caller: &Caller,
+    document: &Document,
+    found: Option<&Object>,
+    precondition: &Precondition,
+) -> Result<()> {
+    let (kind, metadata) = (document.kind, &document.metadata);
+    caller.check_may_name(metadata.team.as_deref())?;
+    match found {
+        Some(object) if !caller.sees(&object.team) => Err(Refusal::AlreadyExists(kind.into(), metadata.name.clone())),
+        Some(object) if object.deleted_at.is_some() => Err(Refusal::Deleting(kind, metadata.name.clone())),
+        _ => {
+            precondition.check(kind, &metadata.name, found)?;
+            Identity { uid: metadata.uid, generation: metadata.generation }.check(kind, &metadata.name, found)
+        }
+    }
+}
+
+/// Keeps what templates and hooks make apart from all else.
+pub(super) async fn check_claim(
+    db: &mut PgConnection,
+    caller: &Caller,
+    document: &Document,
+    found: Option<&Object>,
+    options: &Options,
+) -> Result<Option<Fault>> {
+    let name = &document.metadata.name;
+    match (found, &options.set) {
+        (Some(object), Some(set)) if !set.may_take(db, caller, object).await? => {
+            Err(Refusal::AlreadyExists(object.kind.into(), name.clone()))
+        }
+        (None, _) if !options.is_by_hook() => super::environments::check_unreserved(db, name).await,
+        _ => Ok(None),
+    }
+}
+
+pub(super) async fn store(
+    db: &mut PgConnection,
+    caller: &Caller,
+    document: &Document,
+    found: Option<&Object>,
+    options: &Options,
+) -> Result<Admitted> {
+    let (uid, outcome) = insert_or_replace(db, caller, document, found).await?;
+    if outcome.starts_job() {
+        let first_ask_the_clouds = JobOptions { preflight: true, ..JobOptions::default() };
+        jobs::supersede(db, uid, JobAction::Apply, &first_ask_the_clouds).await?;
+    }
+    if let Some(set) = &options.set {
+        documents::put_in_set(db, uid, &set.key(caller)).await?;
+    }
+    if options.is_by_hook() && found.is_some() && document.spec.ttl().is_some() {
+        let object = objects::get(&mut *db, uid).await?;
+        lifetime::renew(db, &object, Until::FullTtlAtMost).await?;
+    }
+    Ok(Admitted { object: objects::get(db, uid).await?, outcome, plan: None })
+}
+
+async fn insert_or_replace(
+    db: &mut PgConnection,
+    caller: &Caller,
+    document: &Document,
+    found: Option<&Object>,
+) -> Result<(ObjectUid, Outcome)> {
+    let Some(object) = found else {
+        let team = document.metadata.team.as_deref().unwrap_or(&caller.team);
+        return Ok((documents::insert(db, document, team).await?, Outcome::Created));
+    };
+    let outcome = match documents::replace(db, object.uid, document).await? {
+        Some(generation) if generation != object.generation => Outcome::Updated,
+        Some(_) => Outcome::Relabelled,
+        None if object.phase() == Phase::Failed => Outcome::Restarted,
+        None => Outcome::Unchanged,
+    };
+    Ok((object.uid, outcome))
+}

@@ -1,0 +1,90 @@
+//! What differs between a cluster and its settings, and the calls that mend it.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_eks::Client;
+use aws_sdk_eks::types::{self, UpdateAccessConfigRequest, VpcConfigRequest};
+
+use super::cluster::encryption;
+use super::description::{self, parse_version};
+use super::{AuthenticationMode, Cluster, api_name, retag, update};
+use crate::provider::aws::{difference, differs, entry_difference};
+use crate::provider::{Context, Difference, Failure, Result};
+use crate::spec::KubernetesVersion;
+
+impl Cluster {
+    pub(super) fn differences(&self, cluster: &types::Cluster) -> Result<Vec<Difference>> {
+        let version = parse_version(cluster.version())?;
+        let network = description::network(cluster)?;
+        let logged: BTreeSet<_> = description::enabled_logs(cluster).collect();
+        let mode = description::authentication_mode(cluster).as_str();
+        let key = description::key_arn(cluster);
+        let cidrs = self.endpoint.cidrs()?;
+        let differences = [
+            Difference::between("version", self.version.max(version), version),
+            Difference::between("endpoint.public", self.endpoint.public, network.endpoint_public_access),
+            Difference::between("endpoint.private", self.endpoint.private, network.endpoint_private_access),
+            Difference::between("endpoint.publicCidrs", cidrs, set(network.public_access_cidrs()))
+                .filter(|_| self.endpoint.public),
+            Difference::between("subnets", set(self.subnets.get()?), set(network.subnet_ids())),
+            Difference::between("securityGroups", set(self.security_groups.get()?), set(network.security_group_ids())),
+            Difference::between("logTypes", self.log_types.iter().map(api_name).collect::<BTreeSet<_>>(), logged),
+            Difference::between("authenticationMode", self.authentication_mode, mode),
+            Difference::between("key", self.key()?, key),
+        ];
+        Ok(differences.into_iter().flatten().collect())
+    }
+
+    pub(super) async fn make_one_change(&self, cx: &Context, arn: &str, differences: &[Difference]) -> Result<()> {
+        let eks = self.scope.eks(cx).await?;
+        // A key that cannot be had as wanted fails the step before anything else is touched.
+        if let Some(key) = difference(differences, "key") {
+            return self.encrypt(cx, &eks, key).await;
+        }
+        // EKS takes one kind of change per call.
+        let change = |kind| eks.update_cluster_config().name(&self.name).client_request_token(cx.client_token(kind));
+        let call = if entry_difference(differences, "endpoint").is_some() {
+            change("endpoint").resources_vpc_config(self.endpoint.request()?.build())
+        } else if differs(differences, "logTypes") {
+            change("logging").logging(self.logging())
+        } else if differs(differences, "subnets") {
+            let subnets = VpcConfigRequest::builder().set_subnet_ids(Some(self.subnets.get()?.clone()));
+            change("subnets").resources_vpc_config(subnets.build())
+        } else if differs(differences, "securityGroups") {
+            let groups = VpcConfigRequest::builder().set_security_group_ids(Some(self.security_groups.get()?.clone()));
+            change("security-groups").resources_vpc_config(groups.build())
+        } else if let Some(mode) = difference(differences, "authenticationMode") {
+            let from_start = mode.actual == api_name(AuthenticationMode::ConfigMap);
+            let next = if from_start { AuthenticationMode::ApiAndConfigMap } else { self.authentication_mode };
+            let access = UpdateAccessConfigRequest::builder().authentication_mode(api_name(next).as_str().into());
+            change(if from_start { "access-entries" } else { "authentication" }).access_config(access.build())
+        } else if let Some(version) = difference(differences, "version") {
+            return self.upgrade(cx, &eks, parse_version(version.actual.as_str())?).await;
+        } else {
+            return retag(&eks, arn, differences).await;
+        };
+        update::started(cx, call.send().await.map(|answer| answer.update)).await
+    }
+
+    async fn encrypt(&self, cx: &Context, eks: &Client, difference: &Difference) -> Result<()> {
+        let (Some(key), None) = (self.key()?, difference.actual.as_str()) else {
+            let message = format!("the cluster is encrypted with {}, which EKS cannot change", difference.actual);
+            return Err(Failure::fatal("KeyIsPermanent", message));
+        };
+        let call =
+            eks.associate_encryption_config().cluster_name(&self.name).set_encryption_config(Some(encryption(key)));
+        let answer = call.client_request_token(cx.client_token("encrypt")).send().await;
+        update::started(cx, answer.map(|answer| answer.update)).await
+    }
+
+    /// EKS moves by one minor version at a time.
+    async fn upgrade(&self, cx: &Context, eks: &Client, from: KubernetesVersion) -> Result<()> {
+        let next = KubernetesVersion::new(from.major, from.minor + 1).to_string();
+        let call = eks.update_cluster_version().name(&self.name).client_request_token(cx.client_token(&next));
+        update::started(cx, call.version(next).send().await.map(|answer| answer.update)).await
+    }
+}
+
+fn set(items: &[String]) -> BTreeSet<&String> {
+    items.iter().collect()
+}

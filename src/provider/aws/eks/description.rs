@@ -1,0 +1,33 @@
+//! Facts that lie deep in EKS's descriptions.
+
+use aws_sdk_eks::types::{AuthenticationMode, Cluster, LogSetup, LogType, Logging, VpcConfigResponse};
+
+use crate::provider::aws::required;
+use crate::provider::{Failure, Result};
+use crate::spec::KubernetesVersion;
+
+pub fn network(cluster: &Cluster) -> Result<&VpcConfigResponse> {
+    cluster.resources_vpc_config().ok_or_else(|| Failure::wait("EKS has not told the network yet"))
+}
+
+pub fn enabled_logs(cluster: &Cluster) -> impl Iterator<Item = &str> {
+    let setups = cluster.logging().map(Logging::cluster_logging).unwrap_or_default();
+    setups.iter().filter(|setup| setup.enabled() == Some(true)).flat_map(LogSetup::types).map(LogType::as_str)
+}
+
+pub fn authentication_mode(cluster: &Cluster) -> &AuthenticationMode {
+    cluster.access_config().and_then(|access| access.authentication_mode()).unwrap_or(&AuthenticationMode::ConfigMap)
+}
+
+pub fn key_arn(cluster: &Cluster) -> Option<&str> {
+    cluster.encryption_config().first()?.provider()?.key_arn()
+}
+
+pub fn oidc_issuer(cluster: &Cluster) -> Option<&str> {
+    cluster.identity()?.oidc()?.issuer()
+}
+
+pub fn parse_version(version: Option<&str>) -> Result<KubernetesVersion> {
+    let version = required(version, "Kubernetes version")?;
+    version.parse().map_err(|error| Failure::internal(format!("EKS reports the version {version:?}, which {error}")))
+}
