@@ -10,7 +10,7 @@ from pathlib import Path
 from devtools.paths import BINARY, ROOT, TARGET
 from devtools.shell import DevError, exclusive, run, say
 
-_INPUTS = ("Cargo.*", "src/**/*", "migrations/**/*")
+_INPUTS = ("Cargo.*", "src/**/*", "migrations/**/*", "console/**/*")
 _CRATE_ROOTS = ("src/lib.rs", "src/main.rs")
 _ENV = {"CARGO_TARGET_DIR": str(TARGET)}
 
@@ -49,6 +49,20 @@ def build_release() -> Path:
     with _our_turn():
         run("cargo", "build", "--locked", "--release", env=_ENV)
         return _place(TARGET / "release" / "meshwright", BINARY.with_name("meshwright-release"))
+
+
+def install(source: list[str], root: Path, release: bool) -> Path:
+    """`cargo install` into `root`. It reuses the cached dependencies, and replaces no checkout's build."""
+    # Finished programs go to the target directory, and all else to the build directory. DATABASE_URL is no URL, so a
+    # build that wanted a database would fail.
+    env = {"CARGO_BUILD_BUILD_DIR": str(TARGET), "CARGO_TARGET_DIR": str(root / "target"), "DATABASE_URL": "none"}
+    # With a profile that no checkout has, the crate's intermediate files get names of their own.
+    apart = f"--config=profile.{'release' if release else 'dev'}.package.meshwright.codegen-units=15"
+    with _our_turn():
+        run(
+            "cargo", "install", "--locked", *([] if release else ["--debug"]), apart, f"--root={root}", *source, env=env
+        )
+    return root / "bin" / "meshwright"
 
 
 def _place(program: Path, destination: Path = BINARY) -> Path:

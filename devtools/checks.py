@@ -3,8 +3,8 @@
 import os
 
 from devtools import cargo, install
-from devtools.paths import BINARY, LINTERS, PYTHON, search_path
-from devtools.shell import run, say
+from devtools.paths import BINARY, LINTERS, NODE, NODE_PACKAGES, PYTHON
+from devtools.shell import run, run_on_harness, say
 
 _SHELL_SCRIPTS = (".ci/run", "examples/portal-and-ci/apply.sh")
 
@@ -18,8 +18,14 @@ def lint() -> None:
     run(LINTERS / "bin" / "shellcheck", *_SHELL_SCRIPTS)
     say("mypy")
     run(PYTHON, "-m", "mypy")
+    say("tsc and Biome")
+    node, programs = NODE / "bin" / "node", NODE_PACKAGES / "console" / "node_modules" / ".bin"
+    run(node, programs / "tsc", "--project", "console")
+    run(node, programs / "biome", "check", "--error-on-warnings")
     say("rustfmt")
     run("cargo", "fmt", "--check")
+    say("cargo-deny")
+    run(LINTERS / "bin" / "cargo-deny", "--locked", "check", "licenses", "sources")
     if cargo.prebuilt():
         say("MESHWRIGHT_BIN is set: skipping clippy and the Rust tests, which need a build")
         return
@@ -37,5 +43,10 @@ def test(pytest_arguments: list[str]) -> None:
     say("End-to-end tests")
     # Tests wait about as much as they compute, so there is one worker more than there are cores.
     workers = min((os.cpu_count() or 1) + 1, 6)
-    env = {"MESHWRIGHT_BIN": str(BINARY), "PATH": search_path(os.environ.get("PATH", os.defpath))}
-    run(PYTHON, "-m", "pytest", f"--numprocesses={workers}", *pytest_arguments, env=env)
+    run_on_harness(BINARY, "pytest", f"--numprocesses={workers}", *pytest_arguments)
+
+
+def screenshot() -> None:
+    install.for_tests()
+    cargo.build()
+    run_on_harness(BINARY, "pytest", "tests/console/screenshot.py")

@@ -3,13 +3,14 @@
 import argparse
 import sys
 
-from devtools import bench, checks, demo, install, reference, soak, stack
+from devtools import bench, checks, demo, install, package, reference, soak, stack
 from devtools.shell import DevError
 
 _SETTINGS = """\
 environment:
   MESHWRIGHT_CACHE    where builds and tools are kept (default: ~/.cache/meshwright)
   MESHWRIGHT_BIN      use this binary and build nothing
+  MESHWRIGHT_CHROMIUM the browser of the console's tests (default: chromium on the PATH)
   SANDBOX_CHARTS      serve the Helm charts in this directory instead of the stand-ins
   SANDBOX_TIME_SCALE  how long the sandbox of `up` takes, as a share of a real cloud's time
 """
@@ -30,15 +31,19 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("down", help="stop them and discard their data")
     commands.add_parser("test", help="run the linters and all tests; further arguments go to pytest")
     soaking = commands.add_parser("soak", help="put the examples through every fault, and print the totals")
-    soaking.add_argument("specs", nargs="*", metavar="SPEC", help="a name in examples/ (default: the five main ones)")
+    soaking.add_argument("specs", nargs="*", metavar="SPEC", help="in examples/ or tests/faults/specs/ (default: all)")
     soaking.add_argument("--fault", action="append", default=[], metavar="NAME", help="only this fault")
     soaking.add_argument("--seed", type=int, default=0, metavar="N", help="chooses the random points (default: 0)")
     soaking.add_argument("--jobs", type=int, metavar="N", help="how many runs at once (default: two for each core)")
     commands.add_parser("bench", help="measure a release build beside its peers").add_argument(
         "names", nargs="*", metavar="NAME", help="a benchmark of docs/performance.md (default: all)"
     )
+    commands.add_parser("package", help="install from the packaged crate and from git, and try both").add_argument(
+        "--release", action="store_true", help="build optimised, as a user's `cargo install` does"
+    )
     commands.add_parser("lint", help="run the formatters' checks, the linters and the type checker")
     commands.add_parser("docs", help="write the spec reference and the OpenAPI document anew")
+    commands.add_parser("screenshot", help="take the README's picture of the console anew")
     commands.add_parser("install", help="only install the tools, to run pytest by hand")
     return parser
 
@@ -62,10 +67,14 @@ def main(argv: list[str]) -> int:
                 soak.soak(arguments.specs, arguments.fault, arguments.seed, arguments.jobs)
             case "bench":
                 bench.bench(arguments.names)
+            case "package":
+                package.package(arguments.release)
             case "lint":
                 checks.lint()
             case "docs":
                 reference.write()
+            case "screenshot":
+                checks.screenshot()
             case "install":
                 install.for_tests()
             case _:

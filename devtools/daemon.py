@@ -23,12 +23,14 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 def local_environment() -> dict[str, str]:
     """Our environment with the pinned tools, and without the user's credentials and proxies."""
     kept = {name: value for name, value in os.environ.items() if not name.upper().startswith(_FOREIGN + _PROXIES)}
-    return {**kept, "PATH": search_path(os.environ.get("PATH", os.defpath)), "AWS_EC2_METADATA_DISABLED": "true"}
+    return {**kept, "PATH": search_path(), "AWS_EC2_METADATA_DISABLED": "true"}
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+    """For a server that sets SO_REUSEADDR. For the next minute, Linux picks the port for nobody else."""
+    with socket.create_server(("127.0.0.1", 0)) as probe, socket.create_connection(probe.getsockname()):
+        # The side that closes first stays in TIME_WAIT.
+        probe.accept()[0].close()
         return int(probe.getsockname()[1])
 
 
@@ -71,14 +73,18 @@ class Daemon:
         return pid if _birth(pid) == birth else None
 
     def start(
-        self, command: Sequence[str | Path], env: Mapping[str, str], user: pwd.struct_passwd | None = None
+        self,
+        command: Sequence[str | Path],
+        env: Mapping[str, str],
+        user: pwd.struct_passwd | None = None,
+        cwd: Path = ROOT,
     ) -> None:
         self.log.parent.mkdir(parents=True, exist_ok=True)
         with self.log.open("ab") as log:
             self._child = subprocess.Popen(
                 command,
                 env=env,
-                cwd="/" if user else ROOT,
+                cwd="/" if user else cwd,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

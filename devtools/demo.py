@@ -28,6 +28,7 @@ def demo(example: str) -> None:
     for name in ready:
         write_private(stack.KUBECONFIGS / name, _ask(env, "kubeconfig", name, "--role", "admin"))
     _suggest(file, ready)
+    print(f"The console is at {env['MESHWRIGHT_URL']}; sign in with $MESHWRIGHT_TOKEN.")
 
 
 def _find(example: str) -> Path:

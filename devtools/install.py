@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from devtools import browser
 from devtools.paths import CACHE, LINTERS, NODE, NODE_PACKAGES, POSTGRES, PYTHON, ROOT, TOFU, TOOLS, VENV
 from devtools.shell import exclusive, run, say
 
@@ -23,6 +24,7 @@ def for_lint() -> None:
     _python_packages("sandbox.txt")
     _python_packages("test.txt")
     _programs("lint.conda.txt", LINTERS)
+    _node_packages("console")
 
 
 def for_tests() -> None:
@@ -30,6 +32,7 @@ def for_tests() -> None:
     for_lint()
     _programs("tofu.conda.txt", TOFU)
     _node_packages("backstage")
+    browser.install()
 
 
 def for_benchmarks() -> None:

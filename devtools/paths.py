@@ -34,6 +34,7 @@ POSTGRES = (
 )
 
 
-def search_path(inherited: str) -> str:
+def search_path() -> str:
     """A PATH on which our pinned tools win. PostgreSQL's comes last: it brings an `openssl` of its own."""
+    inherited = os.environ.get("PATH", os.defpath)
     return os.pathsep.join([str(TOOLS / "bin"), str(VENV / "bin"), inherited, str(POSTGRES / "bin")])

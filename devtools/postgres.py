@@ -58,6 +58,11 @@ class Postgres:
     def dump(self, database: str) -> str:
         return self._output("pg_dump", f"--dbname={database}")
 
+    def restore(self, database: str, dump: str) -> None:
+        self.execute(f"DROP DATABASE {database} WITH (FORCE)")
+        self.execute(f"CREATE DATABASE {database}")
+        self._output("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", f"--dbname={database}", stdin=dump)
+
     def _initialise(self) -> None:
         self.destroy()
         self._home.parent.mkdir(parents=True, exist_ok=True)
@@ -91,13 +96,15 @@ class Postgres:
     def _environment(self) -> dict[str, str]:
         return {**local_environment(), "LC_ALL": "C"}
 
-    def _client(self, program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+    def _client(self, program: str, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
         login = {"PGHOST": "127.0.0.1", "PGPORT": str(self._port), "PGUSER": _USER, "PGPASSWORD": self._password}
         env = {**self._environment(), **login, "PGDATABASE": "postgres", "PGCONNECT_TIMEOUT": "10"}
-        return subprocess.run([POSTGRES / "bin" / program, *arguments], env=env, capture_output=True, text=True)
+        return subprocess.run(
+            [POSTGRES / "bin" / program, *arguments], env=env, input=stdin, capture_output=True, text=True
+        )
 
-    def _output(self, program: str, *arguments: str) -> str:
-        done = self._client(program, *arguments)
+    def _output(self, program: str, *arguments: str, stdin: str = "") -> str:
+        done = self._client(program, *arguments, stdin=stdin)
         if done.returncode != 0:
             raise DevError(f"{program} failed: {done.stderr.strip()}")
         return done.stdout

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from devtools.paths import ROOT
+from devtools.paths import PYTHON, ROOT, search_path
 
 
 class DevError(Exception):
@@ -29,6 +29,12 @@ def run(*command: str | Path, env: Mapping[str, str] | None = None) -> None:
         raise DevError(f"{words[0]} is not installed") from None
     if status != 0:
         raise DevError(f"`{shlex.join(words)}` exited with status {status}")
+
+
+def run_on_harness(binary: Path, module: str, *arguments: str) -> None:
+    """Runs a Python module that drives this binary through `tests/harness`, with the pinned tools."""
+    env = {"MESHWRIGHT_BIN": str(binary), "PATH": search_path(), "PYTHONPATH": str(ROOT / "tests")}
+    run(PYTHON, "-m", module, *arguments, env=env)
 
 
 @contextmanager

@@ -3,16 +3,18 @@
 import os
 
 from devtools import cargo, install
-from devtools.paths import BINARY, PYTHON, ROOT, search_path
-from devtools.shell import DevError, run, say
+from devtools.paths import BINARY, ROOT
+from devtools.shell import DevError, run_on_harness, say
+
+_SPECS = ("examples", "tests/faults/specs")
 
 
 def soak(specs: list[str], faults: list[str], seed: int, jobs: int | None) -> None:
     if jobs is not None and jobs < 1:
         raise DevError("--jobs must be at least 1")
     for spec in specs:
-        if not (ROOT / "examples" / f"{spec}.yaml").exists():
-            raise DevError(f"there is no examples/{spec}.yaml")
+        if not any((ROOT / directory / f"{spec}.yaml").exists() for directory in _SPECS):
+            raise DevError(f"there is no {spec}.yaml in {' or '.join(_SPECS)}")
     install.for_tests()
     cargo.build()
     say(f"Soaking with --seed {seed}")
@@ -20,5 +22,4 @@ def soak(specs: list[str], faults: list[str], seed: int, jobs: int | None) -> No
     workers = jobs or min(2 * (os.cpu_count() or 1), 12)
     options = [f"--numprocesses={workers}", "--dist=load", "--maxschedchunk=1", "--verbose", "--as-it-goes"]
     options += [f"--seed={seed}", *(f"--spec={spec}" for spec in specs), *(f"--fault={fault}" for fault in faults)]
-    env = {"MESHWRIGHT_BIN": str(BINARY), "PATH": search_path(os.environ.get("PATH", os.defpath))}
-    run(PYTHON, "-m", "pytest", "tests/faults/soak.py", *options, env=env)
+    run_on_harness(BINARY, "pytest", "tests/faults/soak.py", *options)

@@ -26,7 +26,7 @@ _SERVICE = Daemon(STATE, "service")
 _TIME_SCALE = "0.01"
 _PACE = {"MESHWRIGHT_POLL_INTERVAL": "1s", "MESHWRIGHT_SETTLE_TIME": "5s", "MESHWRIGHT_HELM_TIMEOUT": "1m"}
 # Its clusters and charts are on loopback, and its one account serves every team.
-_REACH = {"MESHWRIGHT_ALLOW_NETWORKS": "127.0.0.0/8,::1/128", "MESHWRIGHT_DEFAULT_ACCOUNT_TEAMS": "*"}
+REACH = {"MESHWRIGHT_ALLOW_NETWORKS": "127.0.0.0/8,::1/128", "MESHWRIGHT_DEFAULT_ACCOUNT_TEAMS": "*"}
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def up() -> dict[str, str]:
         variables = {
             **json.loads(fetch(f"{sandbox_url}/sandbox/env")),
             **_PACE,
-            **_REACH,
+            **REACH,
             "SANDBOX_URL": sandbox_url,
             "DATABASE_URL": postgres.url(),
             "MESHWRIGHT_URL": f"http://127.0.0.1:{settings.service_port}",
@@ -123,7 +123,7 @@ def _ensure_service(settings: _Settings, variables: dict[str, str]) -> None:
 
 
 def _write_env(variables: dict[str, str]) -> None:
-    path = os.pathsep.join([str(BINARY.parent), search_path(os.environ.get("PATH", os.defpath))])
+    path = os.pathsep.join([str(BINARY.parent), search_path()])
     without_repeats = os.pathsep.join(dict.fromkeys(path.split(os.pathsep)))
     exported = {**variables, "PATH": without_repeats}
     write_private(ENV_FILE, "".join(f"export {name}={shlex.quote(value)}\n" for name, value in exported.items()))

@@ -1,6 +1,4 @@
-# POSTGRES_PASSWORD=$(openssl rand -hex 16) docker compose -f docker/compose.yaml up --build
-# Keep that password for later starts. The admin token is then at
-#   docker compose -f docker/compose.yaml exec meshwright cat /var/lib/meshwright/admin-token
+# Needs docker/.env with POSTGRES_PASSWORD. See docs/installing.md.
 name: meshwright
 
 services:
@@ -11,9 +9,13 @@ services:
     restart: unless-stopped
     depends_on:
       postgres: {condition: service_healthy}
+    # Any further settings.
+    env_file: .env
     environment:
-      DATABASE_URL: postgres://meshwright:${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}@postgres/meshwright
-      # Passed on from your shell where set.
+      DATABASE_URL: postgres://meshwright@postgres/meshwright
+      # In the URL it would need escaping.
+      PGPASSWORD: ${POSTGRES_PASSWORD:?set it in docker/.env}
+      # From your shell or from .env, where set.
       AWS_ACCESS_KEY_ID:
       AWS_SECRET_ACCESS_KEY:
       AWS_SESSION_TOKEN:
@@ -22,6 +24,7 @@ services:
     volumes:
       # Holds the encryption key: without it, the secrets in the database cannot be read.
       - data:/var/lib/meshwright
+    stop_grace_period: 30s
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]
@@ -32,7 +35,7 @@ services:
     restart: unless-stopped
     environment:
       POSTGRES_USER: meshwright
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in docker/.env}
     healthcheck:
       test: [CMD, pg_isready, --host=127.0.0.1, --username=meshwright]
       interval: 2s
