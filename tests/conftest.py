@@ -19,10 +19,22 @@ from harness.cloud import Sandbox
 from harness.stack import Stack
 
 _LOG_DIRECTORIES = pytest.StashKey[list]()
+# The files that take minutes begin first, or one worker would still be at them when the others have long been done.
+_LONGEST = (
+    *("faults/test_mesh", "faults/test_eks", "faults/test_gke", "e2e/test_mesh", "faults/test_rare"),
+    *("e2e/test_upgrade", "e2e/test_rotation", "e2e/test_drift", "e2e/test_eks", "e2e/test_replicas"),
+)
 
 
 def pytest_configure(config):
     config.stash[_LOG_DIRECTORIES] = []
+
+
+def pytest_collection_modifyitems(items):
+    def place(item):
+        return next((index for index, name in enumerate(_LONGEST) if name in item.nodeid), len(_LONGEST))
+
+    items.sort(key=place)
 
 
 @pytest.hookimpl(wrapper=True)

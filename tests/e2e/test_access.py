@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from harness import specs
-from harness.api import Api, expect, problem
+from harness.api import Api, expect, faults, problem
 from harness.waiting import eventually
 
 
@@ -32,10 +32,6 @@ def bank(admin):
 
 def make_token(admin, **wanted):
     return expect(admin.post("/v1/tokens", json={"name": "ci", "team": "shop", "role": "viewer", **wanted}), 201)
-
-
-def faults(response):
-    return {fault["path"]: fault["message"] for fault in problem(response, 422)["errors"]}
 
 
 def of_team(team, document):

@@ -3,16 +3,15 @@
 An operation that `EXPECTED` lacks fails, so a new route cannot ship before someone has said who may use it.
 """
 
-import json
 import re
 import uuid
 from dataclasses import dataclass
 
 import pytest
 
-from devtools.paths import ROOT
 from harness import specs
 from harness.api import Api, expect, problem
+from harness.openapi import OPERATIONS
 from harness.servers import Receiver, config_file
 
 ROLES = ["viewer", "developer", "operator", "admin"]
@@ -77,7 +76,7 @@ EXPECTED = {
     "checkReadiness": PUBLIC,
     "getMetrics": PUBLIC,
     "getOpenApi": PUBLIC,
-    "getSchema": LIST,
+    "getSchema": PUBLIC,
     "apply": Expected("operator", 403, 409, [CLUSTER, MESH], plans=True),
     **of_objects("Cluster", "Clusters", CLUSTER),
     **of_objects("Mesh", "Meshes", MESH),
@@ -108,6 +107,7 @@ EXPECTED = {
     "cancelJob": ACTION,
     "retryJob": ACTION,
     "listAccounts": LIST,
+    "listUnknownResources": FOR_ADMINS,
     "listBackstageEntities": LIST,
     "listWebhooks": LIST,
     "listDeliveries": READ,
@@ -118,13 +118,6 @@ EXPECTED = {
     "getToken": FOR_ADMINS,
     "revokeToken": FOR_ADMINS,
     "listAuditRecords": Expected("operator", 403, 200),
-}
-
-# test_http.py shows that this is the document that the service serves.
-OPERATIONS = {
-    operation["operationId"]: (method.upper(), path)
-    for path, item in json.loads((ROOT / "openapi" / "openapi.json").read_text())["paths"].items()
-    for method, operation in item.items()
 }
 
 
@@ -169,7 +162,7 @@ def test_every_expectation_has_its_operation():
 @pytest.mark.parametrize("operation", OPERATIONS)
 def test_who_may_use(world, operation):
     assert operation in EXPECTED, f"say in EXPECTED who may use {operation}"
-    expected, (method, template) = EXPECTED[operation], OPERATIONS[operation]
+    expected, method, template = EXPECTED[operation], OPERATIONS[operation]["method"], OPERATIONS[operation]["path"]
     path, before = world.path(template), world.owned()
 
     def send(api, to=path, **query):
@@ -208,3 +201,12 @@ def test_who_may_use(world, operation):
     for answer in (anonymous, seen, foreign):
         is_audited = method != "GET" or expected.reveals
         assert recorded.get(answer.headers["X-Request-Id"]) == (answer.status_code if is_audited else None)
+
+
+@pytest.mark.parametrize("path", ["/", "/docs", "/console/main.js"])
+def test_the_consoles_files_are_the_same_for_everyone(world, path):
+    anonymous = world.nobody.get(path)
+    assert anonymous.status_code == 200
+    assert anonymous.text == world.own["admin"].get(path).text
+    assert anonymous.headers["X-Request-Id"] not in {record["requestId"] for record in world.admin.items("/v1/audit")}
+    problem(world.admin.post(path), 405)

@@ -5,16 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import specs
-from harness.api import expect, path_of, problem
+from harness.api import expect, faults, path_of, problem
 
 
 @pytest.fixture(scope="module")
 def api(module_stack):
     return module_stack.serve(role="api").api
-
-
-def faults(response):
-    return {fault["path"]: fault["message"] for fault in problem(response, 422)["errors"]}
 
 
 def at_once(send, inputs):

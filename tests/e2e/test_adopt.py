@@ -11,7 +11,8 @@ from devtools.daemon import local_environment
 from devtools.paths import ROOT
 from harness import specs
 from harness.api import expect, path_of, problem
-from harness.controllers import PROJECT, Compute, classic_load_balancer, ebs_volume, network_load_balancer, nodes_group
+from harness.compute import PROJECT, Compute
+from harness.controllers import classic_load_balancer, ebs_volume, network_load_balancer, nodes_group
 from harness.eks import Cluster
 from harness.tofu import Tofu
 from harness.waiting import eventually

@@ -1,10 +1,14 @@
 """Bad input gets one answer that lists every fault, and stores nothing."""
 
+import json
+import subprocess
+
 import pytest
 import yaml
 
+from devtools.daemon import local_environment
 from harness import specs
-from harness.api import expect, problem
+from harness.api import expect, faults, problem
 
 
 @pytest.fixture(scope="module")
@@ -20,10 +24,6 @@ def stores_nothing(api):
     before = everything()
     yield
     assert everything() == before
-
-
-def faults(response):
-    return {fault["path"]: fault["message"] for fault in problem(response, 422)["errors"]}
 
 
 def apply(api, *documents):
@@ -113,3 +113,63 @@ def test_a_cluster_is_in_one_mesh_at_most(api):
 def test_a_request_for_credentials_gets_all_its_faults(api):
     wanted = {"role": "owner", "namespaces": ["web", "../other"], "ttl": "1m"}
     assert set(faults(api.post("/v1/clusters/shop/credentials", json=wanted))) == {"role", "namespaces[1]", "ttl"}
+
+
+def curl(api, path, *options):
+    command = ["curl", "-q", "-sS", "-H", f"Authorization: {api.headers['Authorization']}", *options]
+    return json.loads(subprocess.check_output([*command, str(api.base_url.join(path))], env=local_environment()))
+
+
+def test_curl_needs_no_content_type_and_is_told_when_it_strips_newlines(api, stores_nothing, tmp_path):
+    example, path = specs.EXAMPLES / "eks-istio.yaml", "/v1/apply?dryRun=true"
+    clean = expect(api.send_yaml("POST", path, example.read_text()), 200)
+    names = [(item["kind"], item["name"], len(item["plan"]["changes"])) for item in clean["items"]]
+    (tmp_path / "windows.yaml").write_text(example.read_text(), encoding="utf-16", newline="\r\n")
+    (tmp_path / "pretty.json").write_text(json.dumps(specs.example("eks-istio"), indent=2))
+    for option, file in [("--data-binary", example), ("--data-binary", "windows.yaml"), ("-d", "pretty.json")]:
+        items = curl(api, path, option, f"@{tmp_path / file}")["items"]
+        assert [(item["kind"], item["name"], len(item["plan"]["changes"])) for item in items] == names
+    for file in (example, specs.write(tmp_path / "uncommented.yaml", specs.eks_cluster())):
+        assert "--data-binary" in curl(api, path, "-d", f"@{file}")["detail"]
+
+
+def test_a_secret_that_curl_flattened_is_said_to_be(api, stores_nothing, tmp_path):
+    (tmp_path / "kubeconfig").write_text("apiVersion: v1\nkind: Config\nclusters: []\n")
+    curl(api, "/v1/secrets/flat", "-X", "PUT", "-d", f"@{tmp_path / 'kubeconfig'}")
+    external = specs.document("Cluster", "lab", {"external": {"secretRef": "flat"}})
+    assert "--data-binary" in faults(apply(api, external))["spec.external.secretRef"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_other_bodies_may_come_from_windows_too(api, module_stack, tmp_path, encoding):
+    wanted = json.dumps({"name": "windows", "role": "viewer"}).encode(encoding)
+    assert expect(api.post("/v1/tokens", content=wanted), 201)["name"] == "windows"
+
+    (tmp_path / "secret").write_text("the hook's token", encoding=encoding)
+    expect(api.put("/v1/secrets/by-api", content=(tmp_path / "secret").read_bytes()), 200)
+    module_stack.cli("secret", "put", "by-client", "--file", tmp_path / "secret")
+    api.define(specs.gke_template("small"))
+    for name in ("by-api", "by-client"):
+        hook = {"source": "gitlab", "repository": "a/b", "secretRef": name, "template": "small"}
+        api.define(specs.document("Hook", name, hook))
+        event = {"json": {"object_kind": "push"}, "headers": {"X-Gitlab-Token": "the hook's token"}}
+        assert expect(api.post(f"/v1/hooks/{name}", **event), 200)["result"] == "ignored"
+
+
+@pytest.mark.parametrize("time", ["-200000-01-01T00:00:00Z", "0000-01-01T00:00:00Z", "+262142-12-31T23:59:60Z"])
+def test_a_time_far_away_is_no_fault_of_the_service(api, time):
+    api.put("/v1/clusters/brief", json=specs.eks_cluster("brief", ttl="1h")).raise_for_status()
+    for parameter in ("since", "until"):
+        assert api.get("/v1/audit", params={parameter: time}).status_code in (200, 400)
+    assert api.post("/v1/clusters/brief/extend", json={"expiresAt": time}).status_code in (200, 422)
+
+
+def test_a_duration_without_end_is_refused(api):
+    api.put("/v1/clusters/brief", json=specs.eks_cluster("brief", ttl="1h")).raise_for_status()
+    for ttl in ("18446744073709551615s", "300000years"):
+        assert "ttl" in faults(api.post("/v1/clusters/brief/extend", json={"ttl": ttl}))
+        assert "spec.ttl" in faults(api.patch("/v1/clusters/brief", json={"spec": {"ttl": ttl}}))
+
+
+def test_adopting_from_a_project_that_is_not_the_service_s_is_the_caller_s_mistake(api, stores_nothing):
+    assert faults(api.post("/v1/clusters/a/adopt", json={"gke": {"project": "mistyped", "location": "europe-west1"}}))

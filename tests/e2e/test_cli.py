@@ -1,19 +1,24 @@
 """The client commands."""
 
+import base64
+import email
 import json
 import os
-import pty
 import re
-import signal
 import subprocess
-from contextlib import suppress
 
 import pytest
 import yaml
 
 from devtools.daemon import Daemon, local_environment
 from harness import specs
+from harness.servers import Server
+from harness.terminal import Terminal
 from harness.waiting import eventually
+from sandbox.kube import pki
+
+# Each part means something to a shell, to YAML, to MIME, to helm's --set or to a template.
+TRICKY = """a,b=c "$(id)" '${HOME}' \\ {{ .Release.Name }} é\n---\n--part-0--\nContent-Type: text/cloud-config\nx: [y"""
 
 
 @pytest.fixture
@@ -36,8 +41,12 @@ def background(binary, idle):
     client.stop()
 
 
-def test_from_apply_to_delete(stack):
-    api, example = stack.serve().api, specs.EXAMPLES / "eks-istio.yaml"
+def test_from_apply_to_delete(stack, tmp_path):
+    cluster = specs.eks_cluster(
+        eks={"managedNodeGroups": {"initial": {"preBootstrap": f"true <<'END'\n{TRICKY}\nEND"}}}
+    )
+    mesh = specs.mesh(values={"istiod": {"podAnnotations": {"note": TRICKY}}})
+    api, example = stack.serve().api, specs.write(tmp_path / "shop.yaml", cluster, mesh)
     assert "network/vpc" in shown(stack.cli("apply", "-f", example))
     assert api.read("/v1/meshes/shop")["status"]["phase"] == "Ready"
     for collection in ("clusters", "meshes"):
@@ -46,6 +55,11 @@ def test_from_apply_to_delete(stack):
 
     admin = stack.kube_from(stack.cli("kubeconfig", "shop", "--role", "admin").stdout)
     assert "istiod" in admin.releases()
+    assert (
+        admin.get("deployment", "istiod", "istio-system")["spec"]["template"]["metadata"]["annotations"]["note"]
+        == TRICKY
+    )
+    assert scripts_of_nodes(stack) == [f"#!/bin/bash\ntrue <<'END'\n{TRICKY}\nEND"]
     assert "exec" in yaml.safe_load(stack.cli("kubeconfig", "shop").stdout)["users"][0]["user"]
     assert "mesh" in stack.cli("delete", "cluster", "shop", succeeds=False).stderr.lower()
 
@@ -117,6 +131,26 @@ def test_faults_are_placed_in_their_files_with_and_without_a_service(idle, tmp_p
         assert f"b.yml:{line}:3: " in idle.cli(command, "-f", tmp_path, succeeds=False).stderr
     assert idle.api.items("/v1/clusters") == []
 
+    idle.replicas[0].stop()
+    assert "b.yml:" in idle.cli("validate", "-f", tmp_path, succeeds=False).stderr
+    assert (
+        idle.cli("validate", "-f", tmp_path / "a.yaml", env={"MESHWRIGHT_TOKEN": ""}).stdout
+        == "cluster/shop is valid\n"
+    )
+
+
+def test_a_plan_is_a_diff_in_colour_only_on_a_terminal(binary, idle, tmp_path):
+    file = specs.write(tmp_path / "team.yaml", specs.team("shop", maxNodes=40))
+    idle.cli("apply", "-f", file)
+    specs.write(file, specs.team("shop", maxNodes=50), specs.team("lab"))
+    plain = idle.cli("plan", "-f", file).stdout
+    assert re.search(r"~ update shop.*\n.*maxNodes.*40.*50", plain)
+    with Terminal([binary, "plan", "-f", file], login(idle)) as terminal:
+        assert terminal.wait() == 0
+    assert terminal.text == plain
+    assert "\x1b[33m~ update shop" in terminal.raw
+    assert "\x1b[32m+ create lab" in terminal.raw
+
 
 def test_only_the_plan_that_was_reviewed_is_applied(idle, tmp_path):
     file = specs.write(tmp_path / "shop.yaml", specs.eks_cluster())
@@ -174,25 +208,61 @@ def test_apply_fails_when_a_delete_takes_over(idle, background, tmp_path):
 
 def test_a_terminal_gets_a_live_tree_and_ctrl_c_leaves_the_job_alone(binary, idle):
     job = idle.api.submit(specs.eks_cluster())
-    ours, theirs = pty.openpty()
-    env = {**login(idle), "TERM": "xterm"}
-    with subprocess.Popen([binary, "job", job, "--follow"], env=env, stdout=theirs, stderr=theirs) as client:
-        os.close(theirs)
-        os.set_blocking(ours, False)
-        screen = bytearray()
-
-        def is_redrawn():
-            with suppress(BlockingIOError):
-                screen.extend(os.read(ours, 4096))
-            return screen.count("└─".encode()) > 1 and b"\x1b[3A" in screen
-
-        try:
-            eventually(is_redrawn, "the tree to be drawn over itself")
-        finally:
-            client.send_signal(signal.SIGINT)
-    os.close(ours)
-    assert client.returncode == 130
+    with Terminal([binary, "job", job, "--follow"], login(idle)) as terminal:
+        terminal.shows(r"(?s)└─.*└─")
+        eventually(lambda: "\x1b[3A" in terminal.raw, "the tree to be drawn over itself")
+        terminal.interrupt()
+        assert terminal.wait() == 130
     assert idle.api.job(job)["state"] == "queued"
+
+
+def test_the_tree_tells_what_steps_wait_for_and_outlasts_a_kill(binary, light_stack, tmp_path):
+    service, cloud, create = light_stack.serve(), light_stack.cloud, "container.projects.locations.clusters.create"
+    hold = cloud.fault("hold", create, count=1)
+    file = specs.write(tmp_path / "shop.yaml", specs.small_gke_cluster())
+    with Terminal([binary, "apply", "-f", file], login(light_stack)) as terminal:
+        cloud.wait_until_held(create)
+        terminal.shows(r"● create cluster +[1-9]\w*s\n")
+        terminal.shows(r"○ create \S*main +after cluster")
+        service.kill()
+        terminal.shows("Lost contact")
+        cloud.clear(hold)
+        service.start()
+        assert terminal.wait() == 0
+    assert re.search(r"(?s)resuming.*cluster/shop  apply succeeded  (\d+)/\1 steps.*✓ create cluster ", terminal.text)
+
+
+def test_a_private_ca_is_trusted_only_when_it_is_named(idle, tmp_path):
+    ours, other = pki.new_authority("ours"), pki.new_authority("other")
+    for name, text in {"ours": ours.certificate_pem, "other": other.certificate_pem, "empty": ""}.items():
+        (tmp_path / name).write_text(text)
+    own = pki.new_server(ours, ["127.0.0.1"])
+    with Server(
+        lambda _: (200, {}, b'{"items": []}'), tls=pki.server_context(own.key_pem, own.certificate_pem)
+    ) as front:
+        get = ["get", "meshes", "--url", front.url]
+        idle.cli(*get, succeeds=False)
+        assert "--ca-cert" in idle.cli(*get, "--ca-cert", tmp_path / "other", succeeds=False).stderr
+        assert "no certificate" in idle.cli(*get, "--ca-cert", tmp_path / "empty", succeeds=False).stderr
+        assert front.requests == []
+        idle.cli(*get, "--ca-cert", tmp_path / "ours")
+        idle.cli(*get, env={"MESHWRIGHT_CA_CERT": str(tmp_path / "ours")})
+        assert len(front.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("dri", "drift-check"), ("apply --allow", "--allow-destructive"), ("get clusters -o y", "yaml")],
+)
+def test_bash_completes_commands_options_and_values(binary, typed, offered):
+    words = ["meshwright", *typed.split()]
+    script = f"""
+        eval "$("$0" completions bash)"
+        COMP_WORDS=({" ".join(words)}) COMP_CWORD={len(words) - 1}
+        _meshwright meshwright {words[-1]} {words[-2]}
+        echo "${{COMPREPLY[@]}}"
+    """
+    assert subprocess.check_output(["bash", "-c", script, binary], text=True).split() == [offered]
 
 
 def test_a_local_service_needs_no_token_to_be_named(idle, tmp_path):
@@ -217,6 +287,16 @@ def test_help_shows_no_secret(binary):
     text = subprocess.check_output([binary, "serve", "--help"], env=dict.fromkeys(names, "hunter2"), text=True)
     assert all(name in text for name in names)
     assert "hunter2" not in text
+
+
+def scripts_of_nodes(stack):
+    """The parts of the group's user data, as a machine splits them."""
+    template = stack.api.read("/v1/clusters/shop")["status"]["outputs"]["managedNodeGroups.initial.launchTemplateId"]
+    (version,) = stack.cloud.aws("ec2").describe_launch_template_versions(LaunchTemplateId=template)[
+        "LaunchTemplateVersions"
+    ]
+    parts = email.message_from_bytes(base64.b64decode(version["LaunchTemplateData"]["UserData"])).get_payload()
+    return [part.get_payload(decode=True).decode() for part in parts]
 
 
 def login(stack):

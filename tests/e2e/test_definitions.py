@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from harness import specs
-from harness.api import expect, path_of, problem
+from harness.api import expect, faults, path_of, problem
 
 EXAMPLES = specs.EXAMPLES / "self-service"
 SECRET = "a secret that is long enough"
@@ -24,10 +24,6 @@ def stack(light_module_stack):
 def hook(name, template="base", **spec):
     own = {"source": "github", "repository": "example/shop", "secretRef": "key", "template": template}
     return specs.document("Hook", name, specs.merged(own, spec))
-
-
-def faults(response):
-    return {fault["path"]: fault["message"] for fault in problem(response, 422)["errors"]}
 
 
 @pytest.mark.parametrize(
@@ -146,7 +142,7 @@ def test_a_mistake_is_one_fault_in_its_place(stack, document, path):
 def test_the_examples_fit_the_served_schema_and_go_through_the_client(stack):
     api = stack.api
     for file in EXAMPLES.iterdir():
-        jsonschema.validate(yaml.safe_load(file.read_text()), api.read("/v1/schema"))
+        jsonschema.validate(yaml.safe_load(file.read_text()), api.read("/schema.json"))
     assert stack.cli("validate", "-f", EXAMPLES).stdout.count("is valid") == 3
     expect(api.put("/v1/secrets/github-webhook?asTeam=shop", content=SECRET), 200)
 

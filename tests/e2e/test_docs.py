@@ -1,6 +1,7 @@
 """The docs that can go stale unnoticed."""
 
 import re
+import subprocess
 
 from devtools import reference
 from devtools.paths import ROOT
@@ -11,6 +12,14 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("sandbox/**/
 
 def test_the_spec_reference_is_that_of_the_binary(binary):
     assert reference.SPEC_REFERENCE.read_text() == reference.spec_reference(binary), "run ./dev docs"
+
+
+def test_the_configuration_page_has_every_setting_and_no_other(binary):
+    def settings(text):
+        return set(re.findall(r"\bMESHWRIGHT_[A-Z_]+", text))
+
+    offered = subprocess.run([binary, "serve", "--help"], env={}, capture_output=True, text=True, check=True).stdout
+    assert settings((ROOT / "docs" / "configuration.md").read_text()) == settings(offered)
 
 
 def test_every_link_leads_to_a_file():

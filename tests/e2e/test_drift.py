@@ -6,7 +6,7 @@ from harness import specs
 from harness.api import expect, problem
 from harness.waiting import eventually
 
-OBJECT = "/v1/clusters/shop"
+OBJECT, MESH = "/v1/clusters/shop", "/v1/meshes/shop"
 GKE = "/v1/projects/example-project/locations/us-central1-a/clusters/shop"
 LOG_GROUP = "/aws/eks/shop/cluster"
 
@@ -67,6 +67,9 @@ def test_drift_is_reported_unasked_repaired_by_policy_and_left_alone_by_an_orpha
     def changes_since(mark):
         return [call["operation"] for call in cloud.calls(after=mark, mutating=True)]
 
+    def next_check(last):
+        return eventually(lambda: (at := status()["driftCheckedAt"]) != last and at, "another check")
+
     api.provision(case.document)
     mark = cloud.calls()[-1]["seq"]
     edited = specs.merged(case.document, {"spec": {"tags": {"purpose": "other"}}})
@@ -86,31 +89,70 @@ def test_drift_is_reported_unasked_repaired_by_policy_and_left_alone_by_an_orpha
     eventually(lambda: (status()["drift"], status()["phase"]) == ([], "Ready"), "a repair")
     assert not case.is_meddled_with(cloud)
 
+    api.provision(case.document)
+    case.meddle(cloud)
+    eventually(lambda: status()["drift"], "drift again")
+    checked = status()["driftCheckedAt"]
+    for _ in range(2):
+        checked = next_check(checked)
+    assert case.is_meddled_with(cloud)
+
     mark, inventory = cloud.calls()[-1]["seq"], cloud.inventory()
     api.wait(expect(api.delete(OBJECT, params={"orphan": "true"}), 202)["job"]["id"])
     problem(api.get(OBJECT), 404)
     assert (changes_since(mark), cloud.inventory()) == ([], inventory)
 
 
+def set_and_unset_the_meshs_policy(stack, mesh, kube):
+    api = stack.api
+
+    def meddle():
+        kube.run("kubectl", "label", "namespace", "default", "istio-injection-")
+
+    def is_injected():
+        return "istio-injection" in kube.get("namespace", "default")["metadata"]["labels"]
+
+    def status():
+        return api.read(MESH)["status"]
+
+    api.provision(specs.merged(mesh, {"spec": {"driftPolicy": "repair"}}))
+    meddle()
+    scheduler = stack.serve(role="worker", drift_interval="2s")
+    eventually(is_injected, "a repair that nobody asked for")
+    scheduler.stop()
+
+    api.provision(mesh)
+    meddle()
+    check = expect(api.post(f"{MESH}/drift-check"), 202)["job"]["id"]
+    api.wait(check)
+    # A repair would have been queued together with the check's end.
+    assert api.items("/v1/jobs")[0]["id"] == check
+    assert [entry["resource"] for entry in status()["drift"]] == ["shop/inject/default"]
+    assert not is_injected()
+
+
 @pytest.mark.parametrize("case", [Eks, Gke])
 def test_a_member_that_is_made_again_gets_its_mesh_back_and_its_peer_a_new_secret(stack, case):
-    api, cloud = stack.serve().api, stack.cloud
+    api, cloud = stack.serve(drift_interval="0s").api, stack.cloud
     peer = specs.merged(on_gke(), {"metadata": {"name": "peer"}})
-    mesh = specs.mesh(members={"shop": {"gateways": None}, "peer": {}})
+    mesh = specs.mesh(members={"shop": {"gateways": None, "injectNamespaces": ["default"]}, "peer": {}})
     api.provision(case.document, peer, mesh)
     at_peer = stack.kube("peer")
 
     def secret():
         return at_peer.kubectl("get", "secret", "-n", "istio-system", "istio-remote-secret-shop")["data"]
 
-    before, first_job = secret(), api.read("/v1/meshes/shop")["status"]["job"]["id"]
+    before, first_job = secret(), api.read(MESH)["status"]["job"]["id"]
     case.destroy(cloud)
     api.wait(expect(api.post(f"{OBJECT}/repair"), 202)["job"]["id"])
-    follow_up = api.read("/v1/meshes/shop")["status"]["job"]["id"]
+    follow_up = api.read(MESH)["status"]["job"]["id"]
     assert follow_up != first_job
     api.wait(follow_up)
 
-    assert stack.kube("shop").kubectl("get", "deployment", "-n", "istio-system", "istiod")["status"]["readyReplicas"]
+    at_shop = stack.kube("shop")
+    assert at_shop.kubectl("get", "deployment", "-n", "istio-system", "istiod")["status"]["readyReplicas"]
     assert secret() != before
+
+    set_and_unset_the_meshs_policy(stack, mesh, at_shop)
     api.remove(case.document, peer, mesh)
     assert cloud.inventory() == []

@@ -7,6 +7,8 @@ import yaml
 
 from harness import specs
 from harness.eks import Cluster
+from harness.servers import ChartMirror
+from harness.specs import merged
 from harness.waiting import eventually
 
 READ_ONLY = "arn:aws:iam::aws:policy/AmazonS3ReadOnlyAccess"
@@ -93,6 +95,36 @@ def test_scaling_is_not_drift_but_other_bounds_are(cluster):
     assert (cluster.group("batch")["MaxSize"], cluster.group("batch")["DesiredCapacity"]) == (4, 2)
 
 
+def test_edits_of_an_auto_scaling_group_are_drift_and_are_undone(cluster):
+    scaling, before = cluster.aws("autoscaling"), {name: cluster.group(name) for name in ("batch", "office-hours")}
+    spot, on_demand = ({"AutoScalingGroupName": group["AutoScalingGroupName"]} for group in before.values())
+    edit = {
+        "LaunchTemplate": {"Overrides": [{"InstanceType": "t3.large"}]},
+        "InstancesDistribution": {"OnDemandPercentageAboveBaseCapacity": 50, "SpotMaxPrice": "9"},
+    }
+    scaling.update_auto_scaling_group(
+        **spot, MixedInstancesPolicy=merged(before["batch"]["MixedInstancesPolicy"], edit)
+    )
+    one_subnet = before["office-hours"]["VPCZoneIdentifier"].split(",")[0]
+    scaling.update_auto_scaling_group(**on_demand, VPCZoneIdentifier=one_subnet, HealthCheckGracePeriod=1)
+
+    drift = {(entry["resource"].split("/")[1], entry["field"]): entry.get("actual") for entry in cluster.drift()}
+    assert drift == {
+        ("batch", "launching.instanceTypes"): ["t3.large"],
+        ("batch", "launching.onDemandPercent"): 50,
+        ("batch", "launching.maxSpotPrice"): 9,
+        ("office-hours", "launching.subnets"): [one_subnet],
+        ("office-hours", "launching.gracePeriod"): 1,
+    }
+    cluster.act("repair")
+    assert cluster.drift() == []
+    for name, was in before.items():
+        group = cluster.group(name)
+        assert merged(group["MixedInstancesPolicy"], was["MixedInstancesPolicy"]) == group["MixedInstancesPolicy"]
+        for field in ("VPCZoneIdentifier", "HealthCheckGracePeriod", "DesiredCapacity"):
+            assert group[field] == was[field]
+
+
 def test_settings_are_set_and_unset_although_replies_are_lost(cluster):
     before, mapped, machines = cluster.document["spec"]["eks"], aws_auth(cluster), cluster.machines("batch")
     admin, developers = arn(cluster, "user/admin"), arn(cluster, "role/developers")
@@ -143,6 +175,22 @@ def test_settings_are_set_and_unset_although_replies_are_lost(cluster):
     assert cluster.aws("cloudwatch").describe_alarms()["MetricAlarms"] == []
     assert "KeyName" in cluster.launch_data("managedNodeGroups.tools")
     assert cluster.drift() == []
+
+    scaling, discovery = cluster.aws("autoscaling"), "k8s.io/cluster-autoscaler/platform"
+    of_group = {"ResourceId": batch["AutoScalingGroupName"], "ResourceType": "auto-scaling-group"}
+    scaling.delete_tags(Tags=[of_group | {"Key": discovery}])
+    scaling.create_or_update_tags(Tags=[of_group | {"Key": "theirs", "Value": "1"}])
+    assert [entry["field"] for entry in cluster.drift()] == [f"groupTags.{discovery}"]
+    cluster.act("repair")
+    assert {discovery, "theirs"} <= {tag["Key"] for tag in cluster.group("batch")["Tags"]}
+
+    # Another repository alone is no reason to upgrade, so the version moves with it.
+    with ChartMirror(cluster.cloud) as mirror:
+        for repository, version in ((mirror.url, "9.60.0"), (None, "9.59.0")):
+            cluster.api.wait(cluster.edit(clusterAutoscaler={"repository": repository, "version": version}))
+            chart = f"cluster-autoscaler-{version}"
+            assert cluster.kube.releases()["cluster-autoscaler"]["chart"] == chart
+            assert mirror.take_downloads() == ({chart} if repository else set())
 
     cluster.document["spec"]["eks"] = before
     cluster.api.wait(cluster.edit())

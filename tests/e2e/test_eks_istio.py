@@ -14,10 +14,14 @@ import pytest
 from harness import specs
 from harness.api import expect, problem
 from harness.kube import Kube
+from harness.metrics import Metrics
+from harness.rotation import Member
 from harness.stack import Stack
+from harness.waiting import eventually
 
 EXAMPLE = (specs.EXAMPLES / "eks-istio.yaml").read_text()
 CONTROLLER = "aws-load-balancer-controller"
+MESH = "/v1/meshes/shop"
 
 
 @dataclass
@@ -61,6 +65,10 @@ def tags(resource):
 def only(items):
     assert len(items) == 1, items
     return items[0]
+
+
+def change_mesh(api, **spec):
+    api.wait(expect(api.patch(MESH, json={"spec": spec}), 202)["job"]["id"])
 
 
 def default_route(ec2, subnet):
@@ -186,7 +194,7 @@ def test_the_gateway_runs_an_injected_proxy(shop):
 
 
 def test_the_gateways_address_is_a_public_network_load_balancer(shop, api, aws):
-    address = api.read("/v1/meshes/shop")["status"]["outputs"]["gateways"]["shop"]["istio-ingress"]["address"]
+    address = api.read(MESH)["status"]["outputs"]["gateways"]["shop"]["istio-ingress"]["address"]
     service = shop.kube.get("service", "istio-ingress", "istio-ingress")
     assert only(service["status"]["loadBalancer"]["ingress"])["hostname"] == address
     attributes = service["metadata"]["annotations"]["service.beta.kubernetes.io/aws-load-balancer-attributes"]
@@ -295,6 +303,59 @@ def test_free_form_values_are_laid_over_ours(shop, api):
         assert shop.kube.values(name, namespace)["podAnnotations"]["example.com/owner"] == "web"
     assert shop.kube.values("istiod", "istio-system")["meshConfig"]["accessLogFile"] == "/dev/stdout"
     assert shop.kube.values(CONTROLLER, "kube-system")["clusterName"] == "shop"
+
+
+def test_an_upgrade_lists_the_workloads_on_old_proxies_until_they_restart(shop, api):
+    """Kubernetes stays as it is: new nodes would restart the workload at a moment of their own."""
+
+    def restart_required():
+        return only([it for it in api.read(MESH)["status"]["conditions"] if it["type"] == "RestartRequired"])
+
+    def roll_out(*command):
+        shop.kube.run("kubectl", *command, "--namespace=web")
+        shop.kube.run("kubectl", "rollout", "status", "deployment/cart", "--namespace=web")
+
+    change_mesh(api, members={"shop": {"injectNamespaces": ["web"]}})
+    roll_out("create", "deployment", "cart", "--image=cart:1")
+    assert restart_required()["status"] == "False"
+
+    change_mesh(api, version="1.32.1")
+    condition = restart_required()
+    assert condition["status"] == "True"
+    assert condition["message"] == "in shop, on proxy 1.31.4 and not 1.32.1: web/deployment/cart"
+
+    roll_out("rollout", "restart", "deployment/cart")
+    api.wait(expect(api.post(f"{MESH}/drift-check"), 202)["job"]["id"])
+    assert restart_required()["status"] == "False"
+
+
+def test_istio_may_step_back_by_one_minor_but_not_by_two(shop, api):
+    """Both releases support the cluster's Kubernetes."""
+    error = only(problem(api.patch(MESH, json={"spec": {"version": "1.30.2"}}), 422)["errors"])
+    assert error["path"] == "spec.version"
+    assert "from 1.32.1 to 1.30.2 in shop: Istio steps back by one minor at most, to 1.31" in error["message"]
+    assert api.read(MESH)["spec"]["version"] == "1.32.1"
+
+    change_mesh(api, version="1.31.4")
+    assert shop.kube.releases()["istiod"]["chart"] == "istiod-1.31.4"
+
+
+def test_the_intermediate_renews_by_itself(shop, api):
+    primary = Member(shop.stack, "shop", shop.kube)
+    (root,) = primary.trusts()
+    ends = {"root": root.not_valid_after_utc, "intermediate": primary.intermediate().not_valid_after_utc}
+    told = api.read(MESH)["status"]["outputs"]["certificateExpiry"]
+    assert datetime.fromisoformat(told["intermediates"]["shop"]) == ends["intermediate"]
+    seen = Metrics(shop.stack.replicas[0])
+    for which, end in ends.items():
+        assert seen("certificate_expiry_timestamp_seconds", certificate=which) == end.timestamp()
+
+    change_mesh(api, certificates={"intermediateLifetime": "1m"})
+    end = primary.intermediate().not_valid_after_utc
+    assert end <= datetime.now(UTC) + timedelta(minutes=1)
+    eventually(lambda: primary.intermediate().not_valid_after_utc > end, "a renewal")
+    eventually(lambda: primary.signs_under(root), "istiod to load it")
+    change_mesh(api, certificates=None)
 
 
 def test_no_secret_is_logged_shown_or_stored_in_clear(shop, api):

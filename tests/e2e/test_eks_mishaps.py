@@ -44,10 +44,6 @@ def scaling(cluster):
     return dict(found)
 
 
-def stack_status(cluster, name):
-    return cluster.aws("cloudformation").describe_stacks(StackName=name)["Stacks"][0]["StackStatus"]
-
-
 def test_schedules_policies_and_alarms_changed_outside_their_stack_are_drift_and_are_repaired(cluster):
     autoscaling, cloudwatch, before = cluster.aws("autoscaling"), cluster.aws("cloudwatch"), scaling(cluster)
     group = {"AutoScalingGroupName": cluster.group("own")["AutoScalingGroupName"]}
@@ -99,17 +95,30 @@ def test_schedules_policies_and_alarms_changed_outside_their_stack_are_drift_and
     assert cluster.drift() == []
 
 
+def test_a_schedule_leaves_before_its_successor_comes(cluster):
+    # On weekdays both are next due at the same time, which Auto Scaling refuses.
+    daily, weekdays = SCHEDULES["evening"]["cron"], "0 19 * * MON-FRI"
+    denied = cluster.cloud.refuse("autoscaling:PutScheduledUpdateGroupAction", caller="cloudformation")
+    job = cluster.edit(selfManagedNodeGroups={"own": {"schedules": {"evening": {"cron": weekdays}}}})
+    cluster.failure(job)
+    assert not {daily, weekdays} & scaling(cluster).keys()
+
+    cluster.cloud.clear(denied)
+    cluster.api.wait(cluster.api.retry(job))
+    assert scaling(cluster)[weekdays]["MaxSize"] == 0
+
+
 def test_a_stack_that_someone_left_in_a_failed_update_is_rolled_back_and_kept(cluster):
     cloudformation, before = cluster.aws("cloudformation"), cluster.group("own")
     name = before["AutoScalingGroupName"]
     template = cloudformation.get_template(StackName=name)["TemplateBody"]
     template["Resources"]["NodeGroup"]["Properties"]["VPCZoneIdentifier"] = ["subnet-0badcafe"]
     cloudformation.update_stack(StackName=name, TemplateBody=json.dumps(template), DisableRollback=True)
-    eventually(lambda: stack_status(cluster, name) == "UPDATE_FAILED", "the update to fail")
+    eventually(lambda: cluster.stack_status(name) == "UPDATE_FAILED", "the update to fail")
     assert "subnet-0badcafe" in {it["field"]: it["actual"] for it in cluster.drift()}["health"]
 
     cluster.act("repair")
-    assert stack_status(cluster, name) == "UPDATE_ROLLBACK_COMPLETE"
+    assert cluster.stack_status(name) == "UPDATE_ROLLBACK_COMPLETE"
     assert cluster.group("own")["AutoScalingGroupARN"] == before["AutoScalingGroupARN"]
 
 
@@ -156,7 +165,7 @@ def test_a_new_stack_whose_rollback_fails_says_what_failed_first_and_is_made_aga
     cluster.api.wait(cluster.api.retry(job))
     (made,) = cluster.aws("autoscaling").describe_auto_scaling_groups()["AutoScalingGroups"]
     assert made["AutoScalingGroupARN"] != left["AutoScalingGroupARN"]
-    assert stack_status(cluster, made["AutoScalingGroupName"]) == "CREATE_COMPLETE"
+    assert cluster.stack_status(made["AutoScalingGroupName"]) == "CREATE_COMPLETE"
     assert list(scaling(cluster)) == ["0 12 * * *"]
     cluster.api.wait(cluster.edit(selfManagedNodeGroups=None))
 
@@ -167,7 +176,10 @@ def test_managed_nodes_that_do_not_join_say_why_before_eks_does(cluster):
     for table in ec2.describe_route_tables(Filters=associated)["RouteTables"]:
         ec2.delete_route(RouteTableId=table["RouteTableId"], DestinationCidrBlock="0.0.0.0/0")
 
-    job, why = cluster.edit(managedNodeGroups={"main": ONE_NODE}), f"{subnet} has no route to the internet"
+    # EKS gives up on the nodes after little more than a second here, which the service could miss.
+    with cluster.cloud.stalled():
+        job, why = cluster.edit(managedNodeGroups={"main": ONE_NODE}), f"{subnet} has no route to the internet"
+        cluster.wait_for_message(job, why)
     error = cluster.failure(job)
     assert error["code"] == "NodeCreationFailure"
     assert why in error["message"]

@@ -7,6 +7,7 @@ from cryptography.hazmat.primitives import serialization
 
 from harness import specs
 from harness.api import problem
+from harness.controllers import classic_load_balancer, network_load_balancer, rule_for_targets
 from harness.eks import Cluster, public_key, users_vpc
 from harness.servers import ChartMirror
 from harness.waiting import eventually
@@ -91,6 +92,9 @@ def test_a_rolling_update_drains_and_replaces_every_node_and_keeps_the_live_size
 
     job = cluster.edit(selfManagedNodeGroups={"workers": workers})
     cluster.wait_for_message(job, "pod default/ledger is protected by the disruption budget keep-ledger")
+    # The roll ends by giving up a spare new machine, whose node is cordoned too until it has gone.
+    eventually(lambda: cluster.stack_status(group) == "UPDATE_COMPLETE", "the roll to end")
+    eventually(lambda: len(cluster.nodes(WORKERS)) == 2, "the spare node to go")
     cordoned = {
         "example.org/os" in it["metadata"]["labels"]: "unschedulable" in it["spec"] for it in cluster.nodes(WORKERS)
     }
@@ -239,6 +243,11 @@ def test_an_existing_vpc_serves_fargate_alone_then_nodes_and_is_left_as_found(st
     ec2.authorize_security_group_ingress(GroupId=group, IpPermissions=[itself])
     other_group = ec2.create_security_group(GroupName="other", Description="other", VpcId=network["vpcId"])["GroupId"]
     other_subnet = ec2.create_subnet(VpcId=network["vpcId"], CidrBlock="10.9.9.0/24")["Subnet"]["SubnetId"]
+    for_balancers, for_a_database_too = (
+        ec2.create_security_group(GroupName=name, Description=name, VpcId=network["vpcId"])["GroupId"]
+        for name in ("balancers", "balancers and a database")
+    )
+    ec2.create_network_interface(SubnetId=network["nodeSubnets"][0], Groups=[for_a_database_too])
 
     eks = {
         "region": "us-west-2",
@@ -271,5 +280,19 @@ def test_an_existing_vpc_serves_fargate_alone_then_nodes_and_is_left_as_found(st
     change_and_unset_what_is_lent(cluster, other_group, other_subnet)
     assert cluster.rules(group) == found[1]
 
+    # The cluster's controller left load balancers, and their rules in the user's group.
+    subnet = network["nodeSubnets"][0]
+    for balancers_group, nodes in [(for_balancers, group), (for_balancers, None), (for_a_database_too, group)]:
+        classic_load_balancer(stack.cloud, subnet, nodes, "guest", balancers_group)
+    for port in (30001, 30002):
+        network_load_balancer(stack.cloud, subnet, group, port, "guest")
+    rule_for_targets(stack.cloud, group)
+    assert len(cluster.rules(group) - found[1]) == 6
+
     stack.api.remove(cluster.document)
-    assert (stack.cloud.inventory(), cluster.rules(group)) == found
+    (still_of_use,) = cluster.rules(group) - found[1]
+    assert (still_of_use[2], cluster.rules(group) - {still_of_use}) == (for_a_database_too, found[1])
+    ec2.revoke_security_group_ingress(
+        GroupId=group, IpPermissions=[{"IpProtocol": "-1", "UserIdGroupPairs": [{"GroupId": for_a_database_too}]}]
+    )
+    eventually(lambda: stack.cloud.inventory() == found[0], "the load balancers' interfaces to go", 60)

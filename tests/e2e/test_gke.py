@@ -44,11 +44,6 @@ def plan(api, document):
     return expect(api.put(OBJECT, json=document, params={"dryRun": "true"}), 200)["plan"]["changes"]
 
 
-def drift(api):
-    api.wait(expect(api.post(f"{OBJECT}/drift-check"), 202)["job"]["id"])
-    return api.read(OBJECT)["status"]["drift"]
-
-
 def pools(google):
     return {pool["name"]: pool for pool in google.get(CLUSTER)["nodePools"]}
 
@@ -183,13 +178,13 @@ def test_only_changes_by_hand_are_drift_and_a_repair_undoes_them(media, google):
     before = google.get(CLUSTER)["currentMasterVersion"]
     media.cloud.control("POST", "/google/clusters/media/auto-upgrade", {}, account=media.cloud.account)
     eventually(lambda: pools(google)["main"]["version"] != before, "GKE's own upgrade")
-    assert drift(media.api) == []
+    assert media.api.drift(OBJECT) == []
 
     (router,) = google.get(f"{REGION}/routers")["items"]
     google.wait(google.patch(f"{REGION}/routers/{router['name']}", {"nats": []}))
     google.wait(google.post(f"{CLUSTER}:setLegacyAbac", {"enabled": True}))
     google.wait(google.put(f"{CLUSTER}/nodePools/main", {"labels": {"labels": {"added": "by-hand"}}}))
-    assert {entry["resource"] for entry in drift(media.api)} == {"network/nat", "cluster", "node-pool/main"}
+    assert {entry["resource"] for entry in media.api.drift(OBJECT)} == {"network/nat", "cluster", "node-pool/main"}
 
     media.api.wait(expect(media.api.post(f"{OBJECT}/repair"), 202)["job"]["id"])
     assert google.get(f"{REGION}/routers/{router['name']}")["nats"][0]["natIps"] == router["nats"][0]["natIps"]
@@ -200,10 +195,12 @@ def test_only_changes_by_hand_are_drift_and_a_repair_undoes_them(media, google):
 
 def test_a_busy_cluster_is_a_wait_and_a_failed_operation_a_failure(media, google):
     api, cloud = media.api, media.cloud
-    cloud.control("POST", "/google/clusters/media/busy", {"seconds": 3}, account=cloud.account)
+    cloud.control("POST", "/google/clusters/media/stall", account=cloud.account)
+    cloud.control("POST", "/google/clusters/media/busy", {"seconds": 0}, account=cloud.account)
     cloud.fault("fail-operation", "*.clusters.setLegacyAbac", code="INTERNAL", message="a hiccup", count=1)
     job = api.submit(edited(gke={"legacyAbac": True}))
     api.wait_for_step(job, lambda step: (step["name"], step["state"]) == ("cluster", "waiting"), "a wait")
+    cloud.control("POST", "/google/clusters/media/resume", account=cloud.account)
     error = api.wait(job, "failed")["error"]
     assert (error["code"], error["message"], error["retryable"]) == ("INTERNAL", "a hiccup", True)
     api.wait(api.retry(job))
@@ -270,7 +267,7 @@ def test_every_mutable_field_changes_and_unsets_though_replies_are_lost(media, g
     defaults = {"labels": {}, "allowed": "all", "addonsOff": set(), "maintenance": None}
     assert changeable_settings(google.get(CLUSTER)) == AS_IN_THE_EXAMPLE | defaults
     assert changeable_pool_settings(pools(google)["main"]) == MAIN_AS_IN_THE_EXAMPLE | {"labels": {}, "tags": []}
-    assert drift(media.api) == []
+    assert media.api.drift(OBJECT) == []
 
 
 def test_a_pool_is_replaced_by_making_the_new_one_first(media, google):

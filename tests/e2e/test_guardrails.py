@@ -182,7 +182,7 @@ def is_free_form(path, node):
     ],
 )
 def test_each_place_that_the_schema_has_is_guarded(stack, name, rule, wanted, value, suffix):
-    team, schema = operator(stack, name, **{rule: []}), stack.api.read("/v1/schema")
+    team, schema = operator(stack, name, **{rule: []}), stack.api.read("/schema.json")
     enabled = {"eks.loadBalancerController.enabled": True, "eks.clusterAutoscaler.enabled": True}
     for kind, root, base in [("eks", "ClusterSpec", enabled), ("mesh", "MeshSpec", {})]:
         found = [path[1:] for path in places(schema, schema["$defs"][root], "", wanted)]

@@ -49,7 +49,7 @@ def test_every_operation_needs_a_valid_token(service, operations, token):
             assert response.headers["WWW-Authenticate"].startswith("Bearer")
 
 
-@pytest.mark.parametrize("path", ["/healthz", "/readyz", "/openapi.json"])
+@pytest.mark.parametrize("path", ["/healthz", "/readyz", "/openapi.json", "/schema.json"])
 def test_probes_need_no_token(service, path):
     with Api(service.url) as stranger:
         assert stranger.get(path).status_code == 200

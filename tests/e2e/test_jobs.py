@@ -65,6 +65,8 @@ def test_a_live_stream_that_is_cut_and_resumed_misses_nothing(stack):
     job = api.submit(specs.eks_cluster())
     with closing(api.events(job)) as stream:
         seen = list(islice(stream, 3))
+    # Those events came with the write, so the job may not have begun.
+    stack.cloud.wait_until_held("ec2:CreateVpc")
     assert api.read(f"/v1/jobs/{job}", wait="1s")["state"] == "running"
 
     resumed = api.events(job, after=seen[-1].id)

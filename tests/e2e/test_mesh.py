@@ -29,7 +29,7 @@ NOT_EDITED_AT_ONCE = {
     *("rootCa", "certificates", "verifyTraffic", "verifyImage"),
     # See the tests of upgrades, of observability and of sets.
     *("version", "observability", "deletionProtection"),
-    # It acts only on a schedule, as a cluster's does: see the tests of drift.
+    # It shows only once something has drifted: see the tests of drift.
     "driftPolicy",
 }
 
@@ -65,15 +65,6 @@ def names(kube, kind, namespace=SYSTEM):
 
 def steps(api, job):
     return {step["name"]: step for step in api.steps(job)}
-
-
-def act(api, action):
-    api.wait(expect(api.post(f"{MESH}/{action}"), 202)["job"]["id"])
-
-
-def drift(api):
-    act(api, "drift-check")
-    return api.read(MESH)["status"]["drift"]
 
 
 def change(api, **spec):
@@ -159,7 +150,7 @@ def test_cross_cloud_from_nothing_through_rotations_and_back(stack):
 
     (nat,) = api.read("/v1/clusters/hub")["status"]["outputs"]["egressCidrs"]
     assert allowed() == {nat}
-    assert drift(api) == []
+    assert api.drift(MESH) == []
 
     told = stack.logs() + json.dumps([api.steps(jobs[2]), api.items(f"{MESH}/resources")])
     assert not [token for token in (first_token, primary.token_for(remote)) if token in told]
@@ -197,7 +188,7 @@ def test_one_network_has_a_gateway_only_for_a_remotes_istiod(stack, remote):
     for kube in (east, west):
         assert kube.get("namespace", SYSTEM)["metadata"]["labels"]["topology.istio.io/network"] == "flat"
         assert "cross-network-gateway" not in names(kube, "gateways.networking.istio.io")
-    assert drift(api) == []
+    assert api.drift(MESH) == []
 
     api.remove(document)
     for kube in (east, west):
@@ -369,11 +360,11 @@ class TestMembersComeAndGo:
         assert [error["path"] for error in refused["errors"]] == [path]
 
     def test_a_revoked_token_is_found_and_replaced(self, module_stack, api, shop, lab):
-        assert drift(api) == []
+        assert api.drift(MESH) == []
         lab.run("kubectl", "delete", "secret", "istio-reader-token-for-shop", "--namespace", SYSTEM)
         old = shop.get("secret", "istio-remote-secret-lab", SYSTEM)["data"]
-        assert {item["resource"] for item in drift(api)} == {"lab/token/shop", "shop/remote-secret/lab"}
-        act(api, "repair")
+        assert {item["resource"] for item in api.drift(MESH)} == {"lab/token/shop", "shop/remote-secret/lab"}
+        api.act(MESH, "repair")
         assert shop.get("secret", "istio-remote-secret-lab", SYSTEM)["data"] != old
         wait_for_links(module_stack, shop, {"lab": False})
 
@@ -399,7 +390,7 @@ class TestMembersComeAndGo:
         rotate_tokens(module_stack, *both)
 
     def test_traffic_is_judged_by_how_each_probe_ends(self, api, shop, lab):
-        """No container runs in the sandbox, so the test reports each probe's end as a kubelet would."""
+        """The sandbox ends only BusyBox's probes. For another image, the test reports each end as a kubelet would."""
 
         def wait_for_probe(kube, name, image):
             def images():
@@ -410,7 +401,7 @@ class TestMembersComeAndGo:
 
         def end(kube, member, **outcome):
             name = f"probe-{member}"
-            wait_for_probe(kube, name, "docker.io/library/busybox:1.37")
+            wait_for_probe(kube, name, "example.com/tools:2")
             kube.run("kubectl", "wait", "--for=condition=Ready", f"pod/{name}", "--namespace", VERIFY, "--timeout=60s")
             pod = kube.get("pod", name, VERIFY)
             assert "istio-proxy" in [container["name"] for container in pod["spec"]["initContainers"]]
@@ -421,9 +412,9 @@ class TestMembersComeAndGo:
             kube.run("kubectl", "patch", "pod", name, "--namespace", VERIFY, *patch)
             return pod["metadata"]["uid"]
 
-        change(api, verifyTraffic=True, verifyImage="example.com/busybox:1")
-        wait_for_probe(lab, "probe-shop", "example.com/busybox:1")
-        job = change(api, verifyImage=None)
+        change(api, verifyTraffic=True, verifyImage="example.com/tools:1")
+        wait_for_probe(lab, "probe-shop", "example.com/tools:1")
+        job = change(api, verifyImage="example.com/tools:2")
         end(lab, "shop", exitCode=0)
         failed = end(shop, "lab", exitCode=1, message="HTTP/1.1 503 Service Unavailable")
         error = api.wait(job, "failed")["error"]
@@ -435,6 +426,18 @@ class TestMembersComeAndGo:
         pods = ("get", "pods", "--namespace", VERIFY)
         eventually(lambda: failed not in json.dumps(shop.kubectl(*pods)), "the failed probe to go")
         end(shop, "lab", exitCode=0)
+        api.wait(job)
+
+        # Across networks, a request needs the Gateway that passes it on.
+        passage = ("gateways.networking.istio.io", "cross-network-gateway", "--namespace", SYSTEM)
+        mode = '[{"op": "replace", "path": "/spec/servers/0/tls/mode", "value": "%s"}]'
+        lab.run("kubectl", "patch", *passage, "--type=json", "--patch", mode % "PASSTHROUGH")
+        job = change(api, verifyImage=None)
+        wait_for_probe(shop, "probe-lab", "docker.io/library/busybox:1.37")
+        shop.run("kubectl", "wait", "--for=condition=Ready", "pod/probe-lab", "--namespace", VERIFY, "--timeout=60s")
+        api.wait_for_step(job, lambda it: "shop answered" in (it.get("message") or ""), "an answer the other way")
+        assert shop.get("pod", "probe-lab", VERIFY)["status"]["phase"] == "Running"
+        lab.run("kubectl", "patch", *passage, "--type=json", "--patch", mode % "AUTO_PASSTHROUGH")
         api.wait(job)
 
     def test_a_leaver_is_forgotten_first_and_left_as_it_was(self, module_stack, api, shop, lab):

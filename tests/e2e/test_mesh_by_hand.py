@@ -5,7 +5,9 @@ The tests share one cluster and run in order.
 
 import base64
 import json
+from pathlib import Path
 
+import psutil
 import pytest
 from cryptography import x509
 
@@ -38,15 +40,6 @@ def change(api, **spec):
     return expect(api.patch(MESH, json={"spec": spec}), 202)["job"]["id"]
 
 
-def act(api, action, path=MESH):
-    api.wait(expect(api.post(f"{path}/{action}"), 202)["job"]["id"])
-
-
-def drift(api, path=MESH):
-    act(api, "drift-check", path)
-    return api.read(path)["status"]["drift"]
-
-
 def injection_labels(kube):
     namespaces = kube.kubectl("get", "namespaces")["items"]
     return {it["metadata"]["name"]: it["metadata"]["labels"].get(INJECTION) for it in namespaces}
@@ -54,6 +47,13 @@ def injection_labels(kube):
 
 def history(kube, release):
     return [revision["status"] for revision in kube.helm("history", release, "--namespace=istio-system")]
+
+
+def has_ended(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def test_a_release_of_someone_else_is_left_alone(module_stack, api, kube):
@@ -102,8 +102,8 @@ def test_the_trust_domain_cannot_change(api):
 
 
 def test_fresh_releases_show_no_drift(api):
-    assert drift(api) == []
-    assert drift(api, "/v1/clusters/shop") == []
+    assert api.drift(MESH) == []
+    assert api.drift("/v1/clusters/shop") == []
     assert api.read(MESH)["status"]["phase"] == "Ready"
 
 
@@ -114,13 +114,13 @@ def test_edits_by_hand_are_found_and_repaired(api, kube):
     kube.run("kubectl", "label", "namespace", "empty", f"{INJECTION}-")
     kube.run("kubectl", "annotate", "service", "istio-ingress", "example.com/note=mine", "--namespace=istio-ingress")
 
-    found = json.dumps(drift(api))
+    found = json.dumps(api.drift(MESH))
     for expected in ("example.com/pilot:own", "ServiceAccount/istio-reader-service-account", "shop/inject/empty"):
         assert expected in found
     assert "shop/gateway" not in found
 
-    act(api, "repair")
-    assert drift(api) == []
+    api.act(MESH, "repair")
+    assert api.drift(MESH) == []
     repaired = kube.get("deployment", "istiod", "istio-system")
     assert repaired["spec"]["template"]["spec"]["containers"][0]["image"] == image
 
@@ -155,10 +155,14 @@ def test_an_upgrade_that_outlasts_its_dead_worker_is_ended_and_rolled_back(modul
     (helm,) = service.children("helm")
     assert "k8s-aws-v1." not in " ".join(helm.cmdline())
     assert not [name for name in helm.environ() if name.startswith(("AWS_", "MESHWRIGHT_", "DATABASE_"))]
+    kubeconfig = Path(helm.environ()["KUBECONFIG"])
+    assert kubeconfig.exists()
 
     service.kill()
     service.start()
-    eventually(lambda: not helm.is_running() or helm.status() == "zombie", "helm to reach its time limit")
+    eventually(lambda: has_ended(helm), "helm to reach its time limit")
+    eventually(lambda: not kubeconfig.exists(), "the run to remove its kubeconfig")
+    assert kubeconfig.parent.exists(), "it went only with a later sweep of old runs"
     server.set_faults()
     api.wait(job)
 

@@ -223,6 +223,8 @@ def statuses(answers):
 
 def test_conflicting_writes_have_one_winner_and_the_cloud_follows_it(trio):
     replicas, api, cloud = start(*trio.replicas), trio.api, trio.cloud
+    # No job can end before the last write, however long the races take.
+    hold = cloud.fault("hold", "eks:CreateCluster")
     creates = race(replicas, lambda api, number: api.post("/v1/clusters", json=edition(number)))
     assert statuses(creates) == [202] + [409] * 11
     guarded = race(replicas, lambda api, number: api.put(PATH, json=edition(100 + number, generation=1)))
@@ -230,6 +232,7 @@ def test_conflicting_writes_have_one_winner_and_the_cloud_follows_it(trio):
 
     eventually(lambda: vpcs(cloud), "the work to begin")
     receipts = [expect(answer, 202) for answer in race(replicas, lambda api, n: api.put(PATH, json=edition(200 + n)))]
+    cloud.clear(hold)
     generations = [receipt["generation"] for receipt in receipts]
     assert sorted(generations) == list(range(3, 15))
     last = generations.index(14)

@@ -9,7 +9,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from harness.api import expect, problem
-from harness.rotation import MESH, SYSTEM, Member, assert_expiry_is_told, metrics, rotate, rotation
+from harness.metrics import Metrics
+from harness.rotation import MESH, SYSTEM, Member, assert_expiry_is_told, rotate, rotation
 from harness.waiting import eventually
 
 
@@ -52,13 +53,11 @@ def test_expiry_is_in_the_status_and_in_every_replicas_metrics(module_stack, ser
     (root,) = members[0].trusts()
     assert_expiry_is_told(service, members, root)
     worker = module_stack.serve(role="worker")
-    assert metrics(worker) == metrics(service)
+    assert_expiry_is_told(worker, members, root, api=service.api)
     worker.stop()
-    counts = {name: count for name, count in metrics(service).items() if "objects" in name and count}
-    assert counts == {
-        'meshwright_objects{kind="Cluster",phase="Ready"}': 2,
-        'meshwright_objects{kind="Mesh",phase="Ready"}': 1,
-    }
+    seen = Metrics(service)
+    assert [seen("objects", kind=kind, phase="Ready") for kind in ("Cluster", "Mesh")] == [2, 1]
+    assert seen("objects") == 3
 
 
 def test_old_tokens_work_until_every_peer_has_a_new_one(service, api, members):
@@ -100,8 +99,10 @@ def test_roots_overlap_until_the_user_confirms(module_stack, service, api, membe
 
     # The second phase stops half way, is superseded, and loses its process.
     west.server.set_faults(hold={"path": "*/secrets/cacerts"})
-    job = change(api, certificates={"rotationWait": "1s"})
+    change(api, certificates={"rotationWait": "1s"})
     west.server.wait_until_held()
+    # If that second had not passed yet, the edit's job has ended, and the phase has a job of its own.
+    job = api.read(MESH)["status"]["job"]["id"]
     api.wait_for_step(job, lambda it: it["name"].startswith("east/trust") and it["state"] == "succeeded", "east")
     assert east.signs_under(new)
     assert west.signs_under(old)

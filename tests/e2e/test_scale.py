@@ -1,6 +1,7 @@
 """Many clusters, many teams and a long history. These tests count calls and rows; speed is for the benchmarks."""
 
 import time
+from collections import Counter
 
 import pytest
 
@@ -36,8 +37,17 @@ def test_three_replicas_share_one_rate_budget_and_another_place_has_its_own(ligh
     enough = 2 * rate * (BURST_SECONDS + 6)
     calls = eventually(lambda: len(seen := light_stack.cloud.calls()) >= enough and seen, f"{enough} calls")
     # A slow machine can only help this hold. A budget for each replica would let three times as many through.
-    assert len(calls) <= len(places) * rate * (time.monotonic() - began + BURST_SECONDS)
-    assert len(light_stack.postgres.rows("SELECT place FROM budgets", light_stack.database)) == len(places)
+    allowance = rate * (time.monotonic() - began + BURST_SECONDS)
+    assert len(calls) <= len(places) * allowance
+    if cloud == "aws":
+        # Calls to IAM are all signed for one region, whichever budget they spend.
+        assert max(Counter(call["region"] for call in calls if call["service"] != "iam").values()) <= allowance
+    budgets = {
+        "aws": {"AWS account default in us-west-2", "AWS account default in us-east-1"},
+        "gcp": {"Google project example-project", "Google project other-project"},
+    }
+    rows = light_stack.postgres.rows("SELECT place FROM budgets", light_stack.database)
+    assert {place for (place,) in rows} == budgets[cloud]
 
 
 def test_a_throttled_call_spends_no_attempt(light_stack):

@@ -1,9 +1,7 @@
 """Starting the service: migrations, the first token and the private PostgreSQL."""
 
-import base64
 import json
 import os
-import secrets
 import shutil
 import signal
 import stat
@@ -17,6 +15,7 @@ import pytest
 from devtools.daemon import free_port
 from harness import specs
 from harness.api import Api
+from harness.stack import new_key
 from harness.waiting import eventually
 
 
@@ -63,9 +62,9 @@ def test_replicas_that_share_a_new_data_directory_agree_on_its_secrets(stack, tm
 
 def test_a_key_other_than_the_databases_first_is_refused(stack, tmp_path):
     stack.serve(role="api").stop()
-    other = base64.b64encode(secrets.token_bytes(32)).decode()
+    other = new_key()
     for key in (other, None):
-        assert "first used with" in refusal(stack.replica(encryption_key=key))
+        assert "needs the encryption key" in stack.replica(encryption_key=key).refusal()
     assert other not in stack.logs()
 
     (tmp_path / "key").write_text(f"{stack.key}\n")
@@ -74,7 +73,7 @@ def test_a_key_other_than_the_databases_first_is_refused(stack, tmp_path):
 
 def test_a_database_that_is_down_is_named_without_its_password(stack):
     address = f"127.0.0.1:{free_port()}"
-    log = refusal(stack.replica({"DATABASE_URL": f"postgres://user:hunter2@{address}/db"}))
+    log = stack.replica({"DATABASE_URL": f"postgres://user:hunter2@{address}/db"}).refusal()
     assert address in log
     assert "refused" in log
     assert "hunter2" not in log
@@ -86,13 +85,6 @@ def test_a_worker_answers_only_for_operations_and_can_log_json(stack):
     assert worker.api.get("/v1/clusters").status_code == 404
     assert worker.stop() == 0
     assert any(worker.url in json.loads(line)["message"] for line in stack.logs().splitlines())
-
-
-def refusal(service):
-    """The log of a service that must fail to start."""
-    service.launch()
-    assert service.daemon.wait(timeout=120) == 1
-    return service.daemon.log.read_text()
 
 
 def postmasters(data_dir):
@@ -127,7 +119,7 @@ def test_without_a_database_it_runs_its_own(data_dir, stack):
     (server,) = postmasters(data_dir)
     assert server.uids().effective != 0
     assert server.net_connections("tcp") == []
-    assert "already running" in refusal(stack.replica({"DATABASE_URL": None}, data_dir=data_dir))
+    assert "already running" in stack.replica({"DATABASE_URL": None}, data_dir=data_dir).refusal()
     assert stat.S_IMODE(data_dir.parent.stat().st_mode) == 0o700
 
     service.kill()
@@ -140,8 +132,10 @@ def test_without_a_database_it_runs_its_own(data_dir, stack):
 def test_a_kill_in_mid_initdb_leaves_nothing_in_the_way(data_dir, stack):
     service = stack.replica({"DATABASE_URL": None}, role="api", data_dir=data_dir)
     service.launch()
+    initdb, *_ = eventually(lambda: service.children("initdb"), "initdb to start")
+    # Or the service would see initdb end, and go on or exit before its own kill.
+    service.daemon.send(signal.SIGSTOP)
     eventually(lambda: list(data_dir.glob("postgres/*/PG_VERSION")), "initdb to begin writing")
-    (initdb,) = service.children("initdb")
     os.killpg(initdb.pid, signal.SIGKILL)
     service.kill()
     assert service.start().api.items("/v1/clusters") == []
@@ -164,7 +158,7 @@ def test_the_service_ends_with_its_database_and_both_recover(data_dir, stack):
         assert stranger.poll() is None
 
     (data_dir / "postgres" / "data" / "PG_VERSION").write_text("99\n")
-    assert "needs PostgreSQL 99" in refusal(service)
+    assert "needs PostgreSQL 99" in service.refusal()
 
 
 def test_no_second_server_starts_beside_one_that_cannot_be_reached(data_dir, stack):
@@ -173,7 +167,7 @@ def test_no_second_server_starts_beside_one_that_cannot_be_reached(data_dir, sta
     service.kill()
     sockets = (data_dir / "postgres" / "data" / "postmaster.pid").read_text().splitlines()[4]
     Path(sockets, ".s.PGSQL.5432").unlink()
-    assert "still in use" in refusal(service)
+    assert "still in use" in service.refusal()
     assert postmasters(data_dir) == servers
 
 

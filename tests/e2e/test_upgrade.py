@@ -28,10 +28,6 @@ def refusal(api, path, **spec):
     return error["message"]
 
 
-def act(api, path, action):
-    api.wait(expect(api.post(f"{path}/{action}"), 202)["job"]["id"])
-
-
 def wait_until_it_says(api, job, words):
     return api.wait_for_step(job, lambda step: words in (step.get("message") or ""), f"a step that says {words!r}")
 
@@ -128,7 +124,7 @@ def test_a_refresh_takes_up_a_self_managed_groups_newer_image(stack):
 
     before = image()
     cloud.control("POST", "/aws/releases", account=cloud.account)
-    act(api, SHOP, "refresh")
+    api.act(SHOP, "refresh")
     assert image() != before
     assert image() in json.dumps(api.read(SHOP)["status"]["resolved"])
 
@@ -142,10 +138,10 @@ def test_only_a_refresh_takes_up_newer_releases(light_stack):
     edit = {"eks": {"logging": {"types": ["audit"]}}}
     assert {it["impact"] for it in plan(api, SHOP, **edit)["changes"]} == {"none"}
     api.wait(change(api, SHOP, **edit))
-    act(api, SHOP, "repair")
+    api.act(SHOP, "repair")
     assert eks_versions(cloud) == before
 
-    act(api, SHOP, "refresh")
+    api.act(SHOP, "refresh")
     after = eks_versions(cloud)
     assert {name for name in after if after[name] > before[name]} == {"nodes", "coredns", "kube-proxy"}
     assert after["nodes"] in json.dumps(api.read(SHOP)["status"]["resolved"])
@@ -243,14 +239,19 @@ def test_one_apply_raises_both_in_an_order_that_works(module_stack, api, kubes):
     kubes["media"].run("kubectl", "create", "deployment", "cart", "--image=cart:1", "--namespace=web")
     eventually(lambda: proxies(kubes["media"], "web"), "a pod with a proxy")
     denied = module_stack.cloud.refuse("eks:UpdateClusterVersion")
+    # New nodes restart the workload, so they must not come before the mesh has last looked at its proxy.
+    old_nodes_stay = module_stack.cloud.refuse("container.*.nodePools.update")
     jobs = api.apply(*documents("1.33", "1.37", "1.32.1"))
 
     wait_until_it_says(api, jobs[1], "Kubernetes 1.37 waits until the mesh")
     wait_until_it_says(api, jobs[2], "Istio 1.32.1 waits until cluster shop has reached Kubernetes 1.33, but job")
     assert charts(kubes["media"]) == charts(kubes["shop"]) == {"1.31.4"}
     module_stack.cloud.clear(denied)
-    for job in (api.retry(jobs[0]), *jobs[1:]):
+    for job in (api.retry(jobs[0]), jobs[2]):
         api.wait(job)
+    api.wait(jobs[1], "failed")
+    module_stack.cloud.clear(old_nodes_stay)
+    api.wait(api.retry(jobs[1]))
 
     steps = sorted((it for it in api.steps(jobs[2]) if it["action"] == "update"), key=lambda it: it["startedAt"])
     releases = [key for key, _ in groupby(it["name"].rpartition(": ")[2] for it in steps)]
@@ -267,6 +268,6 @@ def test_workloads_on_old_proxies_are_listed_until_they_restart(api, kubes):
 
     kubes["media"].run("kubectl", "rollout", "restart", "deployment/cart", "--namespace=web")
     eventually(lambda: proxies(kubes["media"], "web") == {"1.32.1"}, "the new proxy alone")
-    act(api, MESH, "drift-check")
+    api.act(MESH, "drift-check")
     assert restart_required(api)["status"] == "False"
     assert api.read(MESH)["status"]["drift"] == []

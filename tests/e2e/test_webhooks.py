@@ -141,6 +141,7 @@ def test_failures_are_retried_and_logged_and_the_guard_is_never_passed(light_sta
         for name in hosts:
             (error,) = {attempt["error"] for attempt in settled(api, name, "failed")["attempts"]}
             assert "is a loopback address" in error
+        eventually(lambda: any(map(statuses, log(api, "busy"))), "an attempt at the busy endpoint")
         (busy,) = log(api, "busy")
         assert (busy["state"], statuses(busy)) == ("pending", [429])
 

@@ -6,13 +6,12 @@ Each takes a `Run` and a seeded `random.Random`. A rule with `oncePerCall` strik
 import time
 from collections import Counter
 
-from faults.run import JobFailedError
+from faults.refusals import refused_then_deleted, refused_then_retried
+from faults.run import EVERYWHERE
 
 # Shorter than the settle time, as the promise requires.
 _LAG_SECONDS = 1
 _RANDOM_POINTS = 3
-# Rules for writes to Kubernetes must name it.
-_EVERYWHERE = ({}, {"cloud": "kubernetes"})
 
 
 def lost_replies(run, _dice, lag=False):
@@ -25,7 +24,7 @@ def lost_replies(run, _dice, lag=False):
 
     run.serve()
     run.live(arm)
-    _check_every_operation_was_struck(run, "lose-reply")
+    run.check_every_operation_was_struck("lose-reply")
     run.check_nothing_was_made_twice()
 
 
@@ -49,7 +48,7 @@ def killed(run, _dice):
             run.totals["kills"] += 1
 
     run.live(lambda: _on_every_write(run, "hold"), lambda: run.finish(kill_at_a_held_call))
-    _check_every_operation_was_struck(run, "hold")
+    run.check_every_operation_was_struck("hold")
     run.check_nothing_was_made_twice()
 
 
@@ -58,71 +57,19 @@ def interrupted(run, dice):
     run.serve()
     *deletes, change = _random_points(run, dice, _RANDOM_POINTS)
     for point in deletes:
-        _interrupt_create(run, point, lambda: run.delete(run.first))
+        _interrupt_create(run, point, lambda: run.delete(run.objects))
         run.check("delete")
     _interrupt_create(run, change, lambda: run.apply(run.second))
     run.check("change")
+    assert run.totals["hold"], "no call was in flight"
     run.live(phases=list(run.phases())[2:])
-
-
-def refused_then_retried(run, _dice):
-    """Every mutating call, and the first of each read, is refused for good. Each failed job is retried."""
-    reads = {call["operation"] for call in _undisturbed_calls(run) if not call["mutating"]}
-
-    def arm():
-        for place in _EVERYWHERE:
-            _refuse(run, "*", **place, mutating=True, oncePerCall=True)
-        # Google can also accept a call and fail its operation.
-        run.cloud.fault("fail-operation", "*", cloud="gcp", code="RESOURCE_EXHAUSTED", oncePerCall=True)
-        for operation in reads:
-            _refuse(run, operation, count=1)
-
-    run.serve()
-    run.live(arm, lambda: _finish_with_retries(run))
-    _check_every_operation_was_struck(run, "fail")
-    assert run.totals["retries"], "no job failed"
-
-
-def refused_then_deleted(run, dice):
-    """Each mutating operation of the create is refused for good once, and what stands by then is deleted.
-
-    A pass refuses all operations that have not been refused yet, so it gets further than the one before. Passes are
-    dear, so an operation is left to the cheapest spec of the soak that has it. The last pass gets through the create,
-    and is deleted after a random operation of its change was refused.
-    """
-    untried = _writes(run.baseline, "create").difference(*(_writes(each, "create") for each in run.cheaper_baselines()))
-
-    def fails(phase, operations):
-        for place in _EVERYWHERE:
-            _refuse(run, sorted(operations), **place)
-        run.phases()[phase]()
-        try:
-            run.finish()
-        except JobFailedError as failure:
-            _check_refusals_caused(run, failure)
-            return True
-        finally:
-            run.disarm()
-        return False
-
-    def delete():
-        run.live(phases=["delete"])
-        run.totals["deletes after a failure"] += 1
-
-    run.serve()
-    while fails("create", untried):
-        untried -= {call["operation"] for call in run.calls(mutating=True) if call["fault"] == "fail"}
-        delete()
-    run.check("create")
-    assert fails("change", [dice.choice(sorted(_writes(run.baseline, "change")))]), "the change did not fail"
-    delete()
 
 
 def shaky(run, dice):
     """Of all calls, reads too, 15% are throttled and 15% answer 500."""
 
     def arm():
-        for place in _EVERYWHERE:
+        for place in EVERYWHERE:
             run.cloud.fault("throttle", "*", **place, probability=0.15, seed=dice.getrandbits(32))
         # Drawn only for the 85% that were not throttled.
         error = {"status": 500, "probability": 0.15 / 0.85}
@@ -141,8 +88,8 @@ def shaky(run, dice):
 FAULTS = {
     fault.__name__.replace("_", "-"): fault
     for fault in (
-        killed,
         refused_then_deleted,
+        killed,
         refused_then_retried,
         shaky,
         interrupted,
@@ -153,55 +100,8 @@ FAULTS = {
 
 
 def _on_every_write(run, effect):
-    for place in _EVERYWHERE:
+    for place in EVERYWHERE:
         run.cloud.fault(effect, "*", **place, mutating=True, oncePerCall=True)
-
-
-def _refuse(run, operation, **rule):
-    if rule.get("cloud") == "kubernetes":
-        # A cluster's 403 is tried again, as new rights take a moment to arrive.
-        run.cloud.fault("fail", operation, status=422, message="the injected fault says that it is invalid", **rule)
-    else:
-        run.cloud.fault("fail", operation, status=403, code="AccessDenied", **rule)
-
-
-def _undisturbed_calls(run):
-    return [call for calls in run.baseline.calls.values() for call in calls]
-
-
-def _writes(baseline, phase):
-    return {call["operation"] for call in baseline.calls[phase] if call["mutating"]}
-
-
-def _check_every_operation_was_struck(run, effect):
-    wanted = {call["operation"] for call in _undisturbed_calls(run) if call["mutating"]}
-    calls = run.calls(mutating=True)
-    # The order in which a mesh's needs arrive decides whether a cluster needs some calls at all. And these faults
-    # strike only a call that takes effect, which one that loses a race with the cloud does not.
-    spared = wanted & {call["operation"] for call in calls if call["error"] is None}
-    spared -= {call["operation"] for call in calls if call["fault"] == effect}
-    assert not spared, f"the fault never struck {sorted(spared)}"
-    assert run.totals[effect], "the fault never struck"
-
-
-def _check_refusals_caused(run, failure):
-    """A job may fail only with the cloud's own words."""
-    for job in failure.jobs:
-        for step in run.api.steps(job["id"]):
-            if step["state"] == "failed":
-                assert "injected fault" in step["message"], f"a step failed without a refusal:\n{failure}"
-                run.totals["failed steps"] += 1
-
-
-def _finish_with_retries(run):
-    while True:
-        try:
-            return run.finish()
-        except JobFailedError as failure:
-            _check_refusals_caused(run, failure)
-            for job in failure.jobs:
-                run.api.retry(job["id"])
-                run.totals["retries"] += 1
 
 
 def _random_points(run, dice, count):

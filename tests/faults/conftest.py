@@ -4,7 +4,7 @@ import json
 import os
 import random
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -12,17 +12,14 @@ from pathlib import Path
 import pytest
 
 from devtools.shell import exclusive
-from faults import reach
+from faults import reach, scenarios
 from faults.catalog import FAULTS
-from faults.neglect import NeglectedRun
-from faults.run import Baseline, Run
-from harness import specs
+from faults.run import Baseline
+from faults.steps import Steps
 from harness.stack import Stack
 
 # Cloud delays add nothing here but polls: a cluster's 9 minutes take half a second.
 _TIME_SCALE = 0.001
-# The examples that never call a cluster's API, and so run without API servers.
-_LIGHT = {"gke-private"}
 
 
 def pytest_addoption(parser):
@@ -55,10 +52,9 @@ def start_run(binary, postgres, sandbox, tmp_path, request):
     @contextmanager
     def start(spec, *baselines):
         directory = Path(tempfile.mkdtemp(prefix="run-", dir=tmp_path))
-        stack = Stack(binary, directory, postgres, sandbox, light=spec in _LIGHT, time_scale=_TIME_SCALE)
+        stack = Stack(binary, directory, postgres, sandbox, light=spec in scenarios.LIGHT, time_scale=_TIME_SCALE)
         try:
-            kind_of_run, example = (NeglectedRun, "cross-cloud") if spec == "neglected" else (Run, spec)
-            run = kind_of_run(stack, specs.example(example, stack.cloud.account), *baselines)
+            run = scenarios.start(spec, stack, *baselines)
             yield run
             totals = {"calls": len(run.calls()), "mutating calls": len(run.calls(mutating=True))}
             totals["undisturbed runs" if run.is_undisturbed else "runs under a fault"] = 1
@@ -84,7 +80,9 @@ def baseline_of(start_run, tmp_path_factory):
             if not stored.exists():
                 with start_run(spec) as run:
                     run.serve()
+                    steps = Steps(run.stack)
                     run.live()
+                    run.baseline.steps = sorted(steps.succeeded())
                     run.baseline.reached = sorted(reach.logged(run.stack.logs()))
                 stored.write_text(json.dumps(asdict(run.baseline)))
         return Baseline(**json.loads(stored.read_text()))
@@ -99,19 +97,24 @@ def undergo(start_run, baseline_of, request):
     def undergo(spec, fault, cheaper_specs=()):
         with start_run(spec, baseline_of(spec), lambda: map(baseline_of, cheaper_specs)) as run:
             FAULTS[fault](run, random.Random(f"{request.config.getoption('seed')} {spec} {fault}"))
-            request.node.user_properties.append(("kinds", sorted(reach.kinds(reach.logged(run.stack.logs())))))
+            request.node.user_properties += [
+                ("kinds of resource", sorted(reach.kinds(reach.logged(run.stack.logs())))),
+                (f"kinds of step failed for good in {fault}", sorted(run.failed_steps)),
+            ]
 
     return undergo
 
 
 def pytest_terminal_summary(terminalreporter):
-    totals, kinds = Counter(), set()
+    totals, distinct = Counter(), defaultdict(set)
     for report in terminalreporter.stats.get("passed", []):
         for name, value in report.user_properties:
-            if name in ("totals", "kinds"):
-                (totals if name == "totals" else kinds).update(value)
+            if name == "totals":
+                totals.update(value)
+            elif name.startswith("kinds of") and value:
+                distinct[name].update(value)
     if totals:
         terminalreporter.section("totals of the fault runs that passed")
+        totals.update({name: len(found) for name, found in distinct.items()})
         for name, count in sorted(totals.items()):
             terminalreporter.line(f"{count:>8}  {name}")
-        terminalreporter.line(f"{len(kinds):>8}  kinds of resource: {', '.join(sorted(kinds))}")

@@ -22,6 +22,15 @@ def changed(documents):
     return documents
 
 
+def upgraded(documents):
+    """Every cluster and every mesh at its next minor."""
+    documents = copy.deepcopy(documents)
+    for spec in (document["spec"] for document in documents):
+        major, minor, *patch = spec["version"].split(".")
+        spec["version"] = ".".join([major, str(int(minor) + 1), *patch])
+    return documents
+
+
 def _change_cluster(spec):
     spec["tags"] = {"edition": "second"}
     cloud = spec.get("eks") or spec["gke"]

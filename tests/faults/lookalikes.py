@@ -71,4 +71,7 @@ def _plant_in_google(google, originals):
         copy("subnetwork", "ipCidrRange", network=network)
         copy("router", network=network)
         copy("firewall", "allowed", "sourceRanges", network=network)
+    else:
+        # In a network that is not ours, the look-alike stands right beside our own rule.
+        copy("firewall", "allowed", "sourceRanges", "network")
     copy("address")

@@ -12,25 +12,27 @@ _SECRETS = "/api/v1/namespaces/istio-system/secrets"
 
 
 class NeglectedRun(Run):
-    """For an example with a mesh across EKS and GKE."""
+    """Each neglect befalls a run that has the type of resource which it needs."""
 
-    def __init__(self, *arguments):
-        super().__init__(*arguments)
-        # The change takes this out again. That leaves an empty list in aws-auth, so it does not suit every fault.
-        (eks,) = (each["spec"]["eks"] for each in self.first if "eks" in each["spec"])
-        eks["access"] = {"accounts": ["444455556666"]}
-
-    def phases(self):
-        create, change, *deletes = super().phases().items()
-        return dict([create, change, ("repair", self._repair), *deletes])
+    def changes(self):
+        return super().changes() | {"repair": self._repair}
 
     def prepare(self, phase):
-        if phase == "repair":
-            self._change_google_by_hand()
-            self._change_secrets_by_hand()
-        elif phase == "delete":
-            self._litter_in_aws()
-            self._litter_in_google()
+        neglects = {
+            "repair": [
+                ("compute:router", self._change_google_by_hand),
+                ("container:cluster", self._change_secrets_by_hand),
+                ("kms:alias", self._turn_the_alias_away),
+            ],
+            "delete": [
+                ("ec2:instance", self._litter_in_aws),
+                ("logs:log-group", self._revive_the_log_group),
+                ("container:cluster", self._litter_in_google),
+            ],
+        }
+        for kind, neglect in neglects.get(phase, []):
+            if self._ours(kind):
+                neglect()
 
     def _repair(self):
         for document in self.first:
@@ -39,7 +41,7 @@ class NeglectedRun(Run):
     def _ours(self, kind, name=""):
         foreign = {item["id"] for item in self.before}
         found = (item for item in self.cloud.dump() if item["type"] == kind and name in item["id"])
-        return next(item for item in found if item["id"] not in foreign)
+        return next((item for item in found if item["id"] not in foreign), None)
 
     def _gke_api(self):
         name = self._ours("container:cluster")["details"]["name"]
@@ -62,6 +64,20 @@ class NeglectedRun(Run):
                 name, merge = secret["metadata"]["name"], {"Content-Type": "application/merge-patch+json"}
                 if name.startswith(("istio-remote-secret-", "kiali-signing-key")):
                     api.patch(f"{_SECRETS}/{name}", json={"data": None}, headers=merge).raise_for_status()
+
+    def _turn_the_alias_away(self):
+        alias = self._ours("kms:alias")
+        kms = self.cloud.aws("kms", alias["region"])
+        key = kms.create_key()["KeyMetadata"]["KeyId"]
+        kms.update_alias(AliasName=alias["id"], TargetKeyId=key)
+        kms.schedule_key_deletion(KeyId=key)
+
+    def _revive_the_log_group(self):
+        """Someone deletes it, and EKS makes it anew for its next line, without tags or retention."""
+        group = self._ours("logs:log-group")
+        logs = self.cloud.aws("logs", group["region"])
+        logs.delete_log_group(logGroupName=group["id"])
+        eventually(lambda: group["id"] in [each["id"] for each in self.cloud.inventory()], "EKS to make it anew")
 
     def _litter_in_aws(self):
         """What the network plugin and the CSI driver leave behind."""

@@ -8,6 +8,7 @@ import base64
 import difflib
 import json
 import re
+from collections import defaultdict
 from contextlib import suppress
 
 from faults import cluster_contents
@@ -42,11 +43,14 @@ def take(cloud, keys, before):
     dump = cloud.dump()
     ids = {item["id"] for item in dump}
     lost = [{**item, "details": {"gone": "but it was here before"}} for item in before if item["id"] not in ids]
+    as_before = defaultdict(list)
+    for item in before:
+        as_before[item["id"]].append(_essence(item))
     namer = _Namer(cloud.account, dump, keys)
     found = [
         [item["type"], item["region"], item["id"], _without_placement(item)]
         for item in dump + lost
-        if _essence(item) not in [_essence(earlier) for earlier in before if earlier["id"] == item["id"]]
+        if _essence(item) not in as_before[item["id"]]
     ]
     for cluster in cloud.clusters():
         found += [["kubernetes", cluster["name"], *entry] for entry in cluster_contents.read(cloud, cluster)]

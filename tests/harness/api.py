@@ -39,6 +39,11 @@ def problem(response, status):
     return body
 
 
+def faults(response):
+    """The messages of a 422, by path."""
+    return {fault["path"]: fault["message"] for fault in problem(response, 422)["errors"]}
+
+
 @dataclass(frozen=True)
 class Event:
     id: str
@@ -49,13 +54,13 @@ class Event:
 class Api(httpx.Client):
     """Plain HTTP through `get`, `put` and the rest, and the usual sequences as methods that assert success."""
 
-    def __init__(self, url, token=None):
+    def __init__(self, url, token=None, verify=_TLS):
         super().__init__(
             base_url=url,
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=60,
             trust_env=False,
-            verify=_TLS,
+            verify=verify,
             # No connection is kept, so the client works across restarts of the service.
             limits=httpx.Limits(max_keepalive_connections=0),
         )
@@ -93,11 +98,18 @@ class Api(httpx.Client):
         path = path_of(document)
         self.wait(expect(self.put(path, json=document, params={"allowDestructive": "true"}), 202)["job"]["id"])
         assert expect(self.put(path, json=document, params={"dryRun": "true"}), 200)["plan"]["changes"] == []
-        self.wait(expect(self.post(f"{path}/drift-check"), 202)["job"]["id"])
-        assert self.read(path)["status"]["drift"] == []
+        assert self.drift(path) == []
 
-    def start_deleting(self, document):
-        return expect(self.delete(path_of(document)), 202)["job"]["id"]
+    def act(self, path, action):
+        self.wait(expect(self.post(f"{path}/{action}"), 202)["job"]["id"])
+
+    def drift(self, path):
+        """What a new check finds."""
+        self.act(path, "drift-check")
+        return self.read(path)["status"]["drift"]
+
+    def start_deleting(self, document, **query):
+        return expect(self.delete(path_of(document), params=query), 202)["job"]["id"]
 
     def retry(self, job):
         """Gives the id of the job that goes on."""

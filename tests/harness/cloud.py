@@ -1,12 +1,15 @@
 """The sandbox's process, and one test's view of it."""
 
 import sys
+from contextlib import contextmanager
 from functools import cached_property
 from urllib.parse import urlsplit
 
 import boto3
 import httpx
+import pytest
 from botocore.config import Config
+from botocore.exceptions import ClientError
 
 from devtools.daemon import Daemon, answers, local_environment
 from harness.api import Api
@@ -14,6 +17,11 @@ from harness.google import Google
 from harness.waiting import eventually
 
 REGION = "us-west-2"
+
+
+def refused(code, message=""):
+    """Expects AWS to refuse the calls inside it."""
+    return pytest.raises(ClientError, match=rf"\({code}\).*{message}")
 
 
 class Sandbox:
@@ -75,6 +83,9 @@ class Cloud:
         items = self.control("GET", "/inventory", account=self.account)["items"]
         return [item for item in items if kind in (None, item["type"])]
 
+    def ids(self):
+        return {item["id"] for item in self.inventory()}
+
     def dump(self):
         return self.control("GET", "/dump", account=self.account)["items"]
 
@@ -100,6 +111,15 @@ class Cloud:
     def wait_until_held(self, operation):
         """Waits until the call has taken effect and a `hold` rule keeps back its answer."""
         return eventually(lambda: self.calls(operation=operation, held=True, wait=5), f"a held {operation}", 90)[0]
+
+    @contextmanager
+    def stalled(self):
+        """Calls are answered, but what takes the cloud time stays in progress."""
+        self.control("POST", f"/accounts/{self.account}/stall")
+        try:
+            yield
+        finally:
+            self.control("POST", f"/accounts/{self.account}/resume")
 
     def api_server(self, endpoint):
         return ApiServer(self, endpoint)

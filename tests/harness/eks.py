@@ -68,11 +68,10 @@ class Cluster:
         return self._kube
 
     def act(self, action):
-        self.api.wait(expect(self.api.post(f"{self.path}/{action}"), 202)["job"]["id"])
+        self.api.act(self.path, action)
 
     def drift(self):
-        self.act("drift-check")
-        return self.api.read(self.path)["status"]["drift"]
+        return self.api.drift(self.path)
 
     def nodes(self, selector):
         """The ready nodes that a selector matches."""
@@ -84,6 +83,9 @@ class Cluster:
         """A self-managed group's Auto Scaling group."""
         names = [self.outputs[f"selfManagedNodeGroups.{name}.autoScalingGroup"]]
         return self.aws("autoscaling").describe_auto_scaling_groups(AutoScalingGroupNames=names)["AutoScalingGroups"][0]
+
+    def stack_status(self, name):
+        return self.aws("cloudformation").describe_stacks(StackName=name)["Stacks"][0]["StackStatus"]
 
     def machines(self, name):
         return {instance["InstanceId"] for instance in self.group(name)["Instances"]}

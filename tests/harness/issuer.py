@@ -1,13 +1,13 @@
 """An OpenID Connect issuer on loopback. Its tokens are signed by another library than the one that verifies them."""
 
 import json
-import threading
 import time
 import uuid
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from joserfc import jwt
 from joserfc.jwk import ECKey, RSAKey
+
+from harness.servers import Server
 
 AUDIENCE = "https://meshwright.example.com"
 
@@ -22,31 +22,19 @@ class Issuer:
         self.keys = [new_key(kind)]
         self.is_down = False
         self.requests = []
-        issuer = self
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self):
-                issuer.requests.append(self.path)
-                document = None if issuer.is_down else issuer._document(self.path)
-                self.send_response(503 if document is None else 200)
-                self.end_headers()
-                self.wfile.write(json.dumps(document).encode())
-
-            def log_message(self, *_):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self._server = Server(self._answer)
+        self.url = self._server.url
         self.discovery = {"issuer": self.url, "jwks_uri": f"{self.url}/keys"}
-        threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
 
-    def _document(self, path):
+    def _answer(self, request):
+        self.requests.append(request.path)
         keys = [{"kty": "AKP", "kid": "of-a-later-age"}, *(key.as_dict(private=False) for key in self.keys)]
-        return {"/.well-known/openid-configuration": self.discovery, "/keys": {"keys": keys}}.get(path)
+        documents = {"/.well-known/openid-configuration": self.discovery, "/keys": {"keys": keys}}
+        document = None if self.is_down else documents.get(request.path)
+        return 503 if document is None else 200, {}, json.dumps(document).encode()
 
     def close(self):
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.close()
 
     def claims(self, **claims):
         """None leaves a claim out."""

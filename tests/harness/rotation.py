@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from cryptography import x509
 
-from harness.api import Api
+from harness.metrics import Metrics
 
 MESH = "/v1/meshes/global"
 SYSTEM = "istio-system"
@@ -61,18 +61,13 @@ def rotation(api):
     return condition["reason"]
 
 
-def metrics(service):
-    with Api(service.url) as anonymous:
-        text = anonymous.get("/metrics").raise_for_status().text
-    assert not any(name in text for name in ("global", "east", "west", "hub"))
-    return {name: int(value) for name, value in (line.split() for line in text.splitlines() if line[0] != "#")}
-
-
-def assert_expiry_is_told(service, primaries, root):
-    told = service.api.read(MESH)["status"]["outputs"]["certificateExpiry"]
+def assert_expiry_is_told(service, primaries, root, api=None):
+    told = (api or service.api).read(MESH)["status"]["outputs"]["certificateExpiry"]
     ends = {member.name: member.intermediate().not_valid_after_utc for member in primaries}
     assert {name: datetime.fromisoformat(end) for name, end in told["intermediates"].items()} == ends
     assert datetime.fromisoformat(told["root"]) == root.not_valid_after_utc
-    seen, name = metrics(service), "meshwright_certificate_expiry_timestamp_seconds"
-    assert seen[name + '{certificate="root"}'] == root.not_valid_after_utc.timestamp()
-    assert seen[name + '{certificate="intermediate"}'] == min(ends.values()).timestamp()
+    seen, name = Metrics(service), "certificate_expiry_timestamp_seconds"
+    labels = {value for family in seen.families for sample in family.samples for value in sample.labels.values()}
+    assert not labels & {"global", "east", "west", "hub"}
+    assert seen(name, certificate="root") == root.not_valid_after_utc.timestamp()
+    assert seen(name, certificate="intermediate") == min(ends.values()).timestamp()

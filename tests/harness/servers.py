@@ -15,6 +15,7 @@ from harness.waiting import eventually
 
 @dataclass(frozen=True)
 class Request:
+    method: str
     path: str
     headers: dict
     body: bytes
@@ -38,7 +39,8 @@ class Server:
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                request = Request(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+                sent = {name.lower(): value for name, value in self.headers.items()}
+                request = Request(self.command, self.path, sent, body)
                 server.requests.append(request)
                 status, headers, content = server.answer(request)
                 self.send_response(status)
@@ -47,7 +49,7 @@ class Server:
                 self.end_headers()
                 self.wfile.write(content)
 
-            do_POST = do_GET
+            do_POST = do_DELETE = do_GET
 
             def log_message(self, *_):
                 pass
@@ -67,6 +69,9 @@ class Server:
         return self
 
     def __exit__(self, *_):
+        self.close()
+
+    def close(self):
         self._http.shutdown()
         self._http.server_close()
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from devtools.daemon import Daemon, answers, free_port, local_environment
+from devtools.stack import REACH
 from harness.api import Api, expect
 from harness.cloud import Cloud
 from harness.kube import Kube
@@ -19,8 +20,10 @@ from harness.waiting import PATIENCE
 
 # Short enough that recovery takes seconds, long enough for a busy machine.
 _PACE = {"lease": "5s", "poll_interval": "500ms", "settle_time": "2s", "helm_timeout": "90s"}
-# The sandbox's clusters and charts are on loopback, and its one account serves every team.
-_REACH = {"allow_networks": "127.0.0.0/8,::1/128", "default_account_teams": "*"}
+
+
+def new_key():
+    return base64.b64encode(secrets.token_bytes(32)).decode()
 
 
 class Service:
@@ -45,6 +48,12 @@ class Service:
         self.launch()
         self.wait_until_ready()
         return self
+
+    def refusal(self):
+        """The log of a start that must fail."""
+        self.launch()
+        assert self.daemon.wait(timeout=120) == 1
+        return self.daemon.log.read_text()
 
     def stop(self):
         """SIGTERM. Gives the exit status."""
@@ -87,7 +96,7 @@ class Stack:
     def __init__(self, binary, directory, postgres, sandbox, **account):
         self.directory = directory
         self.token = secrets.token_hex()
-        self.key = base64.b64encode(secrets.token_bytes(32)).decode()
+        self.key = new_key()
         self.database = f"test_{secrets.token_hex(6)}"
         self.postgres = postgres
         self.replicas = []
@@ -112,7 +121,8 @@ class Stack:
         variables = {
             **local_environment(),
             **self.cloud.env,
-            **{f"MESHWRIGHT_{key.upper()}": value for key, value in {**_PACE, **_REACH, **own, **settings}.items()},
+            **REACH,
+            **{f"MESHWRIGHT_{key.upper()}": value for key, value in {**_PACE, **own, **settings}.items()},
             "DATABASE_URL": self.postgres.url(self.database),
             **(env or {}),
         }
@@ -124,6 +134,12 @@ class Stack:
 
     def serve(self, env=None, **settings):
         return self.replica(env, **settings).start()
+
+    def restore(self, dump):
+        """Stops every replica, and puts a dump in place of the database."""
+        for replica in self.replicas:
+            replica.daemon.stop()
+        self.postgres.restore(self.database, dump)
 
     def cli(self, *arguments, succeeds=True, env=None):
         """Runs the client against the first replica, without any access to the cloud or the database."""

@@ -11,7 +11,7 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import ClientError, ConnectionClosedError, ReadTimeoutError
 
-from harness.cloud import Cloud
+from harness.cloud import Cloud, refused
 from harness.waiting import eventually
 
 TRUST = json.dumps(
@@ -24,10 +24,6 @@ def cloud(sandbox):
     cloud = Cloud(sandbox)
     yield cloud
     cloud.close()
-
-
-def refused(code):
-    return pytest.raises(ClientError, match=rf"\({code}\)")
 
 
 def tagged(kind, **tags):

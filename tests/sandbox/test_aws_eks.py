@@ -8,16 +8,12 @@ import pytest
 import yaml
 from botocore.exceptions import ClientError
 
-from harness.cloud import REGION, Cloud
+from harness.cloud import REGION, Cloud, refused
 from harness.kube import Kube
 from harness.waiting import eventually
 
 NODE_POLICIES = ["AmazonEKSWorkerNodePolicy", "AmazonEKS_CNI_Policy", "AmazonEC2ContainerRegistryPullOnly"]
 SIGNAL = "cfn-signal --stack ${AWS::StackName} --resource Group --region ${AWS::Region}"
-
-
-def refused(code, message=""):
-    return pytest.raises(ClientError, match=rf"\({code}\).*{message}")
 
 
 def document(*statements):
@@ -484,9 +480,10 @@ def test_updates_go_one_at_a_time_and_must_change_something(lab):
             lab.eks.update_cluster_config(name="lab", **changes)
     with refused("InvalidParameterException", "Unsupported Kubernetes minor"):
         lab.eks.update_cluster_version(name="lab", version="1.33")
-    upgrade = lab.eks.update_cluster_version(name="lab", version="1.36")
-    with refused("ResourceInUseException", "currently has update"):
-        lab.eks.update_cluster_config(name="lab", deletionProtection=True)
+    with lab.cloud.stalled():
+        upgrade = lab.eks.update_cluster_version(name="lab", version="1.36")
+        with refused("ResourceInUseException", "currently has update"):
+            lab.eks.update_cluster_config(name="lab", deletionProtection=True)
     assert (lab.outcome(upgrade)["status"], lab.cluster["version"]) == ("Successful", "1.36")
     lab.outcome(lab.eks.update_cluster_config(name="lab", deletionProtection=True))
     with refused("InvalidRequestException", "deletion protection"):
