@@ -75,6 +75,9 @@ includedPermissions:
   - compute.routers.get
   - compute.routers.list
   - compute.routers.update
+  - compute.serviceAttachments.delete
+  - compute.serviceAttachments.get
+  - compute.serviceAttachments.list
   - compute.sslCertificates.delete
   - compute.sslCertificates.get
   - compute.sslCertificates.list
@@ -93,6 +96,7 @@ includedPermissions:
   - compute.targetPools.delete
   - compute.targetPools.get
   - compute.targetPools.list
+  - compute.targetSslProxies.list
   - compute.urlMaps.delete
   - compute.urlMaps.get
   - compute.urlMaps.list
