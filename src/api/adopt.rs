@@ -96,9 +96,16 @@ pub async fn adopt(
     body: Payload,
 ) -> Result<Answer<Adoption>> {
     let place: Whereabouts = body.json(r#"{"eks": {"region": "us-west-2"}}"#)?;
-    let Reading { mut spec, warnings } = read(&app.services, &caller, &path.name, &place).await?;
+    let Reading { mut spec, mut warnings } = read(&app.services, &caller, &path.name, &place).await?;
     if let Some(addons) = spec.pointer_mut("/eks/addons").and_then(Value::as_object_mut) {
-        name_secrets(addons, &store::secrets::open_all(&app.services.store, &caller.team).await?);
+        for name in name_secrets(addons, &store::secrets::open_all(&app.services.store, &caller.team).await?) {
+            json_patch::merge(&mut spec, &json!({ "eks": { "addons": { &name: null } } }));
+            json_patch::merge(&mut spec, &json!({ "eks": { "adopted": { "addons": { &name: null } } } }));
+            warnings.push(format!(
+                "the add-on {name} stays yours: its configuration holds a secret of the team, which a spec can give \
+                 only to an add-on in a system namespace"
+            ));
+        }
     }
     for (field, value) in [("cloudName", place.cloud_name), ("account", place.account)] {
         if let Some(value) = value {
@@ -119,15 +126,23 @@ pub async fn adopt(
     Ok((status, Json(Adoption { receipt, document, preflight })))
 }
 
-/// A cluster that was orphaned has the values of its team's secrets, which no document may show.
-fn name_secrets(addons: &mut Map<String, Value>, known: &[Opened]) {
+/// A cluster that was orphaned has the values of its team's secrets, which no document may show. Returns the add-ons
+/// that have one, and may not name it.
+fn name_secrets(addons: &mut Map<String, Value>, known: &[Opened]) -> Vec<String> {
     let reference = |part: &Value| {
         let (name, ..) = known.iter().find(|(.., value)| part == value.expose_secret())?;
         Some(json!({ "secretRef": name }))
     };
-    for configuration in addons.values_mut().filter_map(|addon| addon.get_mut("configuration")) {
-        *configuration = secrets::substitute(configuration, &reference);
+    let mut unfit = Vec::new();
+    for (name, addon) in addons {
+        let Some(configuration) = addon.get_mut("configuration") else { continue };
+        let named = secrets::substitute(configuration, &reference);
+        if named != *configuration && !spec::eks::Addon::runs_in_system_namespace(name) {
+            unfit.push(name.clone());
+        }
+        *configuration = named;
     }
+    unfit
 }
 
 async fn read(services: &Services, caller: &Caller, name: &str, place: &Whereabouts) -> Result<Reading> {

@@ -117,8 +117,9 @@ def test_only_admin_credentials_can_read_a_secret_in_the_cluster(module_stack, a
 
 
 def test_a_secret_is_refused_where_a_chart_would_carry_it_to_viewers(api, with_values):
+    provider = {"name": "gate", "envoyExtAuthzHttp": {"includeAdditionalHeadersInCheck": {"key": PASSWORD}}}
     document = with_values(
-        meshConfig={"defaultConfig": {"proxyMetadata": {"KEY": PASSWORD}}},
+        meshConfig={"defaultConfig": {"proxyMetadata": {"KEY": PASSWORD}}, "extensionProviders": [provider]},
         pilot={"sidecarInjectorWebhook": {"injectedAnnotations": {"key": PASSWORD}}},
         env={"KEY": PASSWORD},
     )
@@ -127,6 +128,7 @@ def test_a_secret_is_refused_where_a_chart_would_carry_it_to_viewers(api, with_v
     document = specs.merged(document, {"spec": {"members": {"east": {"gateways": gateways}}}})
     assert set(faults(api.put(MESH, json=document, params={"dryRun": "true"}))) == {
         "spec.values.istiod.meshConfig.defaultConfig.proxyMetadata.KEY",
+        "spec.values.istiod.meshConfig.extensionProviders",
         "spec.values.istiod.pilot.sidecarInjectorWebhook.injectedAnnotations.key",
         "spec.members.east.gateways.open.values.env.KEY",
     }

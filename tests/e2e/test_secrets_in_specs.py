@@ -102,6 +102,11 @@ def test_an_add_ons_secret_stays_hidden_after_a_restore_and_in_an_adoption(light
     service.start()
     assert [it["actual"] for it in api.drift(CLUSTER)] == [{"env": {"WARM_IP_TARGET": "(hidden)"}}]
 
+    # This add-on may have a namespace of its own, where viewers could read its configuration.
+    theirs = {"eks-node-monitoring-agent": {"configuration": {"key": {"secretRef": "number"}}}}
+    refused = faults(api.put(CLUSTER, json=specs.merged(plain, {"spec": {"eks": {"addons": theirs}}})))
+    assert list(refused) == ["spec.eks.addons.eks-node-monitoring-agent.configuration.key"]
+
     api.wait(api.start_deleting(plain, orphan="true"))
     found = expect(api.post(f"{CLUSTER}/adopt?dryRun=true", json={"eks": {"region": "us-west-2"}}), 200)
     assert found["document"]["spec"]["eks"]["addons"] == EKS["addons"]

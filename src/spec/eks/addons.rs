@@ -33,6 +33,21 @@ pub struct Addon {
 }
 
 impl Addon {
+    /// Whether EKS is known to install the add-on `name` where no `view` or `edit` credentials reach.
+    pub fn runs_in_system_namespace(name: &str) -> bool {
+        const IN_KUBE_SYSTEM: [&str; 8] = [
+            "aws-ebs-csi-driver",
+            "aws-efs-csi-driver",
+            "coredns",
+            "eks-pod-identity-agent",
+            "kube-proxy",
+            "metrics-server",
+            "snapshot-controller",
+            "vpc-cni",
+        ];
+        IN_KUBE_SYSTEM.contains(&name) || name == "amazon-cloudwatch-observability"
+    }
+
     pub(super) fn check(&self, check: &Check<'_>) {
         check.at("version").text(self.version.as_deref(), &ADDON_VERSION);
         check.at("roleArn").text(self.role_arn.as_deref(), &ids::ROLE);

@@ -127,7 +127,8 @@ fn secrets_are_found_wherever_values_and_scripts_go() {
     assert_eq!(found[0], "spec.values.base.a[0].secretRef one");
 
     let group = "{main: {instanceTypes: [m6i.large], size: {min: 1, max: 1}, preBootstrap: {secretRef: two}}}";
-    let charts = "loadBalancerController: {values: V}, clusterAutoscaler: {values: V}, addons: {a: {configuration: V}}";
+    let charts = "loadBalancerController: {values: V}, clusterAutoscaler: {values: V}, \
+                  addons: {coredns: {configuration: V}}";
     let eks = format!("managedNodeGroups: {group}, selfManagedNodeGroups: {group}, {}", charts.replace('V', values));
     let found = paths(cluster(&eks));
     assert_eq!((found.len(), found[0].as_str()), (5, "spec.eks.managedNodeGroups.main.preBootstrap.secretRef two"));

@@ -55,6 +55,14 @@ pub(super) fn cluster_autoscaler(rules: &mut Rules<'_>) {
     own_role(rules, "rbac serviceAccount", "cluster-autoscaler");
 }
 
+pub(super) fn eks_addon(rules: &mut Rules<'_>, is_in_system_namespace: bool) {
+    if !is_in_system_namespace {
+        let why = "this add-on may put it in a namespace of its own, where viewers can read it; use the add-on's \
+                   setting for an existing Kubernetes Secret";
+        rules.no_secret("", why);
+    }
+}
+
 fn own_cluster(rules: &mut Rules<'_>, name: &str, region: &str) {
     rules.never(name, "it is the cluster's name in AWS; use cloudName");
     rules.never(region, "it is the cluster's region; use eks.region");

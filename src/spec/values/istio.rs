@@ -133,9 +133,12 @@ pub(super) fn istiod(rules: &mut Rules<'_>, members: Members) {
         rules.only("meshConfig rootNamespace", NAMESPACE, "observability.tracing puts its settings there");
     }
     let copied = "the injector copies these values into pods in every namespace, where viewers can read them";
-    for path in ["global", "sidecarInjectorWebhook", "meshConfig defaultConfig"] {
+    for path in ["global", "sidecarInjectorWebhook"] {
         rules.no_secret(path, copied);
     }
+    let pushed = "istiod sends meshConfig to the proxies, where whoever may run a pod can read it; give the proxies \
+                  that need the secret a Kubernetes Secret";
+    rules.no_secret("meshConfig", pushed);
 }
 
 fn identity(rules: &mut Rules<'_>) {

@@ -9,6 +9,7 @@ use self::gateway::LoadBalancer;
 use self::istio::Members;
 use self::rules::Rules;
 use super::check::Check;
+use super::eks::Addon;
 use super::{EksSpec, Member, MeshSpec, Spec, Values};
 
 /// One map of values in a spec.
@@ -31,7 +32,7 @@ enum Target {
     Jaeger,
     LoadBalancerController,
     ClusterAutoscaler,
-    EksAddon,
+    EksAddon { is_in_system_namespace: bool },
 }
 
 impl<'a> Place<'a> {
@@ -54,7 +55,8 @@ fn of_eks(eks: &EksSpec) -> Vec<Place<'_>> {
         Place::new(&["eks", "clusterAutoscaler", "values"], autoscaler, Target::ClusterAutoscaler),
     ];
     for (name, addon) in &eks.addons {
-        places.push(Place::new(&["eks", "addons", name, "configuration"], &addon.configuration, Target::EksAddon));
+        let target = Target::EksAddon { is_in_system_namespace: Addon::runs_in_system_namespace(name) };
+        places.push(Place::new(&["eks", "addons", name, "configuration"], &addon.configuration, target));
     }
     places
 }
@@ -119,7 +121,7 @@ pub(super) fn check(spec: &Spec, check: &Check<'_>) {
             Target::Jaeger => addons::jaeger(rules),
             Target::LoadBalancerController => addons::load_balancer_controller(rules),
             Target::ClusterAutoscaler => addons::cluster_autoscaler(rules),
-            Target::EksAddon => {}
+            Target::EksAddon { is_in_system_namespace } => addons::eks_addon(rules, is_in_system_namespace),
         }
     }
 }
