@@ -34,8 +34,18 @@ pub(super) async fn findings(services: &Services, subject: &Subject, spec: &Mesh
         if services.settings.account_fault(&subject.team, cluster).is_none() {
             checks.add_optional(&path, conflicts(services, subject, (name.as_str(), cluster), claims));
             let need = Key::from(format!("{name}/need/volumes"));
-            if graph.get(&need).is_some() && subject.inputs.inventory.output(&need, "").is_none() {
-                checks.add_optional(STORAGE, ebs_driver(services, name));
+            let (wants_driver, has_driver) =
+                (graph.get(&need).is_some(), subject.inputs.inventory.output(&need, "").is_some());
+            let lists_driver = cluster.eks.as_ref().is_some_and(|it| it.addons.contains_key(eks::EBS_DRIVER));
+            let storage = spec.observability.as_ref().filter(|it| it.member == *name).map(|it| &it.storage);
+            let class = storage.filter(|it| it.enabled != Some(false)).and_then(|it| it.class_name.as_deref());
+            if wants_driver && !has_driver {
+                checks.add_optional(STORAGE, storage_fault(kube::foreign_ebs_driver(services, name, eks::EBS_DRIVER)));
+            } else if let Some(class) = class.filter(|_| has_driver && !lists_driver) {
+                checks.add_optional(
+                    STORAGE,
+                    storage_fault(kube::lost_ebs_driver(services, name, eks::EBS_DRIVER, class)),
+                );
             }
         }
     }
@@ -55,8 +65,8 @@ async fn conflicts(
     }
 }
 
-async fn ebs_driver(services: &Services, member: &str) -> Result<Vec<Fault>> {
-    let obstacle = kube::foreign_ebs_driver(services, member, eks::EBS_DRIVER).await.map_err(without_waiting)?;
+async fn storage_fault(obstacle: impl Future<Output = Result<Option<String>>>) -> Result<Vec<Fault>> {
+    let obstacle = obstacle.await.map_err(without_waiting)?;
     Ok(Vec::from_iter(obstacle.map(|obstacle| Fault::new(STORAGE, obstacle))))
 }
 

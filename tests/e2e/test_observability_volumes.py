@@ -1,5 +1,7 @@
 """The add-ons' volumes on EKS, which comes with no storage driver. The tests share one cluster and run in order."""
 
+import json
+
 import pytest
 
 from harness import specs
@@ -54,6 +56,16 @@ def test_metrics_are_on_a_disk_that_outlasts_their_pod(module_stack, api):
     kube.run("kubectl", "rollout", "status", "deployment/prometheus", "--namespace=istio-system")
     assert disks(module_stack) == before
     assert api.drift(MESH) == api.drift("/v1/clusters/shop") == []
+
+
+def test_a_class_of_ones_own_must_not_take_away_the_driver_that_it_needs(module_stack, api):
+    kube = module_stack.kube("shop")
+    for name, provisioner in [("fast", "ebs.csi.aws.com"), ("shared", "nfs.csi.k8s.io")]:
+        head = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": name}}
+        kube.run("kubectl", "apply", "--filename=-", stdin=json.dumps(head | {"provisioner": provisioner}))
+    (finding,) = findings(api, mesh(storage={"className": "fast"}))
+    assert f"list {DRIVER} in the cluster's addons" in finding
+    assert findings(api, mesh(storage={"className": "shared"})) == []
 
 
 def test_giving_them_up_is_destructive_and_takes_the_disk_before_its_driver(module_stack, api):

@@ -43,7 +43,7 @@ mod wrong_root;
 pub use access::{ClusterAccess, Identity};
 pub use aws_auth::{AwsAuth, KubernetesUser};
 pub use certificates::{Authority, expiry};
-pub use conflicts::{Claim, Claims, ConflictCheck, foreign_ebs_driver, require_own_member};
+pub use conflicts::{Claim, Claims, ConflictCheck, foreign_ebs_driver, lost_ebs_driver, require_own_member};
 pub(super) use connection::Connection;
 pub use discovery::DiscoveryCheck;
 pub use exposure::Exposure;

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use claim::Claim;
 pub use own_member::require_own_member;
-pub use storage::foreign_ebs_driver;
+pub use storage::{foreign_ebs_driver, lost_ebs_driver};
 use survey::Survey;
 
 use super::access::unless_gone;

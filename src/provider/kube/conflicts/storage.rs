@@ -22,6 +22,24 @@ pub(super) async fn missing_class(api: &Connection, wanted: Option<&str>) -> Res
     Ok((!is_there).then(|| format!("the cluster has no {missing} for the add-ons' data: {WAYS_OUT}")))
 }
 
+/// For preflight. The EKS cluster is about to lose the driver that it has for the mesh, which `class` may need too.
+pub async fn lost_ebs_driver(services: &Services, cluster: &str, addon: &str, class: &str) -> Result<Option<String>> {
+    let cluster = objects::find(services.store.pool(), Kind::Cluster, cluster).await?;
+    let Some((access, cluster)) = cluster.and_then(|it| Some((Exports::access_to(&it)?, it))) else { return Ok(None) };
+    let api = Connection::open(services, &access).await?;
+    let found = api.get(&ObjectRef::new("storage.k8s.io/v1", "StorageClass", "", class)).await?;
+    // Kubernetes hands the in-tree provisioner's work to the driver.
+    let needs_it =
+        found.is_some_and(|it| ["ebs.csi.aws.com", "kubernetes.io/aws-ebs"].contains(&it.text("/provisioner")));
+    Ok(needs_it.then(|| {
+        format!(
+            "the storage class {class} needs the EBS CSI driver, which {} has only for the mesh's own class: list \
+             {addon} in the cluster's addons",
+            cluster.name
+        )
+    }))
+}
+
 /// For preflight. The add-on `addon` would overwrite an EBS CSI driver that the EKS cluster has from someone else.
 pub async fn foreign_ebs_driver(services: &Services, cluster: &str, addon: &str) -> Result<Option<String>> {
     let Some(cluster) = objects::find(services.store.pool(), Kind::Cluster, cluster).await? else { return Ok(None) };
