@@ -132,8 +132,9 @@ class RunningCluster:
         volumes = Volumes(self.config, self.api, self.stores)
         await volumes.add_default_class()
         sweeper = NamespaceSweeper(self.api, self.stores)
-        loops = [self._scheduler.loop, self.kubelet.loop, self.load_balancers.loop, sweeper.loop, volumes.loop]
+        loops = [self._scheduler.loop, self.kubelet.loop, self.load_balancers.loop, sweeper.loop]
         self._tasks += [asyncio.create_task(loop.run()) for loop in loops]
+        self._tasks.append(asyncio.create_task(volumes.run()))
         if self._runtime:
             await self._runtime.router.open()
             self._tasks.append(asyncio.create_task(self._runtime.run()))

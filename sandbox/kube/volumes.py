@@ -1,12 +1,15 @@
 """Dynamic provisioning: a volume for each claim that a pod uses, which goes with the claim unless it is retained."""
 
+import asyncio
+
 from .api import Api
 from .interface import ClusterConfig, Object, VolumeError, VolumeRequest
 from .objects import is_deleting, name_of, namespace_of, uid_of
-from .watching import Loop, Stores, UnsettledError, for_each
+from .watching import Loop, Stores, UnsettledError, cancel_all, for_each
 
 _CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
 _VOLUMES = "/api/v1/persistentvolumes"
+_RETRY_SECONDS = 1
 # A name and a provisioner. EKS has had no default since 1.30; a cluster in no cloud has kind's.
 _DEFAULT_CLASSES = {"gke": ("standard-rwo", "pd.csi.storage.gke.io"), "plain": ("standard", "rancher.io/local-path")}
 
@@ -18,12 +21,19 @@ def claims_of(pod: Object) -> list[str]:
 
 class Volumes:
     def __init__(self, config: ClusterConfig, api: Api, stores: Stores) -> None:
-        self.loop = Loop(self._sync_all, stores.claims, stores.pods)
+        self._loop = Loop(self._sync_all, stores.claims, stores.pods)
         self._config = config
         self._api = api
         self._stores = stores
         self._made: dict[str, Object] = {}
         """Each volume by its claim's uid."""
+        self._reclaiming: dict[str, asyncio.Task[None]] = {}
+
+    async def run(self) -> None:
+        try:
+            await self._loop.run()
+        finally:
+            await cancel_all(self._reclaiming.values())
 
     async def add_default_class(self) -> None:
         if self._config.flavor in _DEFAULT_CLASSES:
@@ -37,7 +47,7 @@ class Volumes:
         released = [volume for uid, volume in self._made.items() if uid not in claims]
         unbound = [it for it in claims.values() if not it["spec"].get("volumeName") and not is_deleting(it)]
         try:
-            await for_each(released, self._reclaim)
+            await for_each(released, self._release)
             await for_each(unbound, self._provision)
         except VolumeError as error:
             raise UnsettledError(str(error)) from error
@@ -73,6 +83,18 @@ class Volumes:
             "storageClassName": class_name,
         }
         return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec}
+
+    async def _release(self, volume: Object) -> None:
+        """Deletes run side by side: kubernetes-csi/external-provisioner has 100 `--worker-threads` by default."""
+        uid = volume["spec"]["claimRef"]["uid"]
+        if uid not in self._reclaiming:
+            self._reclaiming[uid] = asyncio.create_task(self._reclaim(volume))
+            self._reclaiming[uid].add_done_callback(lambda task: self._end_reclaim(uid, task))
+
+    def _end_reclaim(self, uid: str, task: asyncio.Task[None]) -> None:
+        del self._reclaiming[uid]
+        if not task.cancelled() and task.exception():
+            asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._loop.wake)
 
     async def _reclaim(self, volume: Object) -> None:
         path, spec = f"{_VOLUMES}/{name_of(volume)}", volume["spec"]
