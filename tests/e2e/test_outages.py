@@ -1,5 +1,8 @@
 """A cloud, a cluster or a chart repository that is down for a while costs time, and needs no person."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from harness import specs
@@ -176,3 +179,17 @@ def test_a_mesh_waits_for_its_api_server_and_for_the_chart_repository(stack):
         waiting(api, job, "503 Service Unavailable")
         mirror.answer = charts
         api.wait(job)
+
+
+def test_a_google_token_that_has_expired_and_a_sign_in_that_has_lapsed_are_waited_out(light_stack):
+    cloud, file = light_stack.cloud, light_stack.directory / "login.json"
+    current = json.loads(Path(cloud.env["GOOGLE_APPLICATION_CREDENTIALS"]).read_text())
+    file.write_text(json.dumps(current | {"refresh_token": "lapsed"}))
+    api = light_stack.serve({"GOOGLE_APPLICATION_CREDENTIALS": file}, **IMPATIENT).api
+    job = api.submit(SHOP)
+    waiting(api, job, "NoCredentials")
+    expired = cloud.fault("fail", CREATE, status=401, code="UNAUTHENTICATED")
+    file.write_text(json.dumps(current))
+    waiting(api, job, "UNAUTHENTICATED")
+    cloud.clear(expired)
+    api.wait(job)

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from devtools.daemon import free_port
 from harness import specs
 from harness.api import expect, problem
 from harness.authorities import age, backdate, bring_due, store_own_ca
@@ -280,3 +281,18 @@ def test_a_rotation_that_stopped_half_way_stays_there_and_its_roots_end_is_told(
     api.wait(api.retry(job))
     assert all(member.signs_under(new.certificate) for member in members)
     assert [it["reason"] for it in told(api, "expiring", condition="RootExpiring")] == ["ExpiresWithin180Days"]
+
+
+def test_a_gke_member_is_renewed_at_an_address_that_no_job_has_followed(stack, api):
+    root = store_own_ca(api, "other-ca", days_left=900)
+    spec = {"members": {"shop": {}}, "rootCa": {"secretRef": "other-ca"}}
+    api.provision(specs.small_gke_cluster(), specs.document("Mesh", "moved", SPEC | spec))
+    member = Member(stack, "shop", stack.kube("shop"))
+    # As if the mesh had been installed while the cluster had another address, at which nothing answers now.
+    former = json.dumps(f"https://127.0.0.1:{free_port()}")
+    moved = f"UPDATE inventory SET entry = jsonb_set(entry, '{{config,cluster,endpoint}}', '{former}')"
+    stack.postgres.execute(f"{moved} WHERE key = 'shop/certificates'", stack.database)
+    aged = age(stack, member, root, LIFETIME, DUE)
+    bring_due(stack)
+    eventually(lambda: member.intermediate() != aged, "the renewal", 60)
+    member.intermediate().verify_directly_issued_by(root.certificate)
