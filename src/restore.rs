@@ -3,7 +3,8 @@
 //!
 //! A dump shows in the rows that it loads. A copy of PostgreSQL's files has no such mark, so the API replicas serve as
 //! witnesses: each remembers the time of the last revocation, in memory and in its data directory. A restart of
-//! PostgreSQL that none of them can vouch for counts as a restore.
+//! PostgreSQL that none of them can vouch for counts as a restore. A replica that has been away for long cannot: it
+//! missed what was revoked meanwhile, or its own disk was rolled back with the database.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, DurationRound, TimeDelta, Utc};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -22,7 +23,7 @@ use crate::admission::Credential;
 use crate::audit::{Entry, Verdict};
 use crate::settings::Settings;
 use crate::store::restores::{self, History};
-use crate::store::{Result, Store, audit, lifetimes, objects, outbox, tokens};
+use crate::store::{Result, Store, audit, environments, lifetimes, objects, outbox, tokens};
 use crate::webhook::Event;
 
 const WITNESS_FILE: &str = "last-revocation";
@@ -30,6 +31,8 @@ const WITNESS_FILE: &str = "last-revocation";
 const NOTICES_AFTER_RESTORE: u32 = 24;
 /// For how many of their checks a starting replica waits for the running ones to vouch for a restart or a failover.
 const CHECKS_TO_VOUCH: u32 = 5;
+/// How long a replica may be away, and still vouch for a restart. A machine reboots in less.
+const LONGEST_ABSENCE: TimeDelta = TimeDelta::minutes(15);
 
 /// What a replica has seen of an installation.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +40,8 @@ const CHECKS_TO_VOUCH: u32 = 5;
 struct Witness {
     installed_at: DateTime<Utc>,
     tokens_revoked_at: DateTime<Utc>,
+    /// To the minute, so that the file is not written at every check.
+    seen_at: DateTime<Utc>,
 }
 
 /// Why the database is taken to be restored.
@@ -65,6 +70,11 @@ impl Observer {
         self.witness.filter(|it| it.installed_at == history.installed_at).map(|it| it.tokens_revoked_at)
     }
 
+    fn can_vouch(&self, history: &History) -> bool {
+        self.witness
+            .is_some_and(|it| it.installed_at == history.installed_at && history.now - it.seen_at <= LONGEST_ABSENCE)
+    }
+
     fn sign_of_restore(&self, history: &History) -> Option<Sign> {
         if history.is_original != Some(true) {
             Some(Sign::LoadedFromDump)
@@ -77,7 +87,7 @@ impl Observer {
             None
         } else if history.timeline.zip(self.timeline).is_some_and(|(before, now)| before < now) {
             Some(Sign::NewTimeline)
-        } else if history.has_restarted == Some(true) && self.last_revocation(history).is_none() {
+        } else if history.has_restarted == Some(true) && !self.can_vouch(history) {
             Some(Sign::UnwitnessedRestart)
         } else {
             (self.has_restored_flag && !history.runs_restored).then_some(Sign::RestoredFlag)
@@ -189,7 +199,8 @@ impl RestoreDetector {
 
         let observer =
             Observer { witness: memory.witness, is_starting, has_restored_flag: self.has_restored_flag, timeline };
-        if let Some(sign) = observer.sign_of_restore(&history) {
+        let sign = observer.sign_of_restore(&history);
+        if let Some(sign) = sign {
             let waiting = restores::begin_epoch(&mut tx, observer.last_revocation(&history)).await?;
             audit::insert(&mut *tx, &audit_entry(sign, waiting)).await?;
             self.postpone_expiries(&mut tx).await?;
@@ -201,6 +212,9 @@ impl RestoreDetector {
             );
         }
         let runs_restored = if is_starting { self.has_restored_flag } else { history.runs_restored };
+        if history.runs_restored && !runs_restored && sign.is_none() {
+            hold_hooks(&mut tx, self.expiry_notice).await?;
+        }
         let timeline = timeline.or(history.timeline);
         if (timeline, runs_restored, Some(false)) != (history.timeline, history.runs_restored, history.has_restarted) {
             restores::note(&mut *tx, timeline, runs_restored).await?;
@@ -212,7 +226,9 @@ impl RestoreDetector {
         }
         tx.commit().await?;
 
-        let witness = Witness { installed_at: history.installed_at, tokens_revoked_at: history.tokens_revoked_at };
+        let seen_at = history.now.duration_trunc(TimeDelta::minutes(1)).unwrap_or(history.now);
+        let witness =
+            Witness { installed_at: history.installed_at, tokens_revoked_at: history.tokens_revoked_at, seen_at };
         self.last_revocation.store(witness.tokens_revoked_at.timestamp_micros(), Ordering::Relaxed);
         if memory.witness != Some(witness)
             && let Err(error) = write_witness(&self.data_dir, &witness)
@@ -228,11 +244,12 @@ impl RestoreDetector {
         if self.has_restored_flag {
             return Ok(());
         }
-        for uid in lifetimes::postpone_all(db, self.expiry_notice * NOTICES_AFTER_RESTORE).await? {
+        let notice = self.expiry_notice * NOTICES_AFTER_RESTORE;
+        for uid in lifetimes::postpone_all(db, notice).await? {
             let object = objects::get(&mut *db, uid).await?;
             outbox::add(db, &Event::expiry_near(&object)).await?;
         }
-        Ok(())
+        hold_hooks(db, notice).await
     }
 
     async fn timeline(&self) -> Result<Option<i64>> {
@@ -248,6 +265,17 @@ impl RestoreDetector {
             other => other,
         }
     }
+}
+
+/// An environment may have been kept or reopened since the backup.
+async fn hold_hooks(db: &mut PgConnection, notice: Duration) -> Result<()> {
+    let until = lifetimes::now(&mut *db).await? + notice;
+    let reason = "the database was restored, so this event may be out of date; redeliver it to carry it out now";
+    for uid in environments::hold(db, until, reason).await? {
+        let object = objects::get(&mut *db, uid).await?;
+        outbox::add(db, &Event::hook_held(&object, until)).await?;
+    }
+    Ok(())
 }
 
 fn audit_entry(sign: Sign, waiting: i64) -> Entry {
@@ -280,6 +308,7 @@ mod tests {
 
     fn history() -> History {
         History {
+            now: day(9),
             installed_at: day(1),
             is_original: Some(true),
             epoch: None,
@@ -293,7 +322,8 @@ mod tests {
     const NEW: Observer = Observer { witness: None, is_starting: true, has_restored_flag: false, timeline: Some(2) };
 
     fn that_saw(installed: i64, revoked: i64) -> Observer {
-        Observer { witness: Some(Witness { installed_at: day(installed), tokens_revoked_at: day(revoked) }), ..NEW }
+        let witness = Witness { installed_at: day(installed), tokens_revoked_at: day(revoked), seen_at: day(9) };
+        Observer { witness: Some(witness), ..NEW }
     }
 
     #[test]
@@ -322,6 +352,14 @@ mod tests {
         for observer in [NEW, that_saw(2, 5)] {
             assert_eq!(observer.sign_of_restore(&restarted), Some(Sign::UnwitnessedRestart));
         }
+    }
+
+    #[test]
+    fn a_replica_that_was_away_for_long_vouches_for_no_restart() {
+        let later = History { now: day(10), ..history() };
+        assert_eq!(that_saw(1, 5).sign_of_restore(&later), None);
+        let restarted = History { has_restarted: Some(true), ..later };
+        assert_eq!(that_saw(1, 5).sign_of_restore(&restarted), Some(Sign::UnwitnessedRestart));
     }
 
     #[test]

@@ -19,7 +19,7 @@ use crate::provider::Services;
 use crate::spec::{DocumentKind, Fault, HOOK_SEPARATOR, HookSpec, Values};
 use crate::store::definitions::{self, Stored};
 use crate::store::environments::{self, Environment, HOOK_LABEL};
-use crate::store::{self, Store, secrets};
+use crate::store::{self, Store, lifetimes, secrets};
 
 /// How long the request that brought an event has to carry it out, before a worker steps in.
 const GRACE: Duration = Duration::from_secs(10);
@@ -126,7 +126,12 @@ pub(super) async fn check_unreserved(db: &mut PgConnection, name: &str) -> Resul
 
 /// Tries again what could not be carried out, or was cut short.
 pub async fn retry_due(services: &Services) -> store::Result<()> {
-    for (hook, id) in environments::due(services.store.pool(), RETRIES_PER_TURN).await? {
+    let pool = services.store.pool();
+    if environments::due(pool, 1).await?.is_empty() || lifetimes::awaits_restore_check(pool).await? {
+        return Ok(());
+    }
+    // Read after the check, as the replica that ends that wait also puts events off.
+    for (hook, id) in environments::due(pool, RETRIES_PER_TURN).await? {
         if let Some(hook) = Hook::find(&services.store, &hook).await? {
             hook.attempt(services, &id).await?;
         }

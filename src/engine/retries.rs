@@ -20,7 +20,7 @@ pub async fn start_due(services: &Services) -> Result<()> {
     for (id, uid) in due {
         let mut tx = pool.begin().await?;
         objects::lock(&mut tx, &[uid]).await?;
-        // Before the lock, a person or another replica may have taken it up.
+        // Before the lock, a person or another replica may have taken it up, or a restore may have put it off.
         if !retries::due(&mut *tx, delays, Some(id)).await?.is_empty()
             && let Some(job) = jobs::get(&mut *tx, id).await?
             && let Some(successor) = take_up(&mut tx, &job).await?

@@ -9,6 +9,7 @@ use sqlx::{PgConnection, PgExecutor};
 use super::Result;
 use crate::hook::{Action, Event, Facts};
 use crate::id::ObjectUid;
+use crate::spec::HOOK_SEPARATOR;
 
 /// Names the hook on each object of its environments.
 pub const HOOK_LABEL: &str = "meshwright.io/hook";
@@ -71,6 +72,25 @@ pub async fn postpone(
     let query = sqlx::query(query).bind(hook).bind(&tried.id).bind(tried.received_at).bind(obstacle);
     query.bind(delays.0.as_secs_f64()).bind(delays.1.as_secs_f64()).execute(db).await?;
     Ok(())
+}
+
+/// Puts off until `until` what hooks would do to their objects unasked: the retry of a failed delete, and a waiting
+/// event. Returns those objects.
+pub async fn hold(db: &mut PgConnection, until: DateTime<Utc>, obstacle: &str) -> Result<Vec<ObjectUid>> {
+    let query = "WITH waiting AS (
+                     UPDATE environments e SET due_at = $1, obstacle = $2 FROM definitions d, objects o
+                     WHERE e.due_at IS NOT NULL AND d.uid = e.hook_uid AND o.removed_at IS NULL
+                       AND o.apply_set = d.team || '/hook:' || d.name || $3 || e.id
+                     RETURNING o.apply_set),
+                 failed AS (
+                     UPDATE jobs j SET held_until = $1 FROM objects o
+                     WHERE j.id = o.job_id AND j.action = 'delete' AND j.state = 'failed' AND o.labels ? $4
+                       AND o.removed_at IS NULL
+                     RETURNING o.uid)
+                 SELECT uid FROM objects JOIN waiting USING (apply_set) WHERE removed_at IS NULL
+                 UNION SELECT uid FROM failed";
+    let query = sqlx::query_scalar(query).bind(until).bind(obstacle).bind(HOOK_SEPARATOR).bind(HOOK_LABEL);
+    Ok(query.fetch_all(db).await?)
 }
 
 /// The hook's name and the id of the environments that have been due for longest.

@@ -16,6 +16,7 @@ pub(super) use is_original;
 
 #[derive(Clone, Copy, Debug, sqlx::FromRow)]
 pub struct History {
+    pub now: DateTime<Utc>,
     /// Tells this installation from others, in its backups too.
     pub installed_at: DateTime<Utc>,
     /// `None` if the epoch's row is missing, as it is while a dump is being loaded.
@@ -30,7 +31,7 @@ pub struct History {
 
 pub async fn history(db: impl PgExecutor<'_>) -> Result<History> {
     let query = concat!(
-        "SELECT created_at AS installed_at, tokens_revoked_at, timeline, runs_restored, epoch,
+        "SELECT now(), created_at AS installed_at, tokens_revoked_at, timeline, runs_restored, epoch,
                 server_started_at <> pg_postmaster_start_time() AS has_restarted,
                 CASE WHEN token_epoch.only_row THEN ",
         is_original!(),

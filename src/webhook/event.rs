@@ -1,6 +1,6 @@
 //! What endpoints are told.
 
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
 use crate::id::JobId;
@@ -37,6 +37,7 @@ event_types! {
     ExpiryNear = "expiry.near",
     ExpiryReached = "expiry.reached",
     ExpiryBlocked = "expiry.blocked",
+    HookHeld = "hook.held",
     CertificateRenewed = "certificate.renewed",
     CertificateExpiring = "certificate.expiring",
     CertificateRotation = "certificate.rotation",
@@ -86,6 +87,10 @@ impl Event {
     pub fn expiry_blocked(object: &Object, stage: ExpiryStage, mesh: Option<&str>) -> Self {
         let details = json!({ "expiresAt": object.expires_at, "reason": stage.reason(), "mesh": mesh });
         Self::about(object, EventType::ExpiryBlocked, details)
+    }
+
+    pub fn hook_held(object: &Object, until: DateTime<Utc>) -> Self {
+        Self::about(object, EventType::HookHeld, json!({ "until": until }))
     }
 
     /// The payload in the form that Standard Webhooks recommends.

@@ -1,6 +1,8 @@
 """A restore takes back revocations, so the tokens from before it wait for an admin."""
 
+import json
 import secrets
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -172,3 +174,20 @@ def test_copies_of_the_servers_files_are_told_from_restarts_and_failovers(own_se
     fresh = stack.serve(role="api")
     assert waits(at(fresh, holder))
     assert signs(fresh.api) == ["new-timeline", "unwitnessed-restart", "revocation-lost", "revocation-lost"]
+
+
+def test_a_machine_that_is_rolled_back_whole_does_not_vouch_for_itself(own_server):
+    stack, service = own_server, own_server.serve(role="api")
+    leaked, witness = service.api.as_role("viewer"), stack.directory / "service-1" / "last-revocation"
+    service.stop()
+    snapshot, remembered = stack.postgres.snapshot(), json.loads(witness.read_text())
+    service.start()
+    revoke(service.api, leaked)
+    service.stop()
+
+    stack.postgres.revert(snapshot)
+    # Stands for the hour since the snapshot was taken.
+    witness.write_text(json.dumps(remembered | {"seenAt": (datetime.now(UTC) - timedelta(hours=1)).isoformat()}))
+    service.start()
+    assert waits(leaked)
+    assert signs(service.api) == ["unwitnessed-restart"]

@@ -3,8 +3,11 @@
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
+import pytest
+
 from harness import specs
 from harness.api import expect, path_of
+from harness.hooks import Sender
 from harness.servers import Receiver, config_file
 from harness.waiting import eventually
 
@@ -40,6 +43,13 @@ def retries(api):
 
 def wait_until_gone(api, name):
     eventually(lambda: api.get(f"/v1/clusters/{name}").status_code == 404, f"the deletion of {name}", 60)
+
+
+def wait_for_the_scheduler(stack, api):
+    """The loop that retries jobs also starts the drift checks of `clock`, so it has had its turns by the third."""
+    stack.postgres.execute("UPDATE objects SET drift_check_at = now()", stack.database)
+    before = len(api.items("/v1/jobs", name="clock"))
+    eventually(lambda: len(api.items("/v1/jobs", name="clock")) >= before + 3, "scheduled drift checks")
 
 
 def test_expiries_and_repairs_are_retried_with_growing_pauses_but_not_what_a_person_asked_for(light_stack):
@@ -120,11 +130,8 @@ def test_after_a_restore_a_failed_expiry_gets_a_new_notice_before_it_goes_on(lig
     backup = stack.postgres.dump(stack.database)
 
     def stays_failed(**settings):
-        """The loop that retries jobs also starts drift checks, so it has had its turns by the third."""
         api = stack.restart(**QUICK | {"expiry_notice": "1h", "drift_interval": "300ms"} | settings).api
-        stack.postgres.execute("UPDATE objects SET drift_check_at = now()", stack.database)
-        before = len(api.items("/v1/jobs", name="clock"))
-        eventually(lambda: len(api.items("/v1/jobs", name="clock")) >= before + 3, "scheduled drift checks")
+        wait_for_the_scheduler(stack, api)
         assert (api.job(job)["state"], retries(api)) == ("failed", {})
         return datetime.fromisoformat(status(api, "brief")["expiresAt"]) - datetime.now(UTC)
 
@@ -139,3 +146,63 @@ def test_after_a_restore_a_failed_expiry_gets_a_new_notice_before_it_goes_on(lig
             "expiry.near",
             "job.succeeded",
         ]
+
+
+def fail_to_close(stack, sender):
+    """Leaves the environment of pull request 7 with a delete that has failed, and gives that job."""
+    sender.send("opened")
+    sender.team.wait(sender.cluster()["status"]["job"]["id"])
+    refusal = stack.cloud.refuse(DELETE)
+    sender.send("closed", 1)
+    job = sender.cluster()["status"]["job"]["id"]
+    eventually(lambda: stack.api.job(job)["state"] == "failed", "its failure")
+    stack.cloud.clear(refusal)
+    return job
+
+
+def test_a_hooks_failed_delete_is_retried(light_stack):
+    api = light_stack.serve(**QUICK | {"retry_delay": "2s"}).api
+    api.define(specs.gke_template("env"))
+    sender = Sender(light_stack)
+    job = fail_to_close(light_stack, sender)
+    wait_until_gone(api, f"{sender.name}--pr7")
+    assert (api.job(job)["state"], set(retries(api))) == ("succeeded", {f"{sender.name}--pr7"})
+
+
+@pytest.mark.parametrize(("is_announced", "notice"), [(True, timedelta(hours=1)), (False, timedelta(hours=24))])
+def test_after_a_restore_a_hook_gives_notice_before_it_deletes(light_stack, is_announced, notice):
+    stack = light_stack
+    with Receiver(stack.directory) as receiver:
+        settings = QUICK | {"expiry_notice": "1h", "config": config_file(stack, receiver.endpoint("all"))}
+        api = stack.serve(**settings | {"retry_delay": "1h"}).api
+        api.define(specs.gke_template("env"))
+        api.provision(cluster("clock"))
+        sender = Sender(stack, "shop", values={"ttl": "9d"})
+        job = fail_to_close(stack, sender)
+        sender.send("opened", number=8)
+        api.wait(sender.cluster(8)["status"]["job"]["id"])
+        api.wait(
+            expect(api.patch("/v1/clusters/shop--pr8", json={"spec": {"deletionProtection": True}}), 202)["job"]["id"]
+        )
+        assert sender.send("closed", 1, number=8) == "waiting"
+        # In the backup, nothing stands in the way of that event any more.
+        stack.replicas[0].stop()
+        front = stack.serve(role="api")
+        expect(front.api.patch("/v1/clusters/shop--pr8", json={"spec": {"deletionProtection": False}}), 202)
+
+        stack.restore(stack.postgres.dump(stack.database))
+        if is_announced:
+            stack.restart(restored="true", **settings)
+        api = stack.restart(drift_interval="300ms", **settings).api
+        wait_for_the_scheduler(stack, api)
+        assert (api.job(job)["state"], retries(api)) == ("failed", {})
+        assert "deletedAt" not in status(api, "shop--pr8")
+        for name in ("shop--pr7", "shop--pr8"):
+            until = datetime.fromisoformat(receiver.wait_for("all", "hook.held", name=name)["until"])
+            assert notice - timedelta(minutes=10) < until - datetime.now(UTC) <= notice
+
+        stack.postgres.execute(
+            "UPDATE jobs SET held_until = now(); UPDATE environments SET due_at = now()", stack.database
+        )
+        for name in ("shop--pr7", "shop--pr8"):
+            wait_until_gone(api, name)
