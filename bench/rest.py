@@ -15,6 +15,7 @@ from bench.report import Figure, at_most
 from bench.rig import Rig, serve
 from harness import specs
 from harness.stack import Stack
+from harness.waiting import eventually
 
 _REAL = 24
 _REGIONS = ("us-west-2", "us-east-1", "eu-central-1")
@@ -60,6 +61,7 @@ _TROUBLE = """
 _WRITABLE_COLUMNS = """
     SELECT string_agg(column_name, ', ') FROM information_schema.columns
     WHERE table_name = 'objects' AND is_generated = 'NEVER'"""
+_LIVE_JOBS = "SELECT count(*) FROM jobs WHERE finished_at IS NULL"
 _LAST_JOB = "SELECT max(position) FROM jobs"
 
 
@@ -93,6 +95,19 @@ def measure(rig: Rig, count: int = 10_000, seconds: float = 120) -> Iterator[Fig
     yield at_most("memory", ours.own.peak_mb, 256, " MB")
     yield at_most("share of a core, with the reads", ours.own.cpu_seconds / took, 0.1)
     yield from reader.figures("at rest")
+    service.stop()
+    yield _reads_alone(stack, subjects, seconds / 4)
+
+
+def _reads_alone(stack: Stack, subjects: list[tuple[str, str]], seconds: float) -> Figure:
+    """Tells how much of the cost is that of the checks."""
+    service = serve(stack, drift_interval="0s")
+    eventually(lambda: _number(stack, _LIVE_JOBS) == 0, "the last checks")
+    reader, began = Reader(service.url, stack.token), time.monotonic()
+    with metered(service.daemon.pid) as ours:
+        reader.read(subjects, _READS_PER_SECOND, until=lambda: time.monotonic() > began + seconds)
+    *_, slowest = reader.figures("without checks")
+    return Figure("without drift checks", f"{ours.own.cpu_seconds / seconds:.3f} of a core, p99 {slowest.value}")
 
 
 def _provision(stack: Stack) -> dict[str, int]:

@@ -108,7 +108,7 @@ def _our_latency(rig: Rig) -> list[dict[str, float]]:
     stack = rig.stack()
     (path,) = _idle_clusters(stack, 1, 1)
     stack.replicas[0].stop()
-    service = serve(stack, {"RUST_LOG": "meshwright::engine::step=debug"}, log_format="json")
+    service = serve(stack, {"RUST_LOG": "meshwright_engine::step=debug"}, log_format="json")
     sent = {}
     # The plainest client there is, as the time that it takes counts.
     with closing(http.client.HTTPConnection(urlsplit(service.url).netloc, timeout=60)) as client:

@@ -10,8 +10,8 @@ from pathlib import Path
 from devtools.paths import BINARY, ROOT, TARGET
 from devtools.shell import DevError, exclusive, run, say
 
-_INPUTS = ("Cargo.*", "src/**/*", "migrations/**/*", "console/**/*", "docs/permissions/*")
-_CRATE_ROOTS = ("src/lib.rs", "src/main.rs")
+# What a package's build reads, below its directory.
+_INPUTS = ("Cargo.toml", "*.rs", "*.json", "*.yaml", "src/**/*", "migrations/*", "console/**/*")
 _ENV = {"CARGO_TARGET_DIR": str(TARGET)}
 
 
@@ -51,18 +51,18 @@ def build_release() -> Path:
         return _place(TARGET / "release" / "meshwright", BINARY.with_name("meshwright-release"))
 
 
-def install(source: list[str], root: Path, release: bool) -> Path:
+def install(source: list[str], root: Path, release: bool) -> None:
     """`cargo install` into `root`. It reuses the cached dependencies, and replaces no checkout's build."""
     # Finished programs go to the target directory, and all else to the build directory. DATABASE_URL is no URL, so a
     # build that wanted a database would fail.
     env = {"CARGO_BUILD_BUILD_DIR": str(TARGET), "CARGO_TARGET_DIR": str(root / "target"), "DATABASE_URL": "none"}
-    # With a profile that no checkout has, the crate's intermediate files get names of their own.
-    apart = f"--config=profile.{'release' if release else 'dev'}.package.meshwright.codegen-units=15"
+    # With a profile that no checkout has, the intermediate files get names of their own.
+    # That carries over to each of our packages, as they all depend on this one.
+    apart = f"--config=profile.{'release' if release else 'dev'}.package.meshwright-spec.codegen-units=15"
     with _our_turn():
         run(
             "cargo", "install", "--locked", *([] if release else ["--debug"]), apart, f"--root={root}", *source, env=env
         )
-    return root / "bin" / "meshwright"
 
 
 def _place(program: Path, destination: Path = BINARY) -> Path:
@@ -76,18 +76,24 @@ def _our_turn() -> Iterator[None]:
     """Cargo judges by file times, so it would take another checkout's newer build for ours. We judge by content."""
     if shutil.which("cargo") is None:
         raise DevError("cargo is not on PATH. Install Rust from https://rustup.rs")
-    stamp = TARGET / "sources.sha256"
     with exclusive(TARGET / "dev.lock"):
-        digest = _digest()
-        if not stamp.exists() or stamp.read_text() != digest:
-            for root in _CRATE_ROOTS:
-                os.utime(ROOT / root)
-            stamp.write_text(digest)
+        for package in packages():
+            stamp, digest = TARGET / f"{package.relative_to(ROOT).name or 'program'}.sha256", _digest(package)
+            if not stamp.exists() or stamp.read_text() != digest:
+                for root in (package / "src" / "lib.rs", package / "src" / "main.rs", package / "build.rs"):
+                    if root.exists():
+                        os.utime(root)
+                stamp.write_text(digest)
         yield
 
 
-def _digest() -> str:
+def packages() -> list[Path]:
+    """The directories of the workspace's packages."""
+    return [ROOT, *sorted(manifest.parent for manifest in ROOT.glob("crates/*/Cargo.toml"))]
+
+
+def _digest(package: Path) -> str:
     digest = hashlib.sha256()
-    for path in sorted(path for pattern in _INPUTS for path in ROOT.glob(pattern) if path.is_file()):
+    for path in sorted(path for pattern in _INPUTS for path in package.glob(pattern) if path.is_file()):
         digest.update(bytes(path) + hashlib.sha256(path.read_bytes()).digest())
     return digest.hexdigest()

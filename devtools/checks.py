@@ -23,7 +23,7 @@ def lint() -> None:
     run(node, programs / "tsc", "--project", "console")
     run(node, programs / "biome", "check", "--error-on-warnings")
     say("rustfmt")
-    run("cargo", "fmt", "--check")
+    run("cargo", "fmt", "--all", "--check")
     say("cargo-deny")
     run(LINTERS / "bin" / "cargo-deny", "--locked", "check", "licenses", "sources")
     if cargo.prebuilt():

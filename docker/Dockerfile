@@ -6,7 +6,7 @@ COPY . .
 ARG TARGETARCH
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/source/target,sharing=locked,id=meshwright-${TARGETARCH} \
-    cargo build --release --locked && cp target/release/meshwright /meshwright
+    cargo build --release --locked --bin meshwright && cp target/release/meshwright /meshwright
 
 FROM debian:bookworm-slim AS helm
 ARG HELM_VERSION=4.2.0

@@ -13,18 +13,17 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::Duration;
 
 use chrono::{DateTime, DurationRound, TimeDelta, Utc};
+use meshwright_core::audit::{Entry, Verdict};
+use meshwright_core::caller::Credential;
+use meshwright_core::notification::Event;
+use meshwright_core::settings::Settings;
+use meshwright_store::restores::History;
+use meshwright_store::{Result, Store, audit, environments, lifetimes, objects, outbox, restores, tokens};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::PgConnection;
 use tokio::sync::Mutex;
-
-use crate::admission::Credential;
-use crate::audit::{Entry, Verdict};
-use crate::settings::Settings;
-use crate::store::restores::{self, History};
-use crate::store::{Result, Store, audit, environments, lifetimes, objects, outbox, tokens};
-use crate::webhook::Event;
 
 const WITNESS_FILE: &str = "last-revocation";
 /// How many times the usual notice of an expiry is given after a restore: a day, by default.
@@ -257,7 +256,7 @@ impl RestoreDetector {
             return Ok(None);
         }
         match restores::timeline(self.store.pool()).await {
-            Err(error) if !error.is_passing() => {
+            Err(error) if !error.is_transient() => {
                 tracing::warn!(%error, "cannot read the timeline; after a point-in-time recovery, start with --restored");
                 self.has_timelines.store(false, Ordering::Relaxed);
                 Ok(None)

@@ -2,22 +2,23 @@
 
 use std::collections::BTreeSet;
 
+use meshwright_core::blueprint::Inputs;
+use meshwright_core::caller::Caller;
+use meshwright_core::graph::Key;
+use meshwright_core::id::{JobId, ObjectUid};
+use meshwright_core::job::{Job, JobAction, JobOptions, JobState};
+use meshwright_core::object::Object;
+use meshwright_core::plan::Preview;
+use meshwright_core::settings::Settings;
+use meshwright_provider::Services;
+use meshwright_spec::{Invalid, Kind};
+use meshwright_store::{Store, inventory, jobs, locks, objects};
 use serde_json::json;
 use sqlx::PgConnection;
 
-use super::{Caller, Options, Refusal, Result, consent, find_job, guardrails, lock_object, precondition};
-use crate::blueprint::Inputs;
-use crate::graph::Key;
-use crate::id::{JobId, ObjectUid};
-use crate::job::{Job, JobAction, JobOptions, JobState};
-use crate::object::Object;
-use crate::plan::Preview;
-use crate::planning;
+use super::{AdmissionError, Options, Result, consent, find_job, guardrails, lock_object, precondition};
 use crate::preflight::adoption;
-use crate::provider::Services;
-use crate::settings::Settings;
-use crate::spec::{Invalid, Kind};
-use crate::store::{Store, inventory, jobs, locks, objects};
+use crate::reconcile;
 
 /// What became of a request for a repair or a refresh.
 pub enum Started {
@@ -40,17 +41,17 @@ pub async fn start(
     } else {
         living(lock_object(&mut tx, caller, target.0, target.1).await?)?
     };
-    let (inputs, allowed) = (planning::inputs(&mut tx, &object).await?, consent::of_last_job(&mut tx, &object).await?);
+    let (inputs, allowed) = (reconcile::inputs(&mut tx, &object).await?, consent::of_last_job(&mut tx, &object).await?);
     let (shared, asked) = (services.shared(), options.clone());
     let drawing = move || {
         let plan = plan_action((&object, action), inputs, &allowed, &shared.settings, &asked)?;
-        Ok::<_, Refusal>((object, plan))
+        Ok::<_, AdmissionError>((object, plan))
     };
     if options.dry_run {
         tx.rollback().await?;
         return drawing().map(|(object, plan)| Started::DryRun(Box::new(object), plan));
     }
-    let (object, plan) = planning::compute(&mut tx, drawing).await??;
+    let (object, plan) = reconcile::compute(&mut tx, drawing).await??;
     let job = jobs::enqueue(&mut tx, object.uid, action, &JobOptions::default()).await?;
     if options.allow_destructive {
         jobs::set_consent(&mut tx, job.id, &plan.destroyed()).await?;
@@ -67,11 +68,11 @@ fn plan_action(
     settings: &Settings,
     options: &Options,
 ) -> Result<Preview> {
-    let implied = crate::consent::implied(object, &inputs, settings);
+    let implied = crate::reconcile::consent::implied(object, &inputs, settings);
     // A repair goes by the last drift check.
-    planning::reopen(&mut inputs, action);
-    let drawn = planning::draw(object, &inputs, settings)?;
-    let mut plan = match drawn.and_then(|blueprint| Preview::of(&blueprint, &inputs.inventory, &planning::kinds)) {
+    reconcile::reopen(&mut inputs, action);
+    let drawn = reconcile::draw(object, &inputs, settings)?;
+    let mut plan = match drawn.and_then(|blueprint| Preview::of(&blueprint, &inputs.inventory, &reconcile::kinds)) {
         Ok(plan) => plan,
         Err(faults) if options.dry_run || options.expect_plan.is_some() => return Err(Invalid { faults }.into()),
         // What the job finds in the cloud may yet let it plan.
@@ -94,11 +95,11 @@ pub async fn check_drift(store: &Store, caller: &Caller, target: (Kind, &str)) -
     }
     let (kind, name) = target;
     super::find_object(store.pool(), caller, kind, name).await?;
-    Err(Refusal::Deleting(kind, name.to_owned()))
+    Err(AdmissionError::Deleting(kind, name.to_owned()))
 }
 
 fn living(object: Object) -> Result<Object> {
-    if object.deleted_at.is_some() { Err(Refusal::Deleting(object.kind, object.name)) } else { Ok(object) }
+    if object.deleted_at.is_some() { Err(AdmissionError::Deleting(object.kind, object.name)) } else { Ok(object) }
 }
 
 /// Cancelling a cancelled job again is no mistake.
@@ -114,7 +115,7 @@ pub async fn cancel(store: &Store, caller: &Caller, id: JobId) -> Result<Job> {
     }
     let job = find_job(&mut *tx, caller, id).await?;
     tx.commit().await?;
-    if job.state == JobState::Cancelled { Ok(job) } else { Err(Refusal::JobEnded(id)) }
+    if job.state == JobState::Cancelled { Ok(job) } else { Err(AdmissionError::JobEnded(id)) }
 }
 
 /// No part is marked after a cancel, and its entry is stored before it is, so the inventory has them all.

@@ -1,9 +1,12 @@
 //! Who may take over a running cluster. Nothing on a cluster without an owner says which team it is meant for.
 
-use super::{Caller, Result, Role};
-use crate::object::Object;
-use crate::settings::Settings;
-use crate::spec::Spec;
+use meshwright_core::caller::{Caller, Role};
+use meshwright_core::object::Object;
+use meshwright_core::settings::Settings;
+use meshwright_spec::Spec;
+
+use super::Result;
+use crate::admission::Rights;
 
 pub fn require_right(settings: &Settings, caller: &Caller, account: &str) -> Result<()> {
     if settings.is_only_for(account, &caller.team) {

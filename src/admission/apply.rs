@@ -1,20 +1,24 @@
 //! Creating and changing objects, and the definitions that are sent with them.
 
+use meshwright_core::caller::Caller;
+use meshwright_core::id::ObjectUid;
+use meshwright_provider::Services;
+use meshwright_runtime::turns;
+use meshwright_spec::{AnyDocument, Document, DocumentKind, Kind, Spec};
+use meshwright_store as store;
+use meshwright_store::footprint::Scope;
+use meshwright_store::{audit, inventory, jobs, locks, objects};
 use sqlx::{Connection, PgConnection, PgTransaction};
 
-use super::definitions::{self, Placed};
-use super::guardrails::{self, Edit};
-use super::limits::{self, MaxWeight};
+use super::definitions::Placed;
+use super::error::in_document;
+use super::guardrails::Edit;
+use super::limits::MaxWeight;
 use super::prune::Held;
-use super::refusal::in_document;
-use super::review::{self, Admitted, Decision, Options, Outcome, Staged, position};
-use super::{Caller, Precondition, Refusal, Result, downgrade, lock_name, rules, write};
-use crate::id::ObjectUid;
-use crate::provider::Services;
-use crate::spec::{AnyDocument, Document, DocumentKind, Kind, Spec};
-use crate::store::footprint::Scope;
-use crate::store::{self, audit, inventory, jobs, locks, objects};
-use crate::turns;
+use super::review::{Admitted, Decision, Options, Outcome, Staged, position};
+use super::{
+    AdmissionError, Precondition, Result, definitions, downgrade, guardrails, limits, lock_name, review, rules, write,
+};
 
 /// Accepts all of `documents` or none. `precondition` holds for each.
 pub async fn apply(
@@ -133,7 +137,7 @@ async fn stage(db: &mut PgConnection, request: &Request<'_>) -> Result<Staged> {
         None => Default::default(),
     };
 
-    let patterns = crate::spec::PatternBudget::default();
+    let patterns = meshwright_spec::PatternBudget::default();
     for (definition, written) in placed.iter().zip(&mut defined) {
         faults.extend(definitions::check(db, services, definition, written, &patterns).await?);
     }
@@ -150,7 +154,7 @@ async fn stage(db: &mut PgConnection, request: &Request<'_>) -> Result<Staged> {
         }
         faults.extend(in_document(position, own));
     }
-    Refusal::if_any(faults)?;
+    AdmissionError::if_any(faults)?;
     guardrails::check(db, &services.settings, &edits).await?;
 
     items.extend(pruned);

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use meshwright_core::graph::Key;
+use meshwright_core::job::JobState;
+use meshwright_core::object::Object;
+use meshwright_core::plan::ConsequenceType;
+use meshwright_core::settings::Settings;
+use meshwright_store::{jobs, lifetimes};
 use sqlx::PgConnection;
 
 use super::Result;
 use super::review::{Admitted, Options, Outcome};
-use crate::graph::Key;
-use crate::job::JobState;
-use crate::object::Object;
-use crate::plan::ConsequenceType;
-use crate::settings::Settings;
-use crate::store::{jobs, lifetimes};
-use crate::{consent, planning};
+use crate::reconcile;
+use crate::reconcile::consent;
 
 /// What decides, beside its plan, whether one object's part in a request needs consent.
 #[derive(Default)]
@@ -34,7 +35,7 @@ impl Allowance {
         let mut resources = BTreeSet::new();
         if *outcome == Outcome::Restarted {
             resources = of_last_job(db, before).await?;
-            resources.extend(consent::implied(before, &planning::inputs(db, before).await?, settings));
+            resources.extend(consent::implied(before, &reconcile::inputs(db, before).await?, settings));
         }
         let is_unprotected_and_shortened = is_unprotected_and_shortened(db, settings, before, object).await?;
         Ok(Self { resources, is_unprotected_and_shortened })

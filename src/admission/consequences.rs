@@ -1,19 +1,21 @@
 //! What a write causes besides its job's changes: to its object, and to the members of a mesh.
 
 use chrono::{DateTime, SecondsFormat, Utc};
+use meshwright_core::blueprint::Need;
+use meshwright_core::graph::{Impact, Key};
+use meshwright_core::job::JobOptions;
+use meshwright_core::object::Object;
+use meshwright_core::plan::{Consequence, ConsequenceType as Type};
+use meshwright_core::settings::Settings;
+use meshwright_istio::blueprint as istio;
+use meshwright_spec::{DriftPolicy, MeshSpec, Spec};
+use meshwright_store::{jobs, leftovers, members};
 use sqlx::PgConnection;
 
 use super::review::Admitted;
 use super::{Result, leavers, lifetime, rules};
-use crate::blueprint::{Need, istio};
-use crate::graph::{Impact, Key};
-use crate::job::JobOptions;
-use crate::object::Object;
-use crate::plan::{Consequence, ConsequenceType as Type};
-use crate::settings::Settings;
-use crate::spec::{DriftPolicy, MeshSpec, Spec};
-use crate::store::{jobs, leftovers, members};
-use crate::{consent, planning};
+use crate::reconcile;
+use crate::reconcile::consent;
 
 /// The write has been made, and its new notices given.
 pub(super) async fn of(
@@ -115,10 +117,10 @@ async fn of_withdrawal(
     cluster: &Object,
     need: &Need,
 ) -> Result<Option<Consequence>> {
-    let inputs = planning::inputs(db, cluster).await?;
+    let inputs = reconcile::inputs(db, cluster).await?;
     let is_destroyed = |key: &Key| {
         let entry = inputs.inventory.current(key);
-        entry.is_some_and(|entry| planning::kinds(&entry.kind).removal_impact == Impact::Destructive)
+        entry.is_some_and(|entry| reconcile::kinds(&entry.kind).removal_impact == Impact::Destructive)
     };
     let resources =
         Vec::from_iter(consent::only_for(need, cluster, &inputs, settings).into_iter().filter(is_destroyed));

@@ -1,19 +1,24 @@
 //! Writing and deleting teams, templates and hooks.
 
+use meshwright_core::caller::{Caller, Role};
+use meshwright_core::graph::Impact;
+use meshwright_core::plan;
+use meshwright_core::plan::{Change, ChangeAction, Consequence, ConsequenceType, Preview};
+use meshwright_provider::Services;
+use meshwright_spec::{
+    Definition, DefinitionSpec, DocumentKind, HookSpec, PatternBudget, TemplateSpec, ValidationError,
+};
+use meshwright_store::definitions::Stored;
+use meshwright_store::{definitions, documents, locks};
 use serde_json::{Value, json};
 use sqlx::{PgConnection, PgExecutor};
 
-use super::refusal::in_document;
-use super::review::{self, Decision, Options, Outcome};
+use super::error::in_document;
+use super::review::{Decision, Options, Outcome};
 use super::{
-    Caller, Identity, Precondition, Refusal, Result, Role, guardrails, lock_name, precondition, revision, secrets,
+    AdmissionError, Identity, Precondition, Result, guardrails, lock_name, precondition, review, revision, secrets,
 };
-use crate::graph::Impact;
-use crate::plan::{self, Change, ChangeAction, Consequence, ConsequenceType, Preview};
-use crate::provider::Services;
-use crate::spec::{Definition, DefinitionSpec, DocumentKind, Fault, HookSpec, PatternBudget, TemplateSpec};
-use crate::store::definitions::{self, Stored};
-use crate::store::{documents, locks};
+use crate::admission::Rights;
 
 /// A definition, and its place among the documents of its request.
 pub(super) type Placed = (usize, Definition);
@@ -60,7 +65,7 @@ impl Defined {
 /// A definition that the caller may not see does not exist for them.
 pub async fn find(db: impl PgExecutor<'_>, caller: &Caller, kind: DocumentKind, name: &str) -> Result<Stored> {
     let found = definitions::find(db, kind, name, caller.confined_to()).await?;
-    found.ok_or_else(|| Refusal::NoSuchObject(kind, name.to_owned()))
+    found.ok_or_else(|| AdmissionError::NoSuchObject(kind, name.to_owned()))
 }
 
 pub async fn delete(
@@ -98,7 +103,7 @@ pub(super) async fn write(
     caller.check_may_name(metadata.team.as_deref())?;
     let found = definitions::find(&mut *db, kind, &metadata.name, None).await?;
     if found.as_ref().is_some_and(|found| !caller.sees(&found.team)) {
-        return Err(Refusal::AlreadyExists(kind, metadata.name.clone()));
+        return Err(AdmissionError::AlreadyExists(kind, metadata.name.clone()));
     }
     precondition.check(kind, &metadata.name, found.as_ref())?;
     Identity { uid: metadata.uid, generation: metadata.generation }.check(kind, &metadata.name, found.as_ref())?;
@@ -126,7 +131,7 @@ pub(super) async fn remove(db: &mut PgConnection, caller: &Caller, definition: S
     definitions::delete(db, definition.uid).await?;
     let users = users(db, &definition).await?;
     if !users.is_empty() {
-        return Err(Refusal::InUse { kind: definition.kind, name: definition.name, users });
+        return Err(AdmissionError::InUse { kind: definition.kind, name: definition.name, users });
     }
     Ok(Defined::new(Some(&definition), definition.clone(), Outcome::Deleted, None))
 }
@@ -154,10 +159,10 @@ pub(super) async fn check(
     (position, definition): &Placed,
     Defined { definition: stored, plan, outcome, .. }: &mut Defined,
     patterns: &PatternBudget,
-) -> Result<Vec<Fault>> {
+) -> Result<Vec<ValidationError>> {
     let mut faults = Vec::new();
     if definition.metadata.team.as_ref().is_some_and(|team| *team != stored.team) {
-        faults.push(Fault::new("metadata.team", format!("cannot be changed from {}", stored.team)));
+        faults.push(ValidationError::new("metadata.team", format!("cannot be changed from {}", stored.team)));
     }
     match &definition.spec {
         _ if !outcome.starts_job() => {}
@@ -192,11 +197,14 @@ async fn check_template_fits(
     team: &str,
     hook: &HookSpec,
     patterns: &PatternBudget,
-) -> Result<Vec<Fault>> {
+) -> Result<Vec<ValidationError>> {
     let Some(template) = definitions::find(db, DocumentKind::Template, &hook.template, Some(team)).await? else {
-        return Ok(vec![Fault::new("spec.template", format!("team {team} has no Template named {}", hook.template))]);
+        return Ok(vec![ValidationError::new(
+            "spec.template",
+            format!("team {team} has no Template named {}", hook.template),
+        )]);
     };
     let template: TemplateSpec = template.typed_spec()?;
     let faults = template.objections(&hook.values, patterns, |value| HookSpec::fact_in(value).is_some());
-    Ok(faults.into_iter().map(|fault| Fault { path: format!("spec.{}", fault.path), ..fault }).collect())
+    Ok(faults.into_iter().map(|fault| ValidationError { path: format!("spec.{}", fault.path), ..fault }).collect())
 }

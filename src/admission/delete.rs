@@ -1,14 +1,15 @@
 //! Asking for an object's deletion. Its job removes the record last.
 
+use meshwright_core::caller::Caller;
+use meshwright_core::job::{JobAction, JobOptions};
+use meshwright_core::object::Object;
+use meshwright_provider::Services;
+use meshwright_spec::Kind;
+use meshwright_store::{documents, jobs, members, objects};
 use sqlx::PgConnection;
 
-use super::review::{self, Admitted, Decision, Options, Outcome};
-use super::{Caller, Identity, Precondition, Refusal, Result, guardrails, lock_object, rules};
-use crate::job::{JobAction, JobOptions};
-use crate::object::Object;
-use crate::provider::Services;
-use crate::spec::Kind;
-use crate::store::{documents, jobs, members, objects};
+use super::review::{Admitted, Decision, Options, Outcome};
+use super::{AdmissionError, Identity, Precondition, Result, guardrails, lock_object, review, rules};
 
 pub async fn delete(
     services: &Services,
@@ -35,12 +36,12 @@ pub async fn delete(
 /// The caller holds the object's lock, and has the new job supersede the others, as [`review::conclude`] does.
 pub(super) async fn begin(db: &mut PgConnection, object: Object, options: &JobOptions) -> Result<Admitted> {
     if object.typed_spec()?.is_protected() {
-        return Err(Refusal::Protected(object.kind, object.name));
+        return Err(AdmissionError::Protected(object.kind, object.name));
     }
     if let Some(mesh) = members::mesh_of(&mut *db, object.uid).await?
         && rules::keeps(&mesh, &object.name)
     {
-        return Err(Refusal::MeshMember { cluster: object.name, mesh: mesh.name });
+        return Err(AdmissionError::MeshMember { cluster: object.name, mesh: mesh.name });
     }
 
     // Asking plainly again leaves a running delete as it was asked for; asking with options replaces it.

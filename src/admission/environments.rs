@@ -7,19 +7,21 @@
 use std::time::Duration;
 
 use http::HeaderMap;
+use meshwright_core::caller::Caller;
+use meshwright_core::hook::{Event, Facts};
+use meshwright_core::{crypto, hook};
+use meshwright_provider::Services;
+use meshwright_spec::{DocumentKind, HOOK_SEPARATOR, HookSpec, ValidationError, Values};
+use meshwright_store as store;
+use meshwright_store::definitions::Stored;
+use meshwright_store::environments::{Environment, HOOK_LABEL};
+use meshwright_store::{Store, definitions, environments, lifetimes, secrets};
 use serde_json::{Value, json};
 use sqlx::{PgConnection, PgTransaction};
 
 use super::apply::admit;
-use super::templates::{self, Instance};
-use super::{Caller, Decision, Options, Precondition, Refusal, Result, Set};
-use crate::crypto;
-use crate::hook::{self, Event, Facts};
-use crate::provider::Services;
-use crate::spec::{DocumentKind, Fault, HOOK_SEPARATOR, HookSpec, Values};
-use crate::store::definitions::{self, Stored};
-use crate::store::environments::{self, Environment, HOOK_LABEL};
-use crate::store::{self, Store, lifetimes, secrets};
+use super::templates::Instance;
+use super::{AdmissionError, Decision, Options, Precondition, Result, Set, templates};
 
 /// How long the request that brought an event has to carry it out, before a worker steps in.
 const GRACE: Duration = Duration::from_secs(10);
@@ -61,7 +63,7 @@ impl Hook {
         let mut tx = store.pool().begin().await?;
         let held = definitions::find(&mut *tx, DocumentKind::Hook, &self.stored.name, None).await?;
         if held.is_none_or(|held| held.uid != self.stored.uid) {
-            return Err(Refusal::NoSuchObject(DocumentKind::Hook, self.stored.name.clone()));
+            return Err(AdmissionError::NoSuchObject(DocumentKind::Hook, self.stored.name.clone()));
         }
         let is_news = environments::record(&mut tx, self.stored.uid, event, &crypto::digest(body), GRACE).await?;
         tx.commit().await?;
@@ -75,7 +77,7 @@ impl Hook {
         };
         let obstacle = match self.carry_out(tx, services, &environment).await {
             Ok(decision) => return Ok(Attempt::Done(decision)),
-            Err(Refusal::Store(error)) => {
+            Err(AdmissionError::Store(error)) => {
                 tracing::warn!(%error, hook = %self.stored.name, id, "cannot carry out a hook's event");
                 "the service met a fault, which its log has".to_owned()
             }
@@ -118,10 +120,12 @@ pub fn name_of(hook: &str, id: &str) -> String {
 }
 
 /// Nothing but a hook may create an object under one of that hook's names.
-pub(super) async fn check_unreserved(db: &mut PgConnection, name: &str) -> Result<Option<Fault>> {
+pub(super) async fn check_unreserved(db: &mut PgConnection, name: &str) -> Result<Option<ValidationError>> {
     let Some((hook, _)) = name.split_once(HOOK_SEPARATOR) else { return Ok(None) };
     let message = format!("names that begin with {hook}{HOOK_SEPARATOR} are kept for the environments of Hook {hook}");
-    Ok(definitions::find(db, DocumentKind::Hook, hook, None).await?.map(|_| Fault::new("metadata.name", message)))
+    Ok(definitions::find(db, DocumentKind::Hook, hook, None)
+        .await?
+        .map(|_| ValidationError::new("metadata.name", message)))
 }
 
 /// Tries again what could not be carried out, or was cut short.

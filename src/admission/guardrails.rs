@@ -8,16 +8,18 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use futures::TryStreamExt;
+use meshwright_core::blueprint::Need;
+use meshwright_core::caller::{Caller, Role};
+use meshwright_core::object::Object;
+use meshwright_core::settings::Settings;
+use meshwright_istio::needs;
+use meshwright_spec::{DocumentKind, Guardrails, Invalid, Kind, Spec, TeamSpec, ValidationError};
+use meshwright_store::{StoreError, definitions, documents, locks, members};
 use sqlx::{PgConnection, PgExecutor};
 
-use super::refusal::in_document;
-use super::{Caller, Refusal, Result, Role};
-use crate::blueprint::Need;
+use super::error::in_document;
+use super::{AdmissionError, Result};
 use crate::guardrails::{Breach, Context, Rule, most_nodes};
-use crate::object::Object;
-use crate::settings::Settings;
-use crate::spec::{DocumentKind, Fault, Guardrails, Invalid, Kind, Spec, TeamSpec};
-use crate::store::{StoreError, definitions, documents, locks, members};
 
 /// An object that a write gives a new spec.
 pub(super) struct Edit<'a> {
@@ -46,7 +48,7 @@ pub(super) async fn check(db: &mut PgConnection, settings: &Settings, edits: &[E
     locks::share(db, &Vec::from_iter(teams.iter().copied().map(lock_name))).await?;
 
     let mut faults = Vec::new();
-    for team in crate::turns::wait_for_locks(definitions::lock_teams(db, &teams)).await? {
+    for team in meshwright_runtime::turns::wait_for_locks(definitions::lock_teams(db, &teams)).await? {
         let rules = team.typed_spec::<TeamSpec>()?.guardrails;
         let own: Vec<_> = edits.iter().filter(|edit| edit.after.team == team.name).collect();
         for edit in &own {
@@ -118,8 +120,8 @@ pub(super) async fn check_stopping_delete(db: &mut PgConnection, caller: &Caller
     refuse(vec![Rule::MaxLifetime.fault(team, "", "only an admin may cancel a delete")])
 }
 
-fn refuse(faults: Vec<Fault>) -> Result<()> {
-    if faults.is_empty() { Ok(()) } else { Err(Refusal::Guardrails(Invalid { faults })) }
+fn refuse(faults: Vec<ValidationError>) -> Result<()> {
+    if faults.is_empty() { Ok(()) } else { Err(AdmissionError::Guardrails(Invalid { faults })) }
 }
 
 async fn rules_of(db: impl PgExecutor<'_>, team: &str) -> Result<Guardrails> {
@@ -137,9 +139,7 @@ async fn context<'a>(
 ) -> Result<Context<'a>> {
     let mut context = Context { rules, settings, needs_load_balancers: false, members: BTreeMap::new() };
     match object.kind {
-        Kind::Cluster => {
-            context.needs_load_balancers = members::needs(db, object).await?.contains(&Need::LoadBalancers)
-        }
+        Kind::Cluster => context.needs_load_balancers = needs::of(db, object).await?.contains(&Need::LoadBalancers),
         Kind::Mesh => context.members = members::specs(db, object.uid).await?,
     }
     Ok(context)
@@ -151,7 +151,7 @@ fn breaches(context: &Context<'_>, object: &Object) -> Result<Vec<Breach>> {
 }
 
 /// The limits on the team as a whole that it is over.
-async fn excesses(db: &mut PgConnection, team: &str, rules: &Guardrails) -> Result<Vec<(Rule, Fault)>> {
+async fn excesses(db: &mut PgConnection, team: &str, rules: &Guardrails) -> Result<Vec<(Rule, ValidationError)>> {
     if rules.max_clusters.is_none() && rules.max_nodes.is_none() {
         return Ok(Vec::new());
     }

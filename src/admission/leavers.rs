@@ -2,27 +2,26 @@
 //!
 //! A revocation list would not do: Istio 1.31 mounts one in sidecars, but not in gateways.
 
+use meshwright_core::crypto::Cipher;
+use meshwright_core::graph::{Impact, ResourceKind};
+use meshwright_core::object::{Object, Requests};
+use meshwright_core::plan::{Consequence, ConsequenceType};
+use meshwright_istio::blueprint::rotation::{Root, Roots};
+use meshwright_istio::resources::{Authority, IntermediateCa};
+use meshwright_spec::{MeshSpec, Spec, ValidationError};
+use meshwright_store::{inventory, objects, secrets};
 use sqlx::PgConnection;
 
 use super::Result;
 use super::review::Admitted;
-use crate::blueprint::istio::rotation::{Requests, Root, Roots};
-use crate::crypto::Cipher;
-use crate::graph::Impact;
-use crate::object::Object;
-use crate::plan::{Consequence, ConsequenceType};
-use crate::planning;
-use crate::provider::Resource;
-use crate::provider::kube::{Authority, IntermediateCa};
-use crate::spec::{Fault, MeshSpec, Spec};
-use crate::store::{inventory, objects, secrets};
+use crate::reconcile;
 
 /// Asks for the rotation that the write calls for. Fails if that would end under the same root.
 pub(super) async fn distrust(
     db: &mut PgConnection,
     cipher: &Cipher,
     Admitted { object, before, .. }: &Admitted,
-) -> Result<Option<Fault>> {
+) -> Result<Option<ValidationError>> {
     let Some((spec, names)) = with_intermediates(db, before.as_ref(), object).await? else {
         withdraw(db, before.as_ref(), object).await?;
         return Ok(None);
@@ -30,7 +29,7 @@ pub(super) async fn distrust(
     if !spec.certificates.rotates_on_leave() {
         return Ok(None);
     }
-    let inputs = planning::inputs(db, object).await?;
+    let inputs = reconcile::inputs(db, object).await?;
     let roots = Roots::of(&spec, &inputs);
     let exposed = roots.newest_issuer(&names, &inputs.inventory);
     let distrusted_root = exposed.serial.max(object.rotation.distrusted_root);
@@ -54,7 +53,7 @@ pub(super) async fn distrust(
              certificates.rotateOnLeave to false",
             names.join(", ")
         );
-        Fault::new("spec.members", message)
+        ValidationError::new("spec.members", message)
     }))
 }
 
@@ -69,7 +68,7 @@ async fn withdraw(db: &mut PgConnection, before: Option<&Object>, mesh: &Object)
     if former.iter().all(|name| before.spec["members"].get(name.as_str()).is_some()) {
         return Ok(());
     }
-    let inputs = planning::inputs(db, mesh).await?;
+    let inputs = reconcile::inputs(db, mesh).await?;
     let roots = Roots::of(&spec, &inputs);
     let has_begun = roots.next.as_ref().is_some_and(|(next, _)| next.certificate(&inputs.inventory).is_some());
     let holders = (inputs.inventory.all().filter(|entry| entry.kind == IntermediateCa::TRAITS.kind))

@@ -3,15 +3,16 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use meshwright_core::caller::Caller;
+use meshwright_core::id::ObjectUid;
+use meshwright_core::job::JobOptions;
+use meshwright_core::notification::Event;
+use meshwright_core::object::{ExpiryStage, Object};
+use meshwright_spec::{Invalid, Kind, LIFETIMES, ValidationError};
+use meshwright_store::{Store, audit, jobs, lifetimes, members, objects, outbox};
 use sqlx::PgConnection;
 
-use super::{Caller, Refusal, Result, delete, guardrails, lock_object, rules};
-use crate::id::ObjectUid;
-use crate::job::JobOptions;
-use crate::object::{ExpiryStage, Object};
-use crate::spec::{Fault, Invalid, Kind, LIFETIMES};
-use crate::store::{Store, audit, jobs, lifetimes, members, objects, outbox};
-use crate::webhook::Event;
+use super::{AdmissionError, Result, delete, guardrails, lock_object, rules};
 
 /// How long an object is to live.
 #[derive(Clone, Copy, Debug)]
@@ -35,10 +36,10 @@ pub async fn extend(store: &Store, caller: &Caller, (kind, name): (Kind, &str), 
 /// Returns when the object now expires, which is never earlier than before. The caller holds the object's lock.
 pub async fn renew(db: &mut PgConnection, object: &Object, until: Until) -> Result<DateTime<Utc>> {
     if object.deleted_at.is_some() {
-        return Err(Refusal::Deleting(object.kind, object.name.clone()));
+        return Err(AdmissionError::Deleting(object.kind, object.name.clone()));
     }
     let Some((ttl, before)) = object.typed_spec()?.ttl().zip(object.expires_at) else {
-        return Err(Refusal::NoLifetime(object.kind, object.name.clone()));
+        return Err(AdmissionError::NoLifetime(object.kind, object.name.clone()));
     };
     let now = lifetimes::now(&mut *db).await?;
     let (field, left) = match until {
@@ -47,7 +48,7 @@ pub async fn renew(db: &mut PgConnection, object: &Object, until: Until) -> Resu
         Until::At(time) => ("expiresAt", (time - now).to_std().unwrap_or_default()),
     };
     if !LIFETIMES.contains(&left) {
-        return Err(Invalid::from(Fault::new(field, "must lead to a time 1s to 3650d from now")).into());
+        return Err(Invalid::from(ValidationError::new(field, "must lead to a time 1s to 3650d from now")).into());
     }
     let expires_at = guardrails::limit_expiry(db, object, now + left, matches!(until, Until::FullTtlAtMost)).await?;
     if expires_at <= before {
@@ -98,7 +99,7 @@ pub async fn enforce(store: &Store, notice: Duration) -> Result<()> {
     tx.commit().await?;
     for object in lifetimes::expired(store.pool()).await? {
         match expire(store, &object, notice).await {
-            Ok(()) | Err(Refusal::NoSuchObject(..)) => {}
+            Ok(()) | Err(AdmissionError::NoSuchObject(..)) => {}
             Err(error) => tracing::warn!(%error, kind = %object.kind, name = object.name, "cannot act on an expiry"),
         }
     }
@@ -127,8 +128,8 @@ async fn expire(store: &Store, listed: &Object, notice: Duration) -> Result<()> 
             outbox::add(&mut tx, &Event::expired(&deleted.object)).await?;
             return Ok(tx.commit().await?);
         }
-        Err(Refusal::Protected(..)) => (ExpiryStage::Protected, None),
-        Err(Refusal::MeshMember { mesh, .. }) => {
+        Err(AdmissionError::Protected(..)) => (ExpiryStage::Protected, None),
+        Err(AdmissionError::MeshMember { mesh, .. }) => {
             // Another replica may be deleting the mesh at this moment.
             let holder = members::mesh_of(&mut *tx, object.uid).await?;
             let Some(holder) = holder.filter(|holder| holder.deleted_at.is_none()) else { return Ok(()) };

@@ -4,19 +4,19 @@
 
 use std::collections::BTreeMap;
 
+use meshwright_core::blueprint::{Blueprint, StageBudget, UPGRADE_STAGE};
+use meshwright_core::caller::Caller;
+use meshwright_core::object::Object;
+use meshwright_provider::preflight::Subject;
+use meshwright_spec::limits::{Limit, PLAN_BYTES, PLAN_NODES, SPECS, STAGED_RESOURCES, STORED_WEIGHT};
+use meshwright_spec::{Document, Spec, ValidationError, Volume};
+use meshwright_store::footprint::Scope;
+use meshwright_store::objects;
 use sqlx::PgConnection;
 
 use super::definitions::Placed;
 use super::review::Admitted;
-use super::{Caller, Refusal, Result};
-use crate::blueprint::Blueprint;
-use crate::blueprint::upgrade::{StageBudget, UPGRADE_STAGE};
-use crate::object::Object;
-use crate::preflight::Subject;
-use crate::spec::limits::{Limit, PLAN_BYTES, PLAN_NODES, SPECS, STAGED_RESOURCES, STORED_WEIGHT};
-use crate::spec::{Document, Fault, Spec, Volume};
-use crate::store::footprint::Scope;
-use crate::store::objects;
+use super::{AdmissionError, Result};
 
 /// To copy this many keys and values costs about as much as to plan one resource.
 const NODES_PER_RESOURCE: usize = 20;
@@ -42,7 +42,7 @@ pub(super) async fn check_documents(
             total.bytes += metadata.map(|it| text_bytes(&it.annotations)).sum::<usize>();
         }
     }
-    Refusal::if_any(total.excess(most))
+    AdmissionError::if_any(total.excess(most))
 }
 
 fn text_bytes(map: &BTreeMap<String, String>) -> usize {
@@ -82,7 +82,7 @@ impl MaxWeight {
             "its objects, with their meshes and all members of those, take {weight} bytes of memory, and may take \
              {STORED_WEIGHT}. Send fewer documents at a time, or make the largest specs smaller"
         );
-        Refusal::if_any(Vec::from_iter((weight > self.0).then(|| Limit::StoredSize.fault("", &detail))))
+        AdmissionError::if_any(Vec::from_iter((weight > self.0).then(|| Limit::StoredSize.fault("", &detail))))
     }
 }
 
@@ -117,7 +117,7 @@ impl Budget {
         let own = old.max(new).max(Volume { resources: subject.inputs.inventory.live().count(), ..Volume::default() });
         self.specs = self.specs + own;
         if !self.is_one_object {
-            Refusal::if_any(self.specs.excess(SPECS))?;
+            AdmissionError::if_any(self.specs.excess(SPECS))?;
         }
         let is_same = before.as_ref().is_some_and(|before| before.spec == object.spec);
         let shrinks = new.fits(old) && new != old;
@@ -141,7 +141,7 @@ impl Budget {
     }
 
     /// Counts a blueprint before it is planned.
-    pub fn add_drawn(&mut self, share: Share, blueprint: &Blueprint) -> Result<(), Vec<Fault>> {
+    pub fn add_drawn(&mut self, share: Share, blueprint: &Blueprint) -> Result<(), Vec<ValidationError>> {
         self.staged_resources += share.load * blueprint.stage_cost;
         let nodes = blueprint.stages.last().into_iter().flat_map(|stage| stage.graph.iter());
         self.drawn = self.drawn + nodes.map(|(_, node)| Volume { resources: 1, ..Volume::of(&node.config) }).sum();

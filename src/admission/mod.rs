@@ -6,13 +6,13 @@
 mod actions;
 pub mod adoption;
 mod apply;
-mod caller;
 mod consent;
 mod consequences;
 pub mod definitions;
 mod delete;
 mod downgrade;
 pub mod environments;
+mod error;
 mod guardrails;
 mod leavers;
 pub mod lifetime;
@@ -22,8 +22,8 @@ mod plans;
 mod precondition;
 mod prune;
 mod reach;
-mod refusal;
 mod review;
+mod rights;
 pub mod rotation;
 mod rules;
 pub mod secrets;
@@ -32,30 +32,30 @@ mod write;
 
 pub use actions::{Started, cancel, check_drift, retry, start};
 pub use apply::{apply, apply_any};
-pub use caller::{Caller, Credential, DEFAULT_TEAM, Role};
 pub use delete::delete;
+pub use error::{AdmissionError, Result};
+use meshwright_core::caller::Caller;
+use meshwright_core::id::JobId;
+use meshwright_core::job::Job;
+use meshwright_core::object::Object;
+use meshwright_runtime::turns;
+use meshwright_spec::{DocumentKind, Kind};
+use meshwright_store::{jobs, locks, objects};
 pub use patch::patch;
 pub use precondition::{Identity, Precondition, revision};
 pub use prune::Set;
-pub use refusal::{Refusal, Result};
 pub use review::{Admitted, Decision, Options, Outcome};
+pub use rights::Rights;
 use sqlx::{PgConnection, PgExecutor};
-
-use crate::id::JobId;
-use crate::job::Job;
-use crate::object::Object;
-use crate::spec::{DocumentKind, Kind};
-use crate::store::{jobs, locks, objects};
-use crate::turns;
 
 /// An object that the caller may not see does not exist for them.
 pub async fn find_object(db: impl PgExecutor<'_>, caller: &Caller, kind: Kind, name: &str) -> Result<Object> {
     let found = objects::find(db, kind, name).await?.filter(|object| caller.sees(&object.team));
-    found.ok_or_else(|| Refusal::NoSuchObject(kind.into(), name.to_owned()))
+    found.ok_or_else(|| AdmissionError::NoSuchObject(kind.into(), name.to_owned()))
 }
 
 pub async fn find_job(db: impl PgExecutor<'_>, caller: &Caller, id: JobId) -> Result<Job> {
-    jobs::get(db, id).await?.filter(|job| caller.sees(&job.team)).ok_or(Refusal::NoSuchJob(id))
+    jobs::get(db, id).await?.filter(|job| caller.sees(&job.team)).ok_or(AdmissionError::NoSuchJob(id))
 }
 
 fn lock_name(kind: impl Into<DocumentKind>, name: &str) -> String {

@@ -1,12 +1,14 @@
 //! Merge patches of stored documents.
 
+use meshwright_core::caller::Caller;
+use meshwright_provider::Services;
+use meshwright_spec as spec;
+use meshwright_spec::{API_VERSION, AnyDocument, DocumentKind, Expect};
 use serde_json::{Value, json};
 
 use super::precondition::Written;
 use super::review::{Decision, Options};
-use super::{Caller, Precondition, Refusal, Result, apply_any, definitions, find_object, revision};
-use crate::provider::Services;
-use crate::spec::{self, API_VERSION, AnyDocument, DocumentKind, Expect};
+use super::{AdmissionError, Precondition, Result, apply_any, definitions, find_object, revision};
 
 /// A patch starts over only when another write has won, so this many can arrive at once and all succeed.
 const PATCH_ROUNDS: usize = 32;
@@ -36,14 +38,14 @@ pub async fn patch(
         if let (Some(kind), AnyDocument::Object(document)) = (being_deleted, &merged)
             && document.raw_spec == current["spec"]
         {
-            return Err(Refusal::Deleting(kind, name.to_owned()));
+            return Err(AdmissionError::Deleting(kind, name.to_owned()));
         }
         match apply_any(services, caller, vec![merged], &read, options).await {
-            Err(Refusal::OtherRevision(..)) => {}
+            Err(AdmissionError::OtherRevision(..)) => {}
             decided => return decided,
         }
     }
-    Err(Refusal::Contended(kind, name.to_owned()))
+    Err(AdmissionError::Contended(kind, name.to_owned()))
 }
 
 /// The document that a patch is laid over, and the precondition that it is still the stored one.

@@ -1,19 +1,19 @@
 //! The plans of a write. All that they need is read first, so that drawing them needs no database.
 
+use meshwright_core::plan::{Consequence, Preview};
+use meshwright_core::settings::Settings;
+use meshwright_provider::preflight::Subject;
+use meshwright_spec::ValidationError;
 use serde_json::json;
 use sqlx::PgConnection;
 
 use super::consent::Allowance;
 use super::definitions::Defined;
+use super::error::in_document;
 use super::limits::{Budget, Share};
-use super::refusal::in_document;
 use super::review::{Admitted, Options, position};
-use super::{Refusal, Result, consent, consequences, precondition};
-use crate::plan::{Consequence, Preview};
-use crate::planning;
-use crate::preflight::Subject;
-use crate::settings::Settings;
-use crate::spec::Fault;
+use super::{AdmissionError, Result, consent, consequences, precondition};
+use crate::reconcile;
 
 /// What was read for the items of one write, in their order.
 pub(super) struct Basis {
@@ -44,9 +44,9 @@ impl Basis {
         for item in items {
             let mut part = Part::default();
             // A delete must work from any state, even one that cannot be planned.
-            item.plan = planning::orphaning(db, &item.object).await?;
+            item.plan = reconcile::orphaning(db, &item.object).await?;
             if plan_is_asked_for || (item.outcome.starts_job() && item.object.deleted_at.is_none()) {
-                let subject = planning::subject(db, &item.object).await?;
+                let subject = reconcile::subject(db, &item.object).await?;
                 part.drawing = Some(budget.add(item, &subject)?).filter(|_| item.plan.is_none());
                 part.subject = Some(subject);
             }
@@ -71,12 +71,12 @@ impl Basis {
         for (index, (item, part)) in items.iter_mut().zip(&mut self.parts).enumerate() {
             if let (Some(share), Some(subject)) = (part.drawing, &mut part.subject) {
                 subject.inputs.stage_budget = self.budget.stages(share);
-                let of_document = |found: Vec<Fault>| in_document(position(defined, index), found);
-                let drawn = planning::draw(&item.object, &subject.inputs, settings)?;
+                let of_document = |found: Vec<ValidationError>| in_document(position(defined, index), found);
+                let drawn = reconcile::draw(&item.object, &subject.inputs, settings)?;
                 if let Ok(blueprint) = &drawn {
-                    self.budget.add_drawn(share, blueprint).or_else(Refusal::if_any)?;
+                    self.budget.add_drawn(share, blueprint).or_else(AdmissionError::if_any)?;
                 }
-                match drawn.and_then(|it| Preview::of(&it, &subject.inputs.inventory, &planning::kinds)) {
+                match drawn.and_then(|it| Preview::of(&it, &subject.inputs.inventory, &reconcile::kinds)) {
                     Ok(plan) => item.plan = Some(plan),
                     Err(found) => faults.extend(of_document(found)),
                 }
@@ -88,7 +88,7 @@ impl Basis {
             }
             losses.extend(own);
         }
-        Refusal::if_any(faults).map(|()| losses)
+        AdmissionError::if_any(faults).map(|()| losses)
     }
 
     pub fn is_small(&self) -> bool {

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use meshwright_core::object::Object;
+use meshwright_core::plan::Preview;
+use meshwright_core::{crypto, plan};
+use meshwright_spec::DocumentKind;
+use meshwright_store::definitions::Stored;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Refusal, Result};
-use crate::crypto;
-use crate::object::Object;
-use crate::plan::{self, Preview};
-use crate::spec::DocumentKind;
-use crate::store::definitions::Stored;
+use super::{AdmissionError, Result};
 
 /// A stored document of any kind.
 pub trait Written {
@@ -83,8 +83,8 @@ impl Precondition {
         match (self, found) {
             (Self::None, _) | (Self::Absent, None) | (Self::Exists, Some(_)) => Ok(()),
             (Self::Revision(known), Some(object)) if known.contains(&revision(object)) => Ok(()),
-            (Self::Absent, Some(_)) => Err(Refusal::AlreadyExists(kind.into(), name.to_owned())),
-            (Self::Exists | Self::Revision(_), _) => Err(Refusal::OtherRevision(kind.into(), name.to_owned())),
+            (Self::Absent, Some(_)) => Err(AdmissionError::AlreadyExists(kind.into(), name.to_owned())),
+            (Self::Exists | Self::Revision(_), _) => Err(AdmissionError::OtherRevision(kind.into(), name.to_owned())),
         }
     }
 }
@@ -101,6 +101,6 @@ impl Identity {
         let (uid, generation) = found.map(Written::version).unzip();
         let same_uid = self.uid.is_none() || self.uid == uid;
         let same_generation = self.generation.is_none() || self.generation == generation;
-        if same_uid && same_generation { Ok(()) } else { Err(Refusal::Stale(kind.into(), name.to_owned())) }
+        if same_uid && same_generation { Ok(()) } else { Err(AdmissionError::Stale(kind.into(), name.to_owned())) }
     }
 }

@@ -1,15 +1,17 @@
 //! Sets: what one source, such as a git repository or a pull request, has applied.
 
+use meshwright_core::caller::Caller;
+use meshwright_core::job::JobOptions;
+use meshwright_core::object::Object;
+use meshwright_spec::{DocumentKind, HOOK_SEPARATOR};
+use meshwright_store as store;
+use meshwright_store::definitions::Stored;
+use meshwright_store::{documents, locks, objects};
 use sqlx::PgConnection;
 
-use super::definitions::{self, Defined};
+use super::definitions::Defined;
 use super::review::Admitted;
-use super::{Caller, Result, delete};
-use crate::job::JobOptions;
-use crate::object::Object;
-use crate::spec::{DocumentKind, HOOK_SEPARATOR};
-use crate::store::definitions::Stored;
-use crate::store::{self, documents, locks, objects};
+use super::{Result, definitions, delete};
 
 /// Set names are per team, so that no team can prune another's objects by guessing one.
 #[derive(Clone, Debug)]
@@ -73,7 +75,7 @@ impl Set {
         caller: &Caller,
         named: &[(DocumentKind, &str)],
     ) -> Result<Held> {
-        crate::turns::wait_for_locks(locks::take(db, &[format!("set/{}", self.key(caller))])).await?;
+        meshwright_runtime::turns::wait_for_locks(locks::take(db, &[format!("set/{}", self.key(caller))])).await?;
         let mut held = self.prunable(db, caller).await?;
         held.objects.retain(|it| caller.sees(&it.team) && !named.contains(&(it.kind.into(), it.name.as_str())));
         held.objects.sort_by_key(|object| DocumentKind::from(object.kind).deletion_order());

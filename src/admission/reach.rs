@@ -1,13 +1,13 @@
 //! The rules about where a spec may lead the service: into which cloud account, and to which addresses.
 
+use meshwright_core::settings::Settings;
+use meshwright_kube::charts;
+use meshwright_runtime::address_guard::Guard;
+use meshwright_spec::{Spec, ValidationError};
 use url::Url;
 
-use crate::blueprint::charts;
-use crate::settings::Settings;
-use crate::spec::{Fault, Spec};
-
 /// A repository's host name is judged later, each time that it is resolved.
-pub(super) fn check(settings: &Settings, team: &str, spec: &Spec) -> Vec<Fault> {
+pub(super) fn check(settings: &Settings, team: &str, spec: &Spec) -> Vec<ValidationError> {
     let mut faults = Vec::new();
     if let Spec::Cluster(cluster) = spec {
         faults.extend(settings.account_fault(team, cluster));
@@ -15,9 +15,9 @@ pub(super) fn check(settings: &Settings, team: &str, spec: &Spec) -> Vec<Fault> 
     for (path, repository) in spec.chart_repositories() {
         if !charts::is_trusted(repository, settings)
             && let Ok(url) = Url::parse(repository)
-            && let Err(refusal) = settings.guard().judge_literal(&url)
+            && let Err(refusal) = Guard::of(settings).check_literal(&url)
         {
-            faults.push(Fault::new(path, refusal.to_string()));
+            faults.push(ValidationError::new(path, refusal.to_string()));
         }
     }
     faults

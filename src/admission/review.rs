@@ -1,6 +1,16 @@
 //! The end of every write: its plan is drawn and judged, and the transaction is kept or dropped.
 
 use futures::StreamExt;
+use meshwright_core::crypto;
+use meshwright_core::job::JobOptions;
+use meshwright_core::object::Object;
+use meshwright_core::plan::Preview;
+use meshwright_core::settings::Settings;
+use meshwright_provider::preflight::Subject;
+use meshwright_provider::{ProviderError, Services};
+use meshwright_runtime::turns;
+use meshwright_spec::ValidationError;
+use meshwright_store::{jobs, objects};
 use serde::Serialize;
 use sqlx::{PgConnection, PgTransaction};
 use utoipa::ToSchema;
@@ -8,15 +18,8 @@ use utoipa::ToSchema;
 use super::definitions::Defined;
 use super::plans::Basis;
 use super::prune::Origin;
-use super::{Refusal, Result, Set, lifetime};
-use crate::job::JobOptions;
-use crate::object::Object;
-use crate::plan::Preview;
-use crate::provider::{Failure, Services};
-use crate::settings::Settings;
-use crate::spec::Fault;
-use crate::store::{jobs, objects};
-use crate::{crypto, planning, preflight, turns};
+use super::{AdmissionError, Result, Set, lifetime};
+use crate::{preflight, reconcile};
 
 const PREFLIGHTS_AT_ONCE: usize = 8;
 
@@ -35,10 +38,10 @@ impl Options {
     /// Refuses a request whose plan is another than was reviewed, or that has `losses` which it does not allow.
     pub(super) fn check(&self, digest: Option<String>, losses: Vec<String>) -> Result<()> {
         if self.expect_plan.is_some() && self.expect_plan != digest {
-            return Err(Refusal::PlanChanged);
+            return Err(AdmissionError::PlanChanged);
         }
         let may_go_ahead = losses.is_empty() || self.allow_destructive || self.dry_run;
-        if may_go_ahead { Ok(()) } else { Err(Refusal::Destructive(losses)) }
+        if may_go_ahead { Ok(()) } else { Err(AdmissionError::Destructive(losses)) }
     }
 
     pub(super) fn is_by_hook(&self) -> bool {
@@ -123,7 +126,7 @@ pub(super) async fn conclude(
     }
     let (mut decision, mut basis) = read(&mut tx, &services.settings, staged, options).await?;
     tx.rollback().await?;
-    decision.judge(&mut basis, &services.settings, options)?;
+    decision.validate(&mut basis, &services.settings, options)?;
     preflight(services, basis, &mut decision.items).await;
     Ok(decision)
 }
@@ -136,7 +139,8 @@ pub(super) async fn decide(
 ) -> Result<Decision> {
     let (mut decision, mut basis) = read(db, &services.settings, staged, options).await?;
     let (services, options) = (services.shared(), options.clone());
-    planning::compute(db, move || decision.judge(&mut basis, &services.settings, &options).map(|()| decision)).await?
+    reconcile::compute(db, move || decision.validate(&mut basis, &services.settings, &options).map(|()| decision))
+        .await?
 }
 
 /// Holds each new job to its plan, and has it supersede the others.
@@ -179,7 +183,7 @@ async fn give_notices(db: &mut PgConnection, settings: &Settings, items: &mut [A
 
 impl Decision {
     /// Draws the plans, and refuses those that the request does not allow.
-    fn judge(&mut self, basis: &mut Basis, settings: &Settings, options: &Options) -> Result<()> {
+    fn validate(&mut self, basis: &mut Basis, settings: &Settings, options: &Options) -> Result<()> {
         let mut losses = basis.draw(settings, &mut self.items, &self.defined, options)?;
         for pruned in self.defined.iter_mut().filter(|it| it.outcome == Outcome::Deleted && options.set.is_some()) {
             pruned.plan.needs_allow_destructive = true;
@@ -200,10 +204,11 @@ async fn preflight(services: &Services, basis: Basis, items: &mut [Admitted]) {
     futures::stream::iter(checks).buffer_unordered(PREFLIGHTS_AT_ONCE).collect::<()>().await;
 }
 
-async fn add_findings(services: &Services, subject: preflight::Subject, plan: &mut Preview) {
-    let unknown =
-        |failure: Failure| vec![Fault::new("spec", format!("could not be checked against the cloud: {failure}"))];
+async fn add_findings(services: &Services, subject: Subject, plan: &mut Preview) {
+    let unknown = |failure: ProviderError| {
+        vec![ValidationError::new("spec", format!("could not be checked against the cloud: {failure}"))]
+    };
     let found = preflight::findings(services, &subject).await.unwrap_or_else(|failure| unknown(failure).into());
     plan.preflight = found.faults;
-    plan.warnings.extend(found.warnings.iter().map(Fault::to_string));
+    plan.warnings.extend(found.warnings.iter().map(ValidationError::to_string));
 }

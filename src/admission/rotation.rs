@@ -1,19 +1,20 @@
 //! Requests to rotate a mesh's root or tokens. Each is stored with the mesh, so whichever job runs next carries it out.
 
+use meshwright_core::blueprint::Inputs;
+use meshwright_core::caller::Caller;
+use meshwright_core::crypto::Cipher;
+use meshwright_core::job::{Job, JobAction, JobOptions};
+use meshwright_core::object::Object;
+use meshwright_istio::blueprint::rotation::{Phase, Root, Roots};
+use meshwright_istio::resources::{Authority, stands_alone};
+use meshwright_spec::{Kind, MeshSpec, Spec, ValidationError};
+use meshwright_store::{Store, jobs, objects, secrets};
 use serde::Deserialize;
 use sqlx::PgConnection;
 use utoipa::ToSchema;
 
-use super::{Caller, Refusal, Result, lock_object};
-use crate::blueprint::Inputs;
-use crate::blueprint::istio::rotation::{Phase, Root, Roots};
-use crate::crypto::Cipher;
-use crate::job::{Job, JobAction, JobOptions};
-use crate::object::Object;
-use crate::planning;
-use crate::provider::kube::{Authority, stands_alone};
-use crate::spec::{Fault, Kind, MeshSpec, Spec};
-use crate::store::{Store, jobs, objects, secrets};
+use super::{AdmissionError, Result, lock_object};
+use crate::reconcile;
 
 /// What to rotate.
 #[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
@@ -38,17 +39,22 @@ pub async fn rotate(store: &Store, caller: &Caller, name: &str, rotation: Rotati
     let mut tx = store.pool().begin().await?;
     let mesh = lock_object(&mut tx, caller, Kind::Mesh, name).await?;
     if mesh.deleted_at.is_some() {
-        return Err(Refusal::Deleting(Kind::Mesh, mesh.name));
+        return Err(AdmissionError::Deleting(Kind::Mesh, mesh.name));
     }
     let (Spec::Mesh(spec), Some(_)) = (mesh.typed_spec()?, mesh.observed_generation) else {
-        return Err(Refusal::CannotRotate(format!("the mesh has not been ready yet; follow job {}", mesh.job_id)));
+        return Err(AdmissionError::CannotRotate(format!(
+            "the mesh has not been ready yet; follow job {}",
+            mesh.job_id
+        )));
     };
-    let inputs = planning::inputs(&mut tx, &mesh).await?;
+    let inputs = reconcile::inputs(&mut tx, &mesh).await?;
     let (roots, mut requests) = (Roots::of(&spec, &inputs), mesh.rotation);
-    let refusal = |what: &str| Err(Refusal::CannotRotate(format!("{what}: {}", roots.finding().message)));
+    let refusal = |what: &str| Err(AdmissionError::CannotRotate(format!("{what}: {}", roots.finding().message)));
     match (rotation.target, rotation.confirm, &roots.next) {
         (Target::Tokens, false, _) => requests.tokens += 1,
-        (Target::Tokens, true, _) => Refusal::if_any(vec![Fault::new("confirm", "applies only to the root")])?,
+        (Target::Tokens, true, _) => {
+            AdmissionError::if_any(vec![ValidationError::new("confirm", "applies only to the root")])?
+        }
         (Target::Root, false, None) => {
             require_another_ca(&mut tx, store.cipher(), &mesh.team, &roots.current, &inputs).await?;
             requests.root = roots.current.serial + 1;
@@ -61,7 +67,7 @@ pub async fn rotate(store: &Store, caller: &Caller, name: &str, rotation: Rotati
     }
     if let Some(why) = obstacle(&mesh, &spec, &inputs).filter(|_| !mesh.job_state.is_live()) {
         let job = mesh.job_id;
-        return Err(Refusal::CannotRotate(format!("{why}; first retry job {job}, or apply a corrected spec")));
+        return Err(AdmissionError::CannotRotate(format!("{why}; first retry job {job}, or apply a corrected spec")));
     }
     objects::request_rotation(&mut tx, mesh.uid, requests).await?;
     let job = jobs::enqueue(&mut tx, mesh.uid, JobAction::Rotate, &JobOptions::default()).await?;
@@ -87,11 +93,12 @@ async fn require_another_ca(
     inputs: &Inputs,
 ) -> Result<()> {
     let Some(name) = root.secret_ref.as_ref().map(|it| &it.0) else { return Ok(()) };
-    let value = secrets::value(db, cipher, team, name).await?.ok_or_else(|| Refusal::NoSuchSecret(name.clone()))?;
+    let value =
+        secrets::value(db, cipher, team, name).await?.ok_or_else(|| AdmissionError::NoSuchSecret(name.clone()))?;
     let flaw = match Authority::import(&value, inputs.now) {
         Ok(offered) if Some(&offered.certificate) != root.chain(&inputs.inventory).as_ref() => return Ok(()),
         Ok(_) => "still holds the CA that is in use",
         Err(flaw) => flaw,
     };
-    Err(Refusal::CannotRotate(format!("the secret {name} {flaw}; write the new CA to it first")))
+    Err(AdmissionError::CannotRotate(format!("the secret {name} {flaw}; write the new CA to it first")))
 }

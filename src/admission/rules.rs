@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
+use meshwright_core::caller::Caller;
+use meshwright_core::id::ObjectUid;
+use meshwright_core::object::Object;
+use meshwright_spec as spec;
+use meshwright_spec::{ClusterSpec, Document, Kind, MeshSpec, Platform, Spec, ValidationError};
+use meshwright_store::{Result, documents, members, objects};
 use sqlx::PgConnection;
 
-use super::Caller;
 use super::review::Admitted;
-use crate::id::ObjectUid;
-use crate::object::Object;
-use crate::spec::{self, ClusterSpec, Document, Fault, Kind, MeshSpec, Spec};
-use crate::store::{Result, documents, members, objects};
 
 /// How alike two names must be, from 0 to 1, for one to be offered in place of the other.
 const LIKENESS: f64 = 0.6;
@@ -22,7 +23,7 @@ const MAX_SUGGESTIONS: usize = 5;
 #[derive(Default)]
 pub(super) struct Memo {
     /// By mesh: the members that it keeps, and the faults that an edit of any of them has.
-    misfits: BTreeMap<ObjectUid, (Vec<String>, Vec<Fault>)>,
+    misfits: BTreeMap<ObjectUid, (Vec<String>, Vec<ValidationError>)>,
     suggestions: usize,
 }
 
@@ -34,10 +35,10 @@ pub(super) async fn check(
     Admitted { object, outcome, .. }: &Admitted,
     all: &[Admitted],
     memo: &mut Memo,
-) -> Result<Vec<Fault>> {
+) -> Result<Vec<ValidationError>> {
     let mut faults = Vec::new();
     if document.metadata.team.as_ref().is_some_and(|team| *team != object.team) {
-        faults.push(Fault::new("metadata.team", format!("cannot be changed from {}", object.team)));
+        faults.push(ValidationError::new("metadata.team", format!("cannot be changed from {}", object.team)));
     }
     if outcome.starts_job() {
         match &document.spec {
@@ -48,7 +49,9 @@ pub(super) async fn check(
             Spec::Mesh(mesh) => {
                 for member in mesh.members.keys() {
                     let objection = enlist(db, caller, object, member, memo).await?;
-                    faults.extend(objection.map(|message| Fault::new(format!("spec.members.{member}"), message)));
+                    faults.extend(
+                        objection.map(|message| ValidationError::new(format!("spec.members.{member}"), message)),
+                    );
                 }
                 faults.extend(check_members(db, object, mesh).await?);
             }
@@ -62,10 +65,14 @@ async fn check_cloud_name(
     caller: &Caller,
     object: &Object,
     cluster: &ClusterSpec,
-) -> Result<Option<Fault>> {
+) -> Result<Option<ValidationError>> {
     let place = |spec: &ClusterSpec| {
-        let gke = spec.gke.as_ref().map(|gke| (gke.project.clone(), gke.location.clone()));
-        (spec.account.clone(), spec.eks.as_ref().map(|eks| eks.region.clone()), gke)
+        let within = match &spec.platform {
+            Platform::Eks(eks) => vec![eks.region.clone()],
+            Platform::Gke(gke) => vec![gke.project.clone(), gke.location.clone()],
+            Platform::External(_) => Vec::new(),
+        };
+        (spec.account.clone(), spec.platform.field(), within)
     };
     let cloud_name = cluster.cloud_name(&object.name);
     for other in documents::clusters_named_in_cloud(db, cloud_name).await? {
@@ -75,7 +82,7 @@ async fn check_cloud_name(
             let holder =
                 if caller.sees(&other.team) { format!("cluster {}", other.name) } else { "another cluster".to_owned() };
             let message = format!("{holder} is already called {cloud_name} in this account and region");
-            return Ok(Some(Fault::new("spec.cloudName", message)));
+            return Ok(Some(ValidationError::new("spec.cloudName", message)));
         }
     }
     Ok(None)
@@ -125,7 +132,7 @@ pub(super) fn keeps(mesh: &Object, cluster: &str) -> bool {
     mesh.deleted_at.is_none() && mesh.spec["members"].get(cluster).is_some()
 }
 
-async fn check_members(db: &mut PgConnection, object: &Object, mesh: &MeshSpec) -> Result<Vec<Fault>> {
+async fn check_members(db: &mut PgConnection, object: &Object, mesh: &MeshSpec) -> Result<Vec<ValidationError>> {
     let specs = members::specs(db, object.uid).await?;
     Ok(spec::validate_members(mesh, &specs.iter().map(|(name, spec)| (name.clone(), spec)).collect()))
 }
@@ -136,7 +143,7 @@ async fn check_fits_its_mesh(
     cluster: &Object,
     all: &[Admitted],
     memo: &mut Memo,
-) -> Result<Vec<Fault>> {
+) -> Result<Vec<ValidationError>> {
     let reports_for_itself = |mesh: &ObjectUid| all.iter().any(|it| it.object.uid == *mesh && it.outcome.starts_job());
     let mesh = members::mesh_uid_of(&mut *db, cluster.uid).await?;
     let Some(uid) = mesh.filter(|mesh| !reports_for_itself(mesh)) else { return Ok(Vec::new()) };
@@ -155,13 +162,13 @@ async fn check_fits_its_mesh(
     Ok(if kept.contains(&cluster.name) { faults.clone() } else { Vec::new() })
 }
 
-async fn misfits(db: &mut PgConnection, mesh: &Object, spec: &MeshSpec) -> Result<Vec<Fault>> {
+async fn misfits(db: &mut PgConnection, mesh: &Object, spec: &MeshSpec) -> Result<Vec<ValidationError>> {
     let specs = members::specs(db, mesh.uid).await?;
     let clusters = specs.iter().map(|(name, spec)| (name.clone(), spec)).collect();
     let faults = spec::validate_members(spec, &clusters);
     let of_versions = spec::validate_member_versions(spec, &clusters);
-    let field = |fault: &Fault| if of_versions.contains(fault) { "spec.version" } else { "spec" };
-    let own = |fault| Fault::new(field(fault), format!("does not fit mesh {}: {fault}", mesh.name));
+    let field = |fault: &ValidationError| if of_versions.contains(fault) { "spec.version" } else { "spec" };
+    let own = |fault| ValidationError::new(field(fault), format!("does not fit mesh {}: {fault}", mesh.name));
     Ok(faults.iter().map(own).collect())
 }
 

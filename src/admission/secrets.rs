@@ -3,25 +3,28 @@
 //! A write of a secret locks its row before it looks for users, and a write of a spec locks the rows that it
 //! refers to, so neither can slip past the other.
 
+use meshwright_core::caller::Caller;
+use meshwright_core::crypto::Cipher;
+use meshwright_core::hook;
+use meshwright_core::id::ObjectUid;
+use meshwright_istio::resources::Authority;
+use meshwright_kube::Kubeconfig;
+use meshwright_spec::eks::LONGEST_SCRIPT;
+use meshwright_spec::{HookSpec, NAME, NEWLINE_ADVICE, SecretRole, SecretUse, Spec, ValidationError};
+use meshwright_store as store;
+use meshwright_store::definitions::Stored;
+use meshwright_store::secrets::SecretInfo;
+use meshwright_store::{Store, definitions, documents, secret_copies, secrets};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 use sqlx::PgConnection;
 
 use super::review::Outcome;
-use super::{Caller, Refusal, Result};
-use crate::crypto::Cipher;
-use crate::hook;
-use crate::id::ObjectUid;
-use crate::provider::kube::{Authority, Kubeconfig};
-use crate::spec::eks::LONGEST_SCRIPT;
-use crate::spec::{Fault, HookSpec, NAME, NEWLINE_ADVICE, SecretRole, SecretUse, Spec};
-use crate::store::definitions::{self, Stored};
-use crate::store::secrets::{self, SecretInfo};
-use crate::store::{self, Store, documents, secret_copies};
+use super::{AdmissionError, Result};
 
 pub async fn put(store: &Store, caller: &Caller, name: &str, value: &SecretString) -> Result<SecretInfo> {
     if !NAME.matches(name) {
-        Refusal::if_any(vec![Fault::new("name", format!("must be {}", NAME.description))])?;
+        AdmissionError::if_any(vec![ValidationError::new("name", format!("must be {}", NAME.description))])?;
     }
     let mut tx = store.pool().begin().await?;
     let written = secrets::put(&mut tx, store.cipher(), &caller.team, name, value).await?;
@@ -30,14 +33,14 @@ pub async fn put(store: &Store, caller: &Caller, name: &str, value: &SecretStrin
         let message = |problem| format!("{} {} uses this secret, and the new value {problem}", user.kind, user.name);
         let spec = user.typed_spec()?;
         let problem = spec.secret_refs().iter().filter(|it| it.name == name).find_map(|it| unfitness(it.role, value));
-        faults.extend(problem.map(|problem| Fault::new("value", message(problem))));
+        faults.extend(problem.map(|problem| ValidationError::new("value", message(problem))));
     }
     for user in hooks_using(&mut tx, &caller.team, name).await? {
         let message = |problem| format!("Hook {} uses this secret, and the new value {problem}", user.name);
         let problem = hook::unfitness(user.typed_spec::<HookSpec>()?.source, value);
-        faults.extend(problem.map(|problem| Fault::new("value", message(problem))));
+        faults.extend(problem.map(|problem| ValidationError::new("value", message(problem))));
     }
-    Refusal::if_any(faults)?;
+    AdmissionError::if_any(faults)?;
     tx.commit().await?;
     Ok(written)
 }
@@ -45,12 +48,12 @@ pub async fn put(store: &Store, caller: &Caller, name: &str, value: &SecretStrin
 pub async fn delete(store: &Store, caller: &Caller, name: &str) -> Result<SecretInfo> {
     let mut tx = store.pool().begin().await?;
     let deleted = secrets::delete(&mut tx, &caller.team, name).await?;
-    let deleted = deleted.ok_or_else(|| Refusal::NoSuchSecret(name.to_owned()))?;
+    let deleted = deleted.ok_or_else(|| AdmissionError::NoSuchSecret(name.to_owned()))?;
     let objects = secrets::users(&mut tx, &caller.team, name).await?;
     let mut users = Vec::from_iter(objects.iter().map(|user| format!("{} {}", user.kind, user.name)));
     users.extend(hooks_using(&mut tx, &caller.team, name).await?.iter().map(|hook| format!("Hook {}", hook.name)));
     if !users.is_empty() {
-        return Err(Refusal::SecretInUse { name: name.to_owned(), users });
+        return Err(AdmissionError::SecretInUse { name: name.to_owned(), users });
     }
     tx.commit().await?;
     Ok(deleted)
@@ -73,7 +76,7 @@ pub(super) async fn check(
     cipher: &Cipher,
     team: &str,
     spec: &Spec,
-) -> store::Result<Vec<Fault>> {
+) -> store::Result<Vec<ValidationError>> {
     let (mut faults, mut passed_on) = (Vec::new(), Vec::new());
     for SecretUse { path, name, role } in spec.secret_refs() {
         match check_one(db, cipher, team, (&path, name), |value| unfitness(role, value)).await? {
@@ -93,7 +96,7 @@ pub(super) async fn check(
         if let Some(holder) = holders.get(name) {
             let message =
                 format!("the secret {name} is a credential of {holder}, and stays in the service; use another secret");
-            faults.push(Fault::new(path, message));
+            faults.push(ValidationError::new(path, message));
         }
     }
     Ok(faults)
@@ -104,7 +107,7 @@ pub(super) async fn check_hook(
     cipher: &Cipher,
     team: &str,
     spec: &HookSpec,
-) -> store::Result<Option<Fault>> {
+) -> store::Result<Option<ValidationError>> {
     check_one(db, cipher, team, ("spec.secretRef", &spec.secret_ref.0), |value| hook::unfitness(spec.source, value))
         .await
 }
@@ -115,12 +118,12 @@ async fn check_one(
     team: &str,
     (path, name): (&str, &str),
     unfitness: impl Fn(&SecretString) -> Option<String>,
-) -> store::Result<Option<Fault>> {
+) -> store::Result<Option<ValidationError>> {
     let message = match secrets::value(db, cipher, team, name).await? {
         None => Some(format!("the team {team} has no secret named {name}; write it with PUT /v1/secrets/{name}")),
         Some(value) => unfitness(&value).map(|problem| format!("the secret {name} {problem}")),
     };
-    Ok(message.map(|message| Fault::new(path, message)))
+    Ok(message.map(|message| ValidationError::new(path, message)))
 }
 
 async fn hooks_using(db: &mut PgConnection, team: &str, name: &str) -> store::Result<Vec<Stored>> {

@@ -1,11 +1,13 @@
 //! Making instances of templates.
 
+use meshwright_core::caller::Caller;
+use meshwright_provider::Services;
+use meshwright_spec as spec;
+use meshwright_spec::{Document, DocumentKind, Expect, Invalid, TemplateSpec, ValidationError, Values};
 use serde_json::{Value, json};
 use sqlx::PgExecutor;
 
-use super::{Caller, Decision, Options, Precondition, Result, Set, apply, definitions};
-use crate::provider::Services;
-use crate::spec::{self, Document, DocumentKind, Expect, Fault, Invalid, TemplateSpec, Values};
+use super::{Decision, Options, Precondition, Result, Set, apply, definitions};
 
 const TEMPLATE_LABEL: &str = "meshwright.io/template";
 const INSTANCE_LABEL: &str = "meshwright.io/instance";
@@ -46,7 +48,7 @@ pub(super) async fn render(
         }
     }
     // The caller never saw this text, so a place in it would mislead.
-    let unplaced = |fault| Fault { line: None, column: None, ..fault };
+    let unplaced = |fault| ValidationError { line: None, column: None, ..fault };
     let parsed = spec::parse(Value::Array(trees).to_string().as_bytes(), Expect::default());
     Ok(parsed.map_err(|invalid| Invalid { faults: invalid.faults.into_iter().map(unplaced).collect() })?)
 }

@@ -1,15 +1,17 @@
 //! One cluster's or mesh's part in a write: whether it may be written, and storing it with its job.
 
+use meshwright_core::caller::Caller;
+use meshwright_core::id::ObjectUid;
+use meshwright_core::job::{JobAction, JobOptions};
+use meshwright_core::object::{Object, Phase};
+use meshwright_spec::{Document, ValidationError};
+use meshwright_store::{documents, jobs, objects};
 use sqlx::PgConnection;
 
-use super::lifetime::{self, Until};
+use super::lifetime::Until;
 use super::review::{Admitted, Options, Outcome};
-use super::{Caller, Identity, Precondition, Refusal, Result};
-use crate::id::ObjectUid;
-use crate::job::{JobAction, JobOptions};
-use crate::object::{Object, Phase};
-use crate::spec::{Document, Fault};
-use crate::store::{documents, jobs, objects};
+use super::{AdmissionError, Identity, Precondition, Result, lifetime};
+use crate::admission::Rights;
 
 pub(super) fn check_writable(
     caller: &Caller,
@@ -24,15 +26,17 @@ pub(super) fn check_writable(
     let wants_new = options.is_by_hook() || matches!(precondition, Precondition::Absent);
     let may_take_back = |object: &Object| !wants_new && !object.job_state.is_live();
     match found {
-        Some(object) if !caller.sees(&object.team) => Err(Refusal::AlreadyExists(kind.into(), metadata.name.clone())),
+        Some(object) if !caller.sees(&object.team) => {
+            Err(AdmissionError::AlreadyExists(kind.into(), metadata.name.clone()))
+        }
         Some(object) if object.deleted_at.is_some() && !may_take_back(object) => {
-            Err(Refusal::Deleting(kind, metadata.name.clone()))
+            Err(AdmissionError::Deleting(kind, metadata.name.clone()))
         }
         // Whoever has protected an environment by hand is not there to be asked.
         Some(object)
             if options.is_by_hook() && object.typed_spec()?.is_protected() && !document.spec.is_protected() =>
         {
-            Err(Refusal::Protected(kind, metadata.name.clone()))
+            Err(AdmissionError::Protected(kind, metadata.name.clone()))
         }
         _ => {
             precondition.check(kind, &metadata.name, found)?;
@@ -48,11 +52,11 @@ pub(super) async fn check_claim(
     document: &Document,
     found: Option<&Object>,
     options: &Options,
-) -> Result<Option<Fault>> {
+) -> Result<Option<ValidationError>> {
     let name = &document.metadata.name;
     match (found, &options.set) {
         (Some(object), Some(set)) if !set.may_take(db, caller, object).await? => {
-            Err(Refusal::AlreadyExists(object.kind.into(), name.clone()))
+            Err(AdmissionError::AlreadyExists(object.kind.into(), name.clone()))
         }
         (None, _) if !options.is_by_hook() => super::environments::check_unreserved(db, name).await,
         _ => Ok(None),

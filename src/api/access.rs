@@ -8,6 +8,13 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use chrono::{DateTime, Utc};
 use humantime::format_duration;
+use meshwright_core::access::{ClusterAccess, Exports};
+use meshwright_core::caller::{Caller, Role};
+use meshwright_kube::credentials;
+use meshwright_kube::credentials::{CredentialsRequest, CredentialsRole, MAX_TTL, MIN_TTL};
+use meshwright_provider::ProviderError;
+use meshwright_provider::account::Expected;
+use meshwright_spec::{HumanDuration, Invalid, Kind, NAME, Spec, ValidationError};
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -18,13 +25,8 @@ use super::App;
 use super::extract::{Named, NoParameters, Payload, Segment};
 use super::problem::{Code, Problem, Result};
 use super::trail::Trail;
-use crate::admission::{self, Caller, Role};
-use crate::provider::Failure;
-use crate::provider::account::Expected;
-use crate::provider::kube::ClusterAccess;
-use crate::provider::kube::credentials::{self, CredentialsRequest, CredentialsRole, MAX_TTL, MIN_TTL};
-use crate::provider::membership::Exports;
-use crate::spec::{Fault, HumanDuration, Invalid, Kind, NAME, Spec};
+use crate::admission;
+use crate::admission::Rights;
 
 const DEFAULT_TTL: Duration = Duration::from_hours(1);
 const MAX_NAMESPACES: usize = 100;
@@ -124,7 +126,7 @@ async fn access(app: &App, caller: &Caller, name: &str) -> Result<ClusterAccess>
     if let Spec::Cluster(spec) = cluster.typed_spec()?
         && let Some(fault) = app.services.settings.account_fault(&cluster.team, &spec)
     {
-        return Err(admission::Refusal::Forbidden(fault.message).into());
+        return Err(admission::AdmissionError::Forbidden(fault.message).into());
     }
     let access = Exports::of(&cluster).and_then(|exports| exports.access.get().ok().cloned());
     let not_ready = || format!("cluster {name} has not been ready yet; follow job {}", cluster.job_id);
@@ -141,13 +143,13 @@ fn read_request(caller: &Caller, body: &Payload) -> Result<CredentialsRequest, I
 
     if !(MIN_TTL..=MAX_TTL).contains(&ttl) {
         let range = format!("must be from {} to {}", format_duration(MIN_TTL), format_duration(MAX_TTL));
-        faults.push(Fault::new("ttl", range));
+        faults.push(ValidationError::new("ttl", range));
     }
     if namespaces.len() > MAX_NAMESPACES {
-        faults.push(Fault::new("namespaces", format!("holds {MAX_NAMESPACES} at most")));
+        faults.push(ValidationError::new("namespaces", format!("holds {MAX_NAMESPACES} at most")));
     }
     for (index, _) in namespaces.iter().enumerate().filter(|(_, name)| !NAME.matches(name)) {
-        faults.push(Fault::new(format!("namespaces[{index}]"), format!("must be {}", NAME.description)));
+        faults.push(ValidationError::new(format!("namespaces[{index}]"), format!("must be {}", NAME.description)));
     }
     let person = caller.on_behalf_of.as_ref().map(|person| format!(" for {person}")).unwrap_or_default();
     let caller = format!("{}/{}{person}", caller.team, caller.name);
@@ -155,13 +157,13 @@ fn read_request(caller: &Caller, body: &Payload) -> Result<CredentialsRequest, I
     Ok(CredentialsRequest { caller, role, namespaces, ttl })
 }
 
-fn field<T: DeserializeOwned>(name: &str, value: Value, faults: &mut Vec<Fault>) -> Option<T> {
-    serde_json::from_value(value).map_err(|error| faults.push(Fault::new(name, error.to_string()))).ok()
+fn field<T: DeserializeOwned>(name: &str, value: Value, faults: &mut Vec<ValidationError>) -> Option<T> {
+    serde_json::from_value(value).map_err(|error| faults.push(ValidationError::new(name, error.to_string()))).ok()
 }
 
-fn explain(failure: Failure) -> Problem {
+fn explain(failure: ProviderError) -> Problem {
     if ["NoSuchNamespace", "PrivilegedNamespace"].contains(&failure.code.as_str()) {
-        return Invalid::from(Fault::new("namespaces", failure.message)).into();
+        return Invalid::from(ValidationError::new("namespaces", failure.message)).into();
     }
     tracing::warn!(%failure, "cannot issue cluster credentials");
     Problem::new(Code::ClusterUnavailable, failure)

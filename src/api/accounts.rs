@@ -2,6 +2,8 @@
 
 use axum::Json;
 use axum::extract::State;
+use meshwright_core::caller::Caller;
+use meshwright_spec::Cloud;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -9,8 +11,6 @@ use super::App;
 use super::extract::Parameters;
 use super::page::{Page, Paging};
 use super::problem::Result;
-use crate::admission::Caller;
-use crate::config::accounts::Cloud;
 
 /// A cloud account from the service's configuration.
 #[derive(Serialize, ToSchema)]

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
+use meshwright_core::caller::Caller;
+use meshwright_core::job::JobAction;
+use meshwright_spec::Kind;
 use utoipa::IntoResponses;
 use utoipa::openapi::{RefOr, Response};
 
@@ -12,9 +15,8 @@ use super::model::{Answer, Receipt};
 use super::problem::{Problem, Result};
 use super::writes::WriteParameters;
 use super::{App, openapi};
-use crate::admission::{self, Caller, Started};
-use crate::job::JobAction;
-use crate::spec::Kind;
+use crate::admission;
+use crate::admission::Started;
 
 /// Who asks for an action, and on which object.
 pub struct Order {
@@ -81,7 +83,7 @@ pub async fn check_drift(Order { app, caller, kind, name }: Order, _: NoParamete
 
 /// Repair a {kind}
 ///
-/// The job compares it with the cloud, and puts right what differs. Its plan goes by the last drift check.
+/// The job compares it with the cloud, and repairs what differs. Its plan goes by the last drift check.
 #[utoipa::path(
     post,
     path = "/{name}/repair",

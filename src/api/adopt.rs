@@ -2,6 +2,18 @@
 
 use axum::Json;
 use axum::extract::State;
+use meshwright_aws as aws;
+use meshwright_aws::AwsServices;
+use meshwright_core::caller::Caller;
+use meshwright_core::config_file::accounts::DEFAULT_ACCOUNT;
+use meshwright_gcp as gcp;
+use meshwright_gcp::GoogleServices;
+use meshwright_provider::adoption::Reading;
+use meshwright_provider::{Class, Services, secrets};
+use meshwright_spec as spec;
+use meshwright_spec::{API_VERSION, Cloud, Expect, Invalid, Kind, ValidationError};
+use meshwright_store as store;
+use meshwright_store::secrets::Opened;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -11,12 +23,8 @@ use super::App;
 use super::extract::{Named, Parameters, Payload, Segment};
 use super::model::{Answer, Receipt};
 use super::problem::{Code, Problem, Result};
-use crate::admission::{self, Caller, Options, Precondition};
-use crate::config::accounts::{Cloud, DEFAULT_ACCOUNT};
-use crate::provider::adoption::Reading;
-use crate::provider::{Class, Services, aws, gcp, secrets};
-use crate::spec::{self, API_VERSION, Expect, Fault, Invalid, Kind};
-use crate::store::{self, secrets::Opened};
+use crate::admission;
+use crate::admission::{Options, Precondition};
 
 /// Where the cluster runs. Give exactly one of `eks` and `gke`.
 #[derive(Deserialize, ToSchema)]
@@ -70,7 +78,7 @@ pub struct Adoption {
     document: Value,
     /// For a dry run: what stands in the way. A job would fail on these before marking anything.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    preflight: Vec<Fault>,
+    preflight: Vec<ValidationError>,
 }
 
 /// Adopt a running cluster
@@ -161,12 +169,12 @@ async fn read(services: &Services, caller: &Caller, name: &str, place: &Whereabo
     plain("cloudName", name)?;
     let found = match (&place.eks, &place.gke) {
         (Some(eks), None) => {
-            services.aws.read_cluster(&aws::Scope { account, region: plain("eks.region", &eks.region)? }, name).await
+            services.aws().read_cluster(&aws::Scope { account, region: plain("eks.region", &eks.region)? }, name).await
         }
         (None, Some(gke)) => {
             let (project, location) = (plain("gke.project", &gke.project)?, plain("gke.location", &gke.location)?);
             let scope = gcp::Scope { account, project, location };
-            services.gcp.read_cluster(&scope, name, &services.settings.egress_cidrs).await
+            services.gcp().read_cluster(&scope, name, &services.settings.egress_cidrs).await
         }
         _ => return Err(fault("", "must have exactly one of eks and gke".to_owned())),
     };
@@ -185,5 +193,5 @@ async fn read(services: &Services, caller: &Caller, name: &str, place: &Whereabo
 }
 
 fn fault(path: &str, message: String) -> Problem {
-    Invalid::from(Fault::new(path, message)).into()
+    Invalid::from(ValidationError::new(path, message)).into()
 }

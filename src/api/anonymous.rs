@@ -12,12 +12,12 @@ use axum::extract::ConnectInfo;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use ipnet::IpNet;
+use meshwright_core::crypto::digest;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::problem::{Problem, Result};
 use super::throttle::Rate;
 use super::unverified::UnverifiedBodies;
-use crate::crypto::digest;
 
 /// How many database connections each [`Allowance`] gives to the addresses that are over it.
 const TURNS: usize = 2;

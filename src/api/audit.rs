@@ -3,6 +3,10 @@
 use axum::Json;
 use axum::extract::State;
 use chrono::{DateTime, Datelike, Utc};
+use meshwright_core::audit::{Record, Verdict};
+use meshwright_core::caller::Caller;
+use meshwright_store::audit;
+use meshwright_store::audit::Filter;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -10,9 +14,6 @@ use super::App;
 use super::extract::Both;
 use super::page::{Page, Window};
 use super::problem::{Code, Problem, Result};
-use crate::admission::Caller;
-use crate::audit::{Record, Verdict};
-use crate::store::audit::{self, Filter};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

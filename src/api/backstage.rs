@@ -4,20 +4,19 @@ use std::collections::BTreeMap;
 
 use axum::Json;
 use axum::extract::State;
+use meshwright_core::access::{Exports, Identity};
+use meshwright_core::caller::Caller;
+use meshwright_core::object::Object;
+use meshwright_spec::{Kind, Platform, Spec};
+use meshwright_store::listing;
+use meshwright_store::paging::Rows;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::App;
 use super::extract::Both;
-use super::page::{self, ByLabel, Page, Window};
+use super::page::{ByLabel, Page, Window};
 use super::problem::Result;
-use crate::admission::Caller;
-use crate::object::Object;
-use crate::provider::kube::Identity;
-use crate::provider::membership::Exports;
-use crate::spec::{Kind, Spec};
-use crate::store::listing;
-use crate::store::paging::Rows;
+use super::{App, page};
 
 /// A mesh often has the name of one of its clusters, and both are of the kind `Resource`.
 const MESH_NAMESPACE: &str = "meshes";
@@ -98,10 +97,10 @@ pub async fn list_entities(
 fn entity(object: &Object) -> Result<Entity> {
     let (namespace, r#type, description, depends_on) = match object.typed_spec()? {
         Spec::Cluster(spec) => {
-            let description = match (&spec.eks, &spec.gke) {
-                (Some(eks), _) => format!("EKS cluster in {}", eks.region),
-                (_, Some(gke)) => format!("GKE cluster in {}, {}", gke.project, gke.location),
-                _ => "External Kubernetes cluster".to_owned(),
+            let description = match &spec.platform {
+                Platform::Eks(eks) => format!("EKS cluster in {}", eks.region),
+                Platform::Gke(gke) => format!("GKE cluster in {}, {}", gke.project, gke.location),
+                Platform::External(_) => "External Kubernetes cluster".to_owned(),
             };
             ("default", "kubernetes-cluster", description, Vec::new())
         }

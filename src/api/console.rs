@@ -1,8 +1,5 @@
 //! Serves the files of `console/`. They are the same for everyone: the pages get their data from the API.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
-
 use axum::Router;
 use axum::http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, ETAG, IF_NONE_MATCH, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
@@ -14,10 +11,6 @@ use axum::routing::get;
 
 use super::App;
 use super::problem::{Code, Problem, Result};
-use crate::crypto;
-
-/// Each file's name, media type and content, from `build.rs`.
-const EMBEDDED: &[(&str, &str, &str)] = include!(concat!(env!("OUT_DIR"), "/console_files.rs"));
 
 /// The page holds a token, so it may run only these files and talk only to this origin. With no Trusted Types policy
 /// allowed, the browser refuses to parse any string as markup.
@@ -25,20 +18,13 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
                       require-trusted-types-for 'script'; trusted-types 'none'";
 
-struct File {
-    media_type: &'static str,
-    content: &'static str,
-    etag: String,
-}
+/// The rest of `console/` is for its linters.
+const SERVED: [&str; 4] = [".html", ".js", ".css", ".svg"];
 
-static FILES: LazyLock<HashMap<&str, File>> = LazyLock::new(|| {
-    let files = EMBEDDED.iter().map(|&(name, media_type, content)| {
-        (name, File { media_type, content, etag: format!("\"{}\"", crypto::digest(content)) })
-    });
-    files.collect()
-});
+#[derive(rust_embed::Embed)]
+#[folder = "console"]
+struct Files;
 
-/// These are pages rather than operations, so the OpenAPI document leaves them out.
 pub fn routes() -> Router<App> {
     Router::new().route("/", get(serve)).route("/docs", get(serve)).route("/console/{*file}", get(serve))
 }
@@ -49,7 +35,11 @@ async fn serve(uri: Uri, request: HeaderMap) -> Result<Response> {
         "/docs" => "docs.html",
         path => path.strip_prefix("/console/").unwrap_or(path),
     };
-    let file = FILES.get(name).ok_or_else(|| Problem::new(Code::NotFound, "the console has no such file"))?;
+    let file = Files::get(name)
+        .filter(|_| SERVED.iter().any(|extension| name.ends_with(extension)))
+        .ok_or_else(|| Problem::new(Code::NotFound, "the console has no such file"))?;
+    let etag = format!("\"{}\"", hex::encode(file.metadata.sha256_hash()));
+    let media_type = format!("{}; charset=utf-8", file.metadata.mimetype());
     let headers = [
         (CONTENT_SECURITY_POLICY, POLICY),
         (X_FRAME_OPTIONS, "DENY"),
@@ -58,13 +48,13 @@ async fn serve(uri: Uri, request: HeaderMap) -> Result<Response> {
         (HeaderName::from_static("cross-origin-opener-policy"), "same-origin"),
         // Names stay the same across releases, so a browser must ask before it uses its copy.
         (CACHE_CONTROL, "no-cache"),
-        (ETAG, file.etag.as_str()),
+        (ETAG, etag.as_str()),
     ];
     // A proxy that compresses puts `W/` before the tag.
     let held = request.get(IF_NONE_MATCH).and_then(|tags| tags.to_str().ok());
-    Ok(if held.is_some_and(|tags| tags.contains(file.etag.as_str())) {
+    Ok(if held.is_some_and(|tags| tags.contains(etag.as_str())) {
         (StatusCode::NOT_MODIFIED, headers).into_response()
     } else {
-        (headers, [(CONTENT_TYPE, file.media_type)], file.content).into_response()
+        (headers, [(CONTENT_TYPE, media_type)], file.data).into_response()
     })
 }

@@ -2,15 +2,18 @@
 
 use axum::Json;
 use axum::extract::State;
+use meshwright_core::caller::Caller;
+use meshwright_core::config_file::accounts::DEFAULT_ACCOUNT;
+use meshwright_core::doctor::Report;
+use meshwright_spec::Cloud;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::App;
 use super::extract::Parameters;
 use super::problem::{Code, Problem, Result};
-use crate::admission::Caller;
-use crate::config::accounts::{Cloud, DEFAULT_ACCOUNT};
-use crate::doctor::{self, Report, Target};
+use crate::doctor;
+use crate::doctor::Target;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

@@ -7,6 +7,11 @@ use axum::http::HeaderMap;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures::{Stream, TryStreamExt};
+use meshwright_core::caller::{Caller, Credential};
+use meshwright_core::id::JobId;
+use meshwright_store as store;
+use meshwright_store::tokens::TokenState;
+use meshwright_store::{events, listing, tokens};
 use serde::Deserialize;
 use tokio::sync::watch;
 use utoipa::IntoParams;
@@ -14,11 +19,8 @@ use utoipa::IntoParams;
 use super::App;
 use super::extract::{OfJob, Parameters, Segment};
 use super::problem::{Code, Problem, Result};
-use super::throttle::Seat;
-use crate::admission::{self, Caller, Credential};
-use crate::id::JobId;
-use crate::store::tokens::{self, TokenState};
-use crate::store::{self, events, listing};
+use super::throttle::Permit;
+use crate::admission;
 
 /// Notifications can be lost, so a watcher also looks this often.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -30,7 +32,7 @@ pub struct Watch {
     news: watch::Receiver<()>,
     credential: Credential,
     last_vetted: Instant,
-    _seat: Seat,
+    _permit: Permit,
 }
 
 impl Watch {
@@ -38,13 +40,13 @@ impl Watch {
     pub fn new(app: &App, caller: &Caller, job: JobId) -> Result<Self> {
         let (streams, credential) = (&app.gate.streams, caller.credential.clone());
         let full = || format!("a caller may hold {} event streams and waits open", streams.most);
-        let seat = streams.take(credential.to_string()).ok_or_else(|| Problem::too_many(full(), POLL_INTERVAL))?;
+        let permit = streams.take(credential.to_string()).ok_or_else(|| Problem::too_many(full(), POLL_INTERVAL))?;
         Ok(Self {
             app: app.clone(),
             news: app.signals.watch(job),
             credential,
             last_vetted: Instant::now(),
-            _seat: seat,
+            _permit: permit,
         })
     }
 

@@ -7,6 +7,10 @@ use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::header::IF_MATCH;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
+use meshwright_core::caller::Caller;
+use meshwright_core::id::JobId;
+use meshwright_spec as spec;
+use meshwright_spec::{Invalid, ValidationError};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::form_urlencoded;
@@ -15,9 +19,7 @@ use utoipa::IntoParams;
 use super::problem::{Code, Problem, Result};
 use super::trail::Trail;
 use super::{App, MAX_BODY_BYTES};
-use crate::admission::{Caller, Precondition};
-use crate::id::JobId;
-use crate::spec::{self, Fault, Invalid};
+use crate::admission::Precondition;
 
 impl FromRequestParts<App> for Caller {
     type Rejection = Problem;
@@ -144,7 +146,7 @@ pub struct Payload(pub Bytes);
 impl Payload {
     /// Reads a body that is not a document, in any encoding that a document may have. A refusal shows `example`.
     pub fn json<T: DeserializeOwned>(&self, example: &str) -> Result<T, Invalid> {
-        let unreadable = |error| Fault::new("", format!("must be JSON such as {example}: {error}"));
+        let unreadable = |error| ValidationError::new("", format!("must be JSON such as {example}: {error}"));
         let text = spec::decode(&self.0)?;
         // Broken JSON would be built up to its mistake, whatever its size.
         serde_json::from_str::<serde::de::IgnoredAny>(&text).map_err(unreadable)?;

@@ -10,19 +10,20 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use meshwright_core::settings::Settings;
 use tracing::Instrument;
 
-use super::App;
 use super::anonymous::{Address, Anonymous};
 use super::connections::InFlight;
 use super::extract::within_body_timeout;
-use super::identity::{self, Acting, Identity};
+use super::identity::{Acting, Identity};
 use super::policy::{Policy, Route, Rule};
 use super::problem::{Code, Problem, Result};
-use super::throttle::{Rate, Seats};
+use super::throttle::{ConcurrencyLimit, Rate};
 use super::trail::Trail;
+use super::{App, identity};
+use crate::admission::Rights;
 use crate::oidc::Verifiers;
-use crate::settings::Settings;
 
 /// Requests that were not let in leave one record a second, after this many at once.
 const STRAY_RECORDS: u32 = 200;
@@ -34,7 +35,7 @@ pub struct Gate {
     pub requests: Option<Rate>,
     anonymous: Anonymous,
     pub stray_records: Rate,
-    pub streams: Seats,
+    pub streams: ConcurrencyLimit,
 }
 
 impl Gate {
@@ -45,7 +46,7 @@ impl Gate {
             requests: Rate::per_second(settings.request_rate),
             anonymous: Anonymous::new(settings.anonymous_rate),
             stray_records: Rate::new(Duration::from_secs(1), STRAY_RECORDS),
-            streams: Seats::new(settings.max_streams),
+            streams: ConcurrencyLimit::new(settings.max_streams),
         }
     }
 }

@@ -4,6 +4,11 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use chrono::{DateTime, Utc};
+use meshwright_core::caller::Caller;
+use meshwright_core::hook;
+use meshwright_core::hook::Ignored;
+use meshwright_spec::{DocumentKind, Invalid};
+use meshwright_store::environments;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -13,11 +18,8 @@ use super::model::{Answer, Applied, Receipt};
 use super::page::{Page, Paging};
 use super::problem::{Code, Problem, Result};
 use super::trail::Trail;
+use crate::admission::definitions;
 use crate::admission::environments::{Attempt, Hook, name_of};
-use crate::admission::{Caller, definitions};
-use crate::hook::{self, Ignored};
-use crate::spec::{DocumentKind, Invalid};
-use crate::store::environments;
 
 /// What became of an event.
 #[derive(Serialize, ToSchema)]

@@ -2,15 +2,16 @@
 
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, Uri};
+use meshwright_core::caller::{Caller, Credential, Role};
+use meshwright_core::config_file::issuers::Rule;
+use meshwright_spec::NAME;
+use meshwright_store::tokens;
+use meshwright_store::tokens::{Token, TokenState};
 use url::form_urlencoded;
 
 use super::App;
 use super::problem::{Code, Problem, Result};
-use crate::admission::{Caller, Credential, Role};
-use crate::config::issuers::Rule;
 use crate::oidc::{Rejection, Verified};
-use crate::spec::NAME;
-use crate::store::tokens::{self, Token, TokenState};
 
 pub const AS_TEAM: &str = "asTeam";
 pub const ON_BEHALF_OF: &str = "onBehalfOf";

@@ -4,20 +4,22 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
+use meshwright_core::caller::Caller;
+use meshwright_core::job::{Job, JobState, Step};
+use meshwright_spec::{HumanDuration, Kind};
+use meshwright_store::listing;
+use meshwright_store::listing::JobFilter;
 use serde::Deserialize;
 use tokio::time::Instant;
 use utoipa::IntoParams;
 
-use super::App;
 use super::events::Watch;
 use super::extract::{Both, NoParameters, OfJob, Parameters, Segment};
 use super::model::{Answer, Receipt};
-use super::page::{self, Labels, Page, Paging, Window};
+use super::page::{Labels, Page, Paging, Window};
 use super::problem::Result;
-use crate::admission::{self, Caller};
-use crate::job::{Job, JobState, Step};
-use crate::spec::{HumanDuration, Kind};
-use crate::store::listing::{self, JobFilter};
+use super::{App, page};
+use crate::admission;
 
 const MAX_WAIT: Duration = Duration::from_hours(1);
 

@@ -3,15 +3,16 @@
 use axum::extract::State;
 use axum::{Extension, Json};
 use chrono::{DateTime, Utc};
+use meshwright_core::caller::Caller;
+use meshwright_spec::{HumanDuration, Invalid, Kind, ValidationError};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::App;
 use super::extract::{Named, NoParameters, Payload, Segment};
 use super::problem::Result;
-use crate::admission::Caller;
-use crate::admission::lifetime::{self, Until};
-use crate::spec::{Fault, HumanDuration, Invalid, Kind};
+use crate::admission::lifetime;
+use crate::admission::lifetime::Until;
 
 /// How long the object is to live. Give one field at most. With none, it gets its whole `spec.ttl` from now.
 #[derive(Default, Deserialize, ToSchema)]
@@ -66,6 +67,6 @@ fn read(body: &Payload) -> Result<Until, Invalid> {
         (None, None) => Ok(Until::FullTtl),
         (Some(ttl), None) => Ok(Until::After(ttl.0)),
         (None, Some(time)) => Ok(Until::At(time)),
-        (Some(_), Some(_)) => Err(Fault::new("", "must have only one of ttl and expiresAt").into()),
+        (Some(_), Some(_)) => Err(ValidationError::new("", "must have only one of ttl and expiresAt").into()),
     }
 }

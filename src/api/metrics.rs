@@ -7,6 +7,15 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use meshwright_core::graph::ResourceKind;
+use meshwright_core::job::JobState;
+use meshwright_core::object::Phase;
+use meshwright_istio::resources::{IntermediateCa, RootCa};
+use meshwright_provider::Services;
+use meshwright_runtime::metrics;
+use meshwright_runtime::metrics::Labels;
+use meshwright_spec::Kind;
+use meshwright_store::{census, keys};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
@@ -14,13 +23,6 @@ use prometheus_client::registry::{Registry, Unit};
 use sqlx::PgPool;
 
 use super::problem::{Problem, Result};
-use crate::job::JobState;
-use crate::metrics::{self, Labels};
-use crate::object::Phase;
-use crate::provider::kube::{IntermediateCa, RootCa};
-use crate::provider::{Resource, Services};
-use crate::spec::Kind;
-use crate::store::{census, keys};
 
 const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 

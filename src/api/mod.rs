@@ -21,6 +21,7 @@ mod metrics;
 mod model;
 mod openapi;
 mod operations;
+mod orphan_scan;
 mod page;
 mod policy;
 mod problem;
@@ -29,7 +30,6 @@ mod reads;
 mod rotation;
 mod secrets;
 mod ssh_key;
-mod stocktake;
 mod telemetry;
 mod templates;
 mod throttle;
@@ -48,6 +48,9 @@ use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, ETAG, IF_MATCH, RETRY_AFTE
 use axum::http::{HeaderName, HeaderValue, Method};
 use axum::response::IntoResponse;
 use axum::{Extension, Router, middleware};
+use meshwright_provider::Services;
+use meshwright_spec::DocumentKind;
+use meshwright_store::signals::Signals;
 pub use openapi::openapi_json;
 use tokio_util::sync::CancellationToken;
 use tower_http::catch_panic::CatchPanicLayer;
@@ -60,10 +63,7 @@ use utoipa_axum::routes;
 use self::gate::Gate;
 use self::policy::Policy;
 use self::problem::{Code, Problem};
-use crate::provider::Services;
 use crate::restore::RestoreDetector;
-use crate::spec::DocumentKind;
-use crate::store::signals::Signals;
 
 const MAX_BODY_BYTES: usize = 2 * 1024 * 1024;
 
@@ -132,7 +132,7 @@ fn routes() -> OpenApiRouter<App> {
         .routes(routes!(access::issue_credentials))
         .routes(routes!(accounts::list_accounts))
         .routes(routes!(doctor::check_account))
-        .routes(routes!(stocktake::list_unknown_resources))
+        .routes(routes!(orphan_scan::list_unknown_resources))
         .routes(routes!(backstage::list_entities))
         .routes(routes!(webhooks::list_webhooks))
         .routes(routes!(webhooks::list_deliveries))

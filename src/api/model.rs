@@ -2,17 +2,17 @@
 
 use axum::Json;
 use axum::http::StatusCode;
+use meshwright_core::id::JobId;
+use meshwright_core::job::{Job, JobState};
+use meshwright_core::object::Object;
+use meshwright_core::plan::Preview;
+use meshwright_spec::DocumentKind;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::problem::{Problem, Result};
 use crate::admission::definitions::Defined;
 use crate::admission::{Admitted, Decision, Outcome};
-use crate::id::JobId;
-use crate::job::{Job, JobState};
-use crate::object::Object;
-use crate::plan::Preview;
-use crate::spec::DocumentKind;
 
 pub type Answer<T> = (StatusCode, Json<T>);
 

@@ -5,12 +5,13 @@ use std::sync::{Arc, LazyLock};
 use axum::extract::{FromRef, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use meshwright_provider::Services;
+use meshwright_runtime::metrics;
+use meshwright_spec as spec;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::problem::{Code, Problem, Result};
-use crate::provider::Services;
-use crate::{metrics, spec};
 
 pub fn probes<S>() -> OpenApiRouter<S>
 where

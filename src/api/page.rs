@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use meshwright_core::caller::Caller;
+use meshwright_store::listing::Selection;
+use meshwright_store::paging::Rows;
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
 use super::problem::{Code, Problem, Result};
-use crate::admission::Caller;
-use crate::store::listing::Selection;
-use crate::store::paging::Rows;
 
 const DEFAULT_LIMIT: u16 = 100;
 const MAX_LIMIT: u16 = 1000;

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 
 use axum::http::Method;
+use meshwright_core::caller::Role;
+use meshwright_core::caller::Role::{Admin, Developer, Operator, Viewer};
+use meshwright_spec::Kind;
 use url::form_urlencoded;
 use utoipa::openapi::OpenApi;
 
 use self::Rule::{Plannable, Public, Read, Reveal, Signed, Write};
-use crate::admission::Role::{self, Admin, Developer, Operator, Viewer};
-use crate::spec::Kind;
 
 /// `{objects}` stands for `clusters` and `meshes`. Keeping teams apart is the handlers' part.
 const RULES: &[(&str, Rule)] = &[

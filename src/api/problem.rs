@@ -7,14 +7,15 @@ use axum::Json;
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use meshwright_core::object::UnreadableSpec;
+use meshwright_spec::{Invalid, ValidationError};
+use meshwright_store::StoreError;
+use meshwright_store::jobs::RetryRefusal;
 use serde::Serialize;
 use serde_json::json;
 use utoipa::ToSchema;
 
-use crate::admission::Refusal;
-use crate::spec::{Fault, Invalid};
-use crate::store::StoreError;
-use crate::store::jobs::RetryRefusal;
+use crate::admission::AdmissionError;
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -110,7 +111,7 @@ pub struct Problem {
     pub detail: String,
     /// With the codes `invalid` and `guardrail`: every fault that was found.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub errors: Vec<Fault>,
+    pub errors: Vec<ValidationError>,
     /// In seconds.
     #[serde(skip)]
     retry_after: u32,
@@ -175,7 +176,7 @@ impl Problem {
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
-        if !error.is_passing() {
+        if !error.is_transient() {
             return Self::internal(error);
         }
         tracing::warn!(%error, "a request met a passing database error");
@@ -183,31 +184,39 @@ impl From<StoreError> for Problem {
     }
 }
 
-impl From<Refusal> for Problem {
-    fn from(refusal: Refusal) -> Self {
+impl From<AdmissionError> for Problem {
+    fn from(refusal: AdmissionError) -> Self {
         let code = match refusal {
-            Refusal::Invalid(invalid) => return invalid.into(),
-            Refusal::Guardrails(broken) => return Self::of_faults(Code::Guardrail, broken),
-            Refusal::InUse { .. } => Code::InUse,
-            Refusal::Store(error) => return error.into(),
-            Refusal::NoSuchObject(..) | Refusal::NoSuchJob(_) | Refusal::NoSuchSecret(_) => Code::NotFound,
-            Refusal::Forbidden(_) => Code::Forbidden,
-            Refusal::SecretInUse { .. } => Code::SecretInUse,
-            Refusal::AlreadyExists(..) => Code::AlreadyExists,
-            Refusal::Deleting(..) => Code::Deleting,
-            Refusal::Stale(..) => Code::Stale,
-            Refusal::OtherRevision(..) => Code::PreconditionFailed,
-            Refusal::MeshMember { .. } => Code::MeshMember,
-            Refusal::Protected(..) => Code::Protected,
-            Refusal::NoLifetime(..) => Code::NoLifetime,
-            Refusal::PlanChanged => Code::PlanChanged,
-            Refusal::Destructive(_) => Code::Destructive,
-            Refusal::CannotRotate(_) => Code::CannotRotate,
-            Refusal::JobEnded(_) => Code::JobEnded,
-            Refusal::Retry(RetryRefusal::NotStopped) => Code::JobNotStopped,
-            Refusal::Retry(RetryRefusal::Outdated(_)) => Code::JobOutdated,
-            Refusal::Retry(RetryRefusal::ObjectBusy(_)) | Refusal::Contended(..) => Code::ObjectBusy,
+            AdmissionError::Invalid(invalid) => return invalid.into(),
+            AdmissionError::Guardrails(broken) => return Self::of_faults(Code::Guardrail, broken),
+            AdmissionError::InUse { .. } => Code::InUse,
+            AdmissionError::Store(error) => return error.into(),
+            AdmissionError::NoSuchObject(..) | AdmissionError::NoSuchJob(_) | AdmissionError::NoSuchSecret(_) => {
+                Code::NotFound
+            }
+            AdmissionError::Forbidden(_) => Code::Forbidden,
+            AdmissionError::SecretInUse { .. } => Code::SecretInUse,
+            AdmissionError::AlreadyExists(..) => Code::AlreadyExists,
+            AdmissionError::Deleting(..) => Code::Deleting,
+            AdmissionError::Stale(..) => Code::Stale,
+            AdmissionError::OtherRevision(..) => Code::PreconditionFailed,
+            AdmissionError::MeshMember { .. } => Code::MeshMember,
+            AdmissionError::Protected(..) => Code::Protected,
+            AdmissionError::NoLifetime(..) => Code::NoLifetime,
+            AdmissionError::PlanChanged => Code::PlanChanged,
+            AdmissionError::Destructive(_) => Code::Destructive,
+            AdmissionError::CannotRotate(_) => Code::CannotRotate,
+            AdmissionError::JobEnded(_) => Code::JobEnded,
+            AdmissionError::Retry(RetryRefusal::NotStopped) => Code::JobNotStopped,
+            AdmissionError::Retry(RetryRefusal::Outdated(_)) => Code::JobOutdated,
+            AdmissionError::Retry(RetryRefusal::ObjectBusy(_)) | AdmissionError::Contended(..) => Code::ObjectBusy,
         };
         Self::new(code, refusal)
+    }
+}
+
+impl From<UnreadableSpec> for Problem {
+    fn from(error: UnreadableSpec) -> Self {
+        StoreError::from(error).into()
     }
 }

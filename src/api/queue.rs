@@ -1,18 +1,18 @@
-//! Has the requests that plan wait for their team's turn. See [`crate::turns`].
+//! Has the requests that plan wait for their team's turn. See [`meshwright_runtime::turns`].
 
 use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, MatchedPath, Request, State};
 use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
+use meshwright_core::caller::Caller;
+use meshwright_runtime::turns::{Busy, LONGEST_WAIT, QUEUE, Turns};
 use tracing::Instrument;
 
 use super::App;
 use super::extract::{Payload, left_with};
 use super::policy::Rule;
 use super::problem::{Problem, Result};
-use crate::admission::Caller;
-use crate::turns::{Busy, LONGEST_WAIT, QUEUE, Turns};
 
 /// A larger body stays with its sender until the team's turn has come, so that a full queue takes little memory.
 const SMALL_BODY_BYTES: u64 = 64 << 10;

@@ -4,19 +4,22 @@ use axum::extract::State;
 use axum::http::header::ETAG;
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
+use meshwright_core::caller::Caller;
+use meshwright_core::inventory::Entry;
+use meshwright_core::object::Object;
+use meshwright_spec::{DocumentKind, Kind};
+use meshwright_store as store;
+use meshwright_store::paging::Rows;
+use meshwright_store::{inventory, listing};
 
-use super::App;
 use super::extract::{Both, Named, NoParameters, Parameters, Segment};
-use super::page::{self, ByLabel, Page, Paging, Window};
+use super::page::{ByLabel, Page, Paging, Window};
 use super::problem::{Problem, Result};
 use super::view::{DocumentView, ResourceView};
-use crate::admission::{self, Caller, definitions};
-use crate::inventory::Entry;
-use crate::object::Object;
-use crate::provider::CATALOG;
-use crate::spec::{DocumentKind, Kind};
-use crate::store::paging::Rows;
-use crate::store::{self, inventory, listing};
+use super::{App, page};
+use crate::admission;
+use crate::admission::definitions;
+use crate::platform::CATALOG;
 
 /// List {kinds}
 ///
@@ -97,7 +100,7 @@ pub async fn list_resources(
 ) -> Result<Json<Page<ResourceView>>> {
     let object = admission::find_object(app.pool(), &caller, kind, &path.name).await?;
     let inventory = inventory::load_outline(app.pool(), object.uid).await?;
-    let is_owned = |entry: &&Entry| CATALOG.traits(&entry.kind).is_none_or(|traits| traits.role.mutates());
+    let is_owned = |entry: &&Entry| CATALOG.traits(&entry.kind).role.mutates();
     let owned = inventory.live().filter(is_owned).map(ResourceView::from).collect();
     Ok(Json(paging.page(owned, |resource| format!("{}@{}", resource.name, resource.incarnation))?))
 }

@@ -1,13 +1,14 @@
 //! Rotating a mesh's root or its remote tokens.
 
 use axum::extract::State;
+use meshwright_core::caller::Caller;
 
 use super::App;
 use super::extract::{Named, NoParameters, Payload, Segment};
 use super::model::{Answer, Receipt};
 use super::problem::Result;
-use crate::admission::Caller;
-use crate::admission::rotation::{self, Rotation};
+use crate::admission::rotation;
+use crate::admission::rotation::Rotation;
 
 /// Rotate a mesh's root or its remote tokens
 ///

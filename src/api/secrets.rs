@@ -2,6 +2,11 @@
 
 use axum::Json;
 use axum::extract::State;
+use meshwright_core::caller::Caller;
+use meshwright_spec as spec;
+use meshwright_spec::{Invalid, ValidationError};
+use meshwright_store::secrets;
+use meshwright_store::secrets::SecretInfo;
 use secrecy::SecretString;
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -10,9 +15,8 @@ use super::App;
 use super::extract::{Named, NoParameters, Parameters, Payload, Segment};
 use super::page::{Page, Paging};
 use super::problem::Result;
-use crate::admission::{self, Caller, Refusal};
-use crate::spec::{self, Fault, Invalid};
-use crate::store::secrets::{self, SecretInfo};
+use crate::admission;
+use crate::admission::AdmissionError;
 
 const MAX_VALUE_BYTES: usize = 256 * 1024;
 
@@ -79,7 +83,7 @@ pub async fn get_secret(
     _: NoParameters,
 ) -> Result<Json<SecretInfo>> {
     let found = secrets::find(app.pool(), &caller.team, &path.name).await?;
-    Ok(Json(found.ok_or(Refusal::NoSuchSecret(path.name))?))
+    Ok(Json(found.ok_or(AdmissionError::NoSuchSecret(path.name))?))
 }
 
 /// Delete a secret
@@ -103,12 +107,12 @@ pub async fn delete_secret(
 }
 
 fn read_value(body: &[u8]) -> Result<SecretString, Invalid> {
-    let text = spec::decode_unicode(body).map_err(|fault| Fault::new("value", fault.message))?;
+    let text = spec::decode_unicode(body).map_err(|fault| ValidationError::new("value", fault.message))?;
     // Serde would also take a list of one text for the wrapper.
     let wrapped = serde_json::from_str::<SecretValue>(&text).ok().filter(|_| text.trim_start().starts_with('{'));
     let value = wrapped.map_or_else(|| text.into(), |SecretValue { value }| value);
     match secrecy::ExposeSecret::expose_secret(&value).len() {
         1..=MAX_VALUE_BYTES => Ok(value),
-        _ => Err(Fault::new("value", format!("must be from 1 byte to {} KiB", MAX_VALUE_BYTES >> 10)).into()),
+        _ => Err(ValidationError::new("value", format!("must be from 1 byte to {} KiB", MAX_VALUE_BYTES >> 10)).into()),
     }
 }

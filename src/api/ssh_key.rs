@@ -3,15 +3,16 @@
 use axum::extract::State;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::IntoResponse;
+use meshwright_aws::ec2::GeneratedSshKey;
+use meshwright_core::caller::Caller;
+use meshwright_spec::Kind;
+use meshwright_store::inventory;
 use secrecy::ExposeSecret;
 
 use super::App;
 use super::extract::{Named, NoParameters, Segment};
 use super::problem::{Code, Problem, Result};
-use crate::admission::{self, Caller};
-use crate::provider::aws::ec2::GeneratedSshKey;
-use crate::spec::Kind;
-use crate::store::inventory;
+use crate::admission;
 
 /// Read a cluster's generated SSH key
 ///

@@ -6,9 +6,8 @@ use axum::extract::{MatchedPath, Request};
 use axum::http::Method;
 use axum::middleware::Next;
 use axum::response::Response;
+use meshwright_runtime::metrics;
 use tracing::Instrument;
-
-use crate::metrics;
 
 const USUAL_METHODS: [Method; 6] =
     [Method::GET, Method::HEAD, Method::PUT, Method::POST, Method::PATCH, Method::DELETE];

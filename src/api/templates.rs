@@ -2,6 +2,8 @@
 
 use axum::Json;
 use axum::extract::State;
+use meshwright_core::caller::Caller;
+use meshwright_spec::{API_VERSION, Document, DocumentKind, TemplateSpec, Values};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
@@ -12,9 +14,8 @@ use super::model::{Answer, Applied};
 use super::problem::Result;
 use super::trail::Trail;
 use super::writes::WriteParameters;
-use crate::admission::templates::{self, Instance};
-use crate::admission::{Caller, definitions};
-use crate::spec::{API_VERSION, Document, DocumentKind, TemplateSpec, Values};
+use crate::admission::templates::Instance;
+use crate::admission::{definitions, templates};
 
 /// What to make of a template.
 #[derive(Deserialize, ToSchema)]

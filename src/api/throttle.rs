@@ -50,35 +50,35 @@ impl Rate {
 
 /// Counts what each key holds open.
 #[derive(Clone)]
-pub struct Seats {
+pub struct ConcurrencyLimit {
     pub most: u32,
     taken: Arc<Mutex<HashMap<String, u32>>>,
 }
 
-/// Dropping it frees the seat.
-pub struct Seat {
-    seats: Seats,
+/// Dropping it frees the permit.
+pub struct Permit {
+    limit: ConcurrencyLimit,
     key: String,
 }
 
-impl Seats {
+impl ConcurrencyLimit {
     pub fn new(most: u32) -> Self {
         Self { most, taken: Arc::default() }
     }
 
-    pub fn take(&self, key: String) -> Option<Seat> {
+    pub fn take(&self, key: String) -> Option<Permit> {
         let mut taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
         let count = taken.entry(key.clone()).or_default();
         (*count < self.most).then(|| {
             *count += 1;
-            Seat { seats: self.clone(), key }
+            Permit { limit: self.clone(), key }
         })
     }
 }
 
-impl Drop for Seat {
+impl Drop for Permit {
     fn drop(&mut self) {
-        let mut taken = self.seats.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut taken = self.limit.taken.lock().unwrap_or_else(PoisonError::into_inner);
         match taken.get_mut(&self.key) {
             Some(count) if *count > 1 => *count -= 1,
             _ => drop(taken.remove(&self.key)),

@@ -7,6 +7,13 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CACHE_CONTROL;
 use axum::response::IntoResponse;
+use meshwright_core::audit::Target;
+use meshwright_core::caller::{Caller, Role};
+use meshwright_core::crypto;
+use meshwright_core::id::TokenId;
+use meshwright_spec::{HumanDuration, NAME, ValidationError};
+use meshwright_store::tokens::{NewToken, Token, TokenState};
+use meshwright_store::{StoreError, tokens};
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -16,13 +23,7 @@ use super::extract::{Both, NoParameters, Payload, Segment};
 use super::page::{Page, Window};
 use super::problem::{Code, Problem, Result};
 use super::trail::Trail;
-use crate::admission::{Caller, Refusal, Role};
-use crate::audit::Target;
-use crate::crypto;
-use crate::id::TokenId;
-use crate::spec::{Fault, HumanDuration, NAME};
-use crate::store::StoreError;
-use crate::store::tokens::{self, NewToken, Token, TokenState};
+use crate::admission::AdmissionError;
 
 const DEFAULT_TTL: Duration = Duration::from_hours(90 * 24);
 const MAX_TTL_DAYS: u64 = 3650;
@@ -88,7 +89,7 @@ pub async fn create_token(
     Ok((StatusCode::CREATED, [(CACHE_CONTROL, "no-store")], Json(issued)))
 }
 
-fn read_request(caller: &Caller, body: &Payload) -> Result<NewToken, Refusal> {
+fn read_request(caller: &Caller, body: &Payload) -> Result<NewToken, AdmissionError> {
     let example = r#"{"name": "ci", "team": "shop", "role": "operator"}"#;
     let TokenRequest { name, team, role, ttl, trusted } = body.json(example)?;
     let team = team.unwrap_or_else(|| caller.team.clone());
@@ -96,11 +97,11 @@ fn read_request(caller: &Caller, body: &Payload) -> Result<NewToken, Refusal> {
 
     let misnamed = [("name", &name), ("team", &team)].into_iter().filter(|(_, text)| !NAME.matches(text));
     let mut faults: Vec<_> =
-        misnamed.map(|(field, _)| Fault::new(field, format!("must be {}", NAME.description))).collect();
+        misnamed.map(|(field, _)| ValidationError::new(field, format!("must be {}", NAME.description))).collect();
     if !(Duration::from_secs(1)..=Duration::from_hours(MAX_TTL_DAYS * 24)).contains(&ttl.0) {
-        faults.push(Fault::new("ttl", format!("must be from 1s to {MAX_TTL_DAYS}d")));
+        faults.push(ValidationError::new("ttl", format!("must be from 1s to {MAX_TTL_DAYS}d")));
     }
-    Refusal::if_any(faults)?;
+    AdmissionError::if_any(faults)?;
     Ok(NewToken { name, team, role, trusted, ttl })
 }
 

@@ -8,6 +8,9 @@ use axum::body::{Body, to_bytes};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
+use meshwright_core::audit::{Entry, Target, Verdict};
+use meshwright_core::caller::Caller;
+use meshwright_store::audit;
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde_json::Value;
@@ -17,9 +20,6 @@ use super::App;
 use super::identity::Identity;
 use super::policy::Route;
 use super::problem::{Problem, Result};
-use crate::admission::Caller;
-use crate::audit::{Entry, Target, Verdict};
-use crate::store::audit;
 
 /// Handlers take it as an extractor, to add what neither the path nor the answer tells.
 #[derive(Clone)]

@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
+use meshwright_core::inventory;
+use meshwright_core::inventory::{Entry, EntryState};
+use meshwright_core::job::JobState;
+use meshwright_core::object::{ExpiryStage, Object, Phase};
+use meshwright_spec::{API_VERSION, DocumentKind, Metadata};
+use meshwright_store::definitions::Stored;
+use meshwright_store::listing::Surroundings;
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::model::JobLink;
-use crate::inventory::{self, Entry, EntryState};
-use crate::job::JobState;
-use crate::object::{ExpiryStage, Object, Phase};
-use crate::spec::{API_VERSION, DocumentKind, Metadata};
-use crate::store::definitions::Stored;
-use crate::store::listing::Surroundings;
 
 /// A document with its status. It can be sent back as it is.
 #[derive(Clone, Serialize)]
@@ -130,7 +131,7 @@ impl DocumentView {
     pub(super) fn of_object(object: Object, surroundings: Surroundings) -> Self {
         let status = Status {
             phase: object.phase(),
-            cloud_account_id: crate::provider::account::shown_id(&object),
+            cloud_account_id: meshwright_provider::account::shown_id(&object),
             conditions: conditions(&object, &surroundings),
             observed_generation: object.observed_generation,
             resolved: object.published.resolved,

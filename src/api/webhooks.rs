@@ -3,18 +3,19 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use meshwright_core::caller::Caller;
+use meshwright_core::config_file::webhooks::Endpoint;
+use meshwright_core::id::EventId;
+use meshwright_store::outbox;
+use meshwright_store::outbox::{Delivery, DeliveryState};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::App;
 use super::extract::{Both, NoParameters, Parameters, Segment};
 use super::model::Answer;
-use super::page::{self, Labels, Page, Paging, Window};
+use super::page::{Labels, Page, Paging, Window};
 use super::problem::{Code, Problem, Result};
-use crate::admission::Caller;
-use crate::config::webhooks::Endpoint;
-use crate::id::EventId;
-use crate::store::outbox::{self, Delivery, DeliveryState};
+use super::{App, page};
 
 /// An endpoint from the service's configuration.
 #[derive(Serialize, ToSchema)]

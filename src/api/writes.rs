@@ -4,6 +4,11 @@ use std::collections::BTreeMap;
 
 use axum::Extension;
 use axum::extract::State;
+use meshwright_core::audit::Target;
+use meshwright_core::caller::Caller;
+use meshwright_core::job::JobOptions;
+use meshwright_spec as spec;
+use meshwright_spec::{AnyDocument, DocumentKind, Expect, Invalid, ValidationError};
 use serde::Deserialize;
 use utoipa::openapi::{RefOr, Response};
 use utoipa::{IntoParams, IntoResponses};
@@ -14,10 +19,8 @@ use super::model::{Answer, Applied, Receipt};
 use super::problem::{Code, Problem, Result};
 use super::trail::Trail;
 use super::{App, openapi};
-use crate::admission::{self, Caller, Identity, Options, Precondition, Set, definitions};
-use crate::audit::Target;
-use crate::job::JobOptions;
-use crate::spec::{self, AnyDocument, DocumentKind, Expect, Fault, Invalid};
+use crate::admission;
+use crate::admission::{Identity, Options, Precondition, Set, definitions};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -246,7 +249,9 @@ fn parse(Payload(body): Payload, expect: Expect) -> Result<Vec<AnyDocument>> {
     let takes_one = expect.kind.is_some();
     let documents = spec::parse_any(&body, expect)?;
     if takes_one && documents.len() > 1 {
-        return Err(Invalid::from(Fault::new("", "this route takes one document; /v1/apply takes several")).into());
+        return Err(
+            Invalid::from(ValidationError::new("", "this route takes one document; /v1/apply takes several")).into()
+        );
     }
     Ok(documents)
 }

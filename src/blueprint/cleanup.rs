@@ -1,8 +1,8 @@
 //! What every cluster in a cloud needs for its deletion.
 
-use super::Blueprint;
-use crate::graph::Key;
-use crate::provider::kube::Exposure;
+use meshwright_core::blueprint::Blueprint;
+use meshwright_core::graph::Key;
+use meshwright_kube::Exposure;
 
 pub(super) fn add(mut blueprint: Blueprint) -> Blueprint {
     let Some(exports) = &blueprint.exports else { return blueprint };

@@ -1,10 +1,10 @@
 //! A cluster that someone else runs. Nothing is made for it, so its owner must meet a mesh's needs.
 
-use super::{Blueprint, Inputs};
-use crate::graph::Graph;
-use crate::provider::kube::ExternalCluster;
-use crate::provider::membership::Exports;
-use crate::spec::{ClusterSpec, ExternalSpec};
+use meshwright_core::access::Exports;
+use meshwright_core::blueprint::{Blueprint, Inputs};
+use meshwright_core::graph::Graph;
+use meshwright_kube::ExternalCluster;
+use meshwright_spec::{ClusterSpec, ExternalSpec};
 
 pub fn draw(spec: &ClusterSpec, external: &ExternalSpec, inputs: &Inputs) -> Blueprint {
     let (mut graph, mut blueprint) = (Graph::default(), Blueprint::default());

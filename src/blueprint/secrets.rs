@@ -1,10 +1,9 @@
 //! Says in the graph which value of each secret is meant, so that a plan shows a new one as a change.
 
+use meshwright_core::blueprint::{Blueprint, Inputs};
+use meshwright_provider::secrets::{SecretVersion, substitute};
+use meshwright_spec::secret_name;
 use serde_json::{Value, json};
-
-use super::{Blueprint, Inputs};
-use crate::provider::secrets::{SecretVersion, substitute};
-use crate::spec::secret_name;
 
 /// An object that was stored before values could name secrets has no copies, and its values stay as they are.
 pub(super) fn pin(mut blueprint: Blueprint, inputs: &Inputs) -> Blueprint {

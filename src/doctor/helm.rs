@@ -1,12 +1,13 @@
 //! Whether `helm` runs, and the repositories have the charts that the service installs by default.
 
 use futures::future::join_all;
-
-use super::{Check, Status, in_time};
-use crate::blueprint::charts::{self, Upstream};
-use crate::blueprint::{eks, istio};
-use crate::provider::Services;
-use crate::provider::kube::{Chart, helm_version};
+use meshwright_aws::blueprint as eks;
+use meshwright_core::doctor::{Check, Status};
+use meshwright_istio::blueprint as istio;
+use meshwright_kube::charts::Upstream;
+use meshwright_kube::{Chart, charts, helm_version};
+use meshwright_provider::Services;
+use meshwright_provider::doctor::in_time;
 
 /// A mesh names its own version of Istio. This one is the examples'.
 const ISTIOD: Upstream = Upstream { name: "istiod", version: "1.31.4", repository: charts::ISTIO };

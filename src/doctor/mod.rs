@@ -1,20 +1,13 @@
 //! Checks, before any spec exists, whether the service can work in a cloud account. It only reads.
 
-mod aws;
-mod google;
 mod helm;
-mod report;
-
-use std::time::Duration;
 
 use futures::future::OptionFuture;
+use meshwright_core::doctor::{Check, Report, Status};
+use meshwright_provider::Services;
+use meshwright_provider::doctor::Section;
+use meshwright_spec::Cloud;
 
-pub use self::report::{Check, Report, Status};
-use crate::config::accounts::Cloud;
-use crate::provider::{Class, Failure, Result, Services};
-
-/// At most two look-ups follow each other, so a report comes before the CLI's 90 seconds are over.
-const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(40);
 /// Where AWS is asked when the request names no place at all.
 const FALLBACK_REGION: &str = "us-east-1";
 
@@ -28,28 +21,14 @@ pub struct Target {
     pub location: Option<String>,
 }
 
-/// The checks of one cloud.
-struct Section {
-    /// `None` if the service cannot sign in, which the only check then says.
-    identity: Option<String>,
-    checks: Vec<Check>,
-}
-
-impl Section {
-    fn not_signed_in(name: &str, failure: &Failure, remedy: &str) -> Self {
-        let check = Check::new(name, Status::Failed, format!("cannot sign in: {failure}")).with_remedy(remedy);
-        Self { identity: None, checks: vec![check] }
-    }
-}
-
 pub async fn examine(services: &Services, target: &Target) -> Report {
     let Target { account, clouds, region, project, location } = target;
     let is_open_ended = region.is_none() && project.is_none();
     let tries = |cloud| is_open_ended && clouds.contains(&cloud);
     let region = region.as_deref().or(tries(Cloud::Aws).then_some(FALLBACK_REGION));
-    let in_aws = region.map(|region| Box::pin(aws::examine(services, account, region)));
+    let in_aws = region.map(|region| Box::pin(meshwright_aws::doctor::examine(services, account, region)));
     let in_google = (project.is_some() || tries(Cloud::Google))
-        .then(|| Box::pin(google::examine(services, account, project.as_deref(), location.as_deref())));
+        .then(|| Box::pin(meshwright_gcp::doctor::examine(services, account, project.as_deref(), location.as_deref())));
     let (in_aws, in_google, of_helm) =
         tokio::join!(OptionFuture::from(in_aws), OptionFuture::from(in_google), Box::pin(helm::examine(services)));
 
@@ -69,33 +48,17 @@ fn of_clouds(mut sections: Vec<Section>, is_open_ended: bool) -> Vec<Check> {
     sections.into_iter().flat_map(|section| section.checks).collect()
 }
 
-/// Gives up on a look-up that hangs, as one does behind a firewall that drops packets.
-async fn in_time<T>(look_up: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(LOOK_UP_TIMEOUT, Box::pin(look_up)).await.unwrap_or_else(|_| {
-        let message = format!("no answer within {}", humantime::format_duration(LOOK_UP_TIMEOUT));
-        Err(Failure::new(Class::Transient, "NoAnswer", message))
-    })
-}
-
-/// A quota that is used up stops only the specs that draw on it, which preflight finds.
-fn quota_check(name: String, what: &str, used: u64, limit: u64, remedy: String) -> Check {
-    let message = format!("{what}: {used} of {limit} in use");
-    if used < limit {
-        Check::new(name, Status::Ok, message)
-    } else {
-        Check::new(name, Status::Warning, format!("{message}, so none is left")).with_remedy(remedy)
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use meshwright_provider::ProviderError;
+
     use super::*;
 
     fn section(signs_in: bool) -> Section {
         if signs_in {
             Section { identity: Some("me".to_owned()), checks: vec![Check::new("identity", Status::Ok, "me")] }
         } else {
-            Section::not_signed_in("identity", &Failure::blocked("NoCredentials", "none"), "get some")
+            Section::not_signed_in("identity", &ProviderError::blocked("NoCredentials", "none"), "get some")
         }
     }
 

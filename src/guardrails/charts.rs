@@ -1,15 +1,15 @@
 //! The rules for Helm: where charts come from, and which of their values may be set.
 
+use meshwright_kube::charts;
+use meshwright_spec::{Values, secret_name};
 use serde_json::Value;
 
-use super::{Judge, Rule, fits, listed};
-use crate::blueprint::charts;
-use crate::spec::{Values, secret_name};
+use super::{Checker, Rule, fits, listed};
 
 /// Beyond this many, refused values are reported as one.
 const MOST_VALUES: usize = 1000;
 
-impl Judge<'_> {
+impl Checker<'_> {
     /// Judges the repository that the chart would really come from.
     pub(super) fn repository(&mut self, path: &str, own: Option<&str>, upstream: &str) {
         let Some(allowed) = &self.rules.chart_repositories else { return };

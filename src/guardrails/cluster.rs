@@ -1,19 +1,22 @@
 //! The rules for a cluster.
 
-use super::{Judge, Rule, fits, listed};
-use crate::blueprint::charts::{AUTOSCALER, EKS};
-use crate::spec::eks::{Network, SelfManagedNodeGroup};
-use crate::spec::gke::{NodePool, REGIONAL_ZONES, region_of};
-use crate::spec::{ClusterSpec, EksSpec, GkeSpec};
+use meshwright_kube::charts::{AUTOSCALER, EKS};
+use meshwright_spec::eks::{Network, SelfManagedNodeGroup};
+use meshwright_spec::gke::{NodePool, REGIONAL_ZONES, region_of};
+use meshwright_spec::{ClusterSpec, EksSpec, GkeSpec, Platform};
+
+use super::{Checker, Rule, fits, listed};
 
 /// The most nodes that the cluster can scale to.
 pub fn most_nodes(cluster: &ClusterSpec) -> u64 {
-    let eks = cluster.eks.iter().flat_map(|eks| {
-        let managed = eks.managed_node_groups.values().map(|group| u64::from(group.size.max));
-        managed.chain(eks.self_managed_node_groups.values().map(most_in_group))
-    });
-    let gke = cluster.gke.iter().flat_map(|gke| gke.node_pools.values().map(move |pool| most_in_pool(gke, pool)));
-    eks.chain(gke).sum()
+    match &cluster.platform {
+        Platform::Eks(eks) => {
+            let managed = eks.managed_node_groups.values().map(|group| u64::from(group.size.max));
+            managed.chain(eks.self_managed_node_groups.values().map(most_in_group)).sum()
+        }
+        Platform::Gke(gke) => gke.node_pools.values().map(|pool| most_in_pool(gke, pool)).sum(),
+        Platform::External(_) => 0,
+    }
 }
 
 /// A schedule can take a group beyond its own `max`.
@@ -27,26 +30,29 @@ fn most_in_pool(gke: &GkeSpec, pool: &NodePool) -> u64 {
         * if region_of(&gke.location) == gke.location { u64::from(REGIONAL_ZONES) } else { 1 }
 }
 
-impl Judge<'_> {
-    /// Nothing is made for an external cluster, so no rule has a hold on it.
+impl Checker<'_> {
     pub(super) fn cluster(&mut self, cluster: &ClusterSpec, needs_load_balancers: bool) {
-        if let Some(eks) = &cluster.eks {
-            self.region("spec.eks.region", &[&eks.region], most_nodes(cluster));
-            self.tags(cluster);
-            self.eks_machines(eks);
-            self.eks_software(eks, needs_load_balancers);
-            if eks.endpoint.public {
-                self.public_endpoint("spec.eks.endpoint.public", "the Kubernetes API", &eks.endpoint.public_cidrs);
+        match &cluster.platform {
+            Platform::Eks(eks) => {
+                self.region("spec.eks.region", &[&eks.region], most_nodes(cluster));
+                self.tags(cluster);
+                self.eks_machines(eks);
+                self.eks_software(eks, needs_load_balancers);
+                if eks.endpoint.public {
+                    self.public_endpoint("spec.eks.endpoint.public", "the Kubernetes API", &eks.endpoint.public_cidrs);
+                }
             }
-        }
-        if let Some(gke) = &cluster.gke {
-            self.region("spec.gke.location", &[&gke.location, region_of(&gke.location)], most_nodes(cluster));
-            self.tags(cluster);
-            self.gke_machines(gke);
-            if !gke.private_endpoint {
-                let allowed = Vec::from_iter(gke.authorized_networks.values().copied());
-                self.public_endpoint("spec.gke.privateEndpoint", "the Kubernetes API", &allowed);
+            Platform::Gke(gke) => {
+                self.region("spec.gke.location", &[&gke.location, region_of(&gke.location)], most_nodes(cluster));
+                self.tags(cluster);
+                self.gke_machines(gke);
+                if !gke.private_endpoint {
+                    let allowed = Vec::from_iter(gke.authorized_networks.values().copied());
+                    self.public_endpoint("spec.gke.privateEndpoint", "the Kubernetes API", &allowed);
+                }
             }
+            // Nothing is made for it, so no rule applies.
+            Platform::External(_) => {}
         }
     }
 

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::{Judge, Rule};
-use crate::blueprint::charts::{EKS, GRAFANA, ISTIO, JAEGER, KIALI, PROMETHEUS};
-use crate::blueprint::{Need, istio};
-use crate::spec::observability::{MeshAddon, Observability, Prometheus, Tracing};
-use crate::spec::{ClusterSpec, Member, MeshSpec, Scheme, Values};
+use meshwright_core::blueprint::Need;
+use meshwright_istio::blueprint as istio;
+use meshwright_kube::charts::{EKS, GRAFANA, ISTIO, JAEGER, KIALI, PROMETHEUS};
+use meshwright_spec::observability::{MeshAddon, Observability, Prometheus, Tracing};
+use meshwright_spec::{ClusterSpec, Member, MeshSpec, Scheme, Values};
+
+use super::{Checker, Rule};
 
 /// The keys under a gateway's `service` that have no say in who can reach it.
 const HARMLESS_SERVICE_VALUES: [&str; 3] = ["type", "ports", "externalTrafficPolicy"];
 
-impl Judge<'_> {
+impl Checker<'_> {
     pub(super) fn mesh(&mut self, mesh: &MeshSpec, clusters: &BTreeMap<String, ClusterSpec>) {
         self.repository("spec.charts.repository", mesh.charts.repository.as_deref(), ISTIO);
         self.values("spec.values.base", &mesh.values.base);
@@ -19,7 +21,7 @@ impl Judge<'_> {
         for (name, member) in &mesh.members {
             self.member(mesh, name, member);
             // The mesh's need is what installs the controller, with no write to the cluster.
-            let controller = clusters.get(name).and_then(|it| it.eks.as_ref()).map(|eks| &eks.load_balancer_controller);
+            let controller = clusters.get(name).and_then(|it| it.eks()).map(|eks| &eks.load_balancer_controller);
             if let Some(controller) = controller.filter(|controller| controller.enabled.is_none())
                 && istio::needs(mesh, name).contains(&Need::LoadBalancers)
             {

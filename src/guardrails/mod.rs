@@ -9,12 +9,12 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::Duration;
 
+use meshwright_core::settings::Settings;
+use meshwright_spec::{Cidr, ClusterSpec, Guardrails, Spec, ValidationError};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 pub use self::cluster::most_nodes;
-use crate::settings::Settings;
-use crate::spec::{Cidr, ClusterSpec, Fault, Guardrails, Spec};
 
 /// A field of [`Guardrails`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -32,10 +32,10 @@ pub enum Rule {
 }
 
 impl Rule {
-    pub fn fault(self, team: &str, path: &str, problem: impl Display) -> Fault {
+    pub fn fault(self, team: &str, path: &str, problem: impl Display) -> ValidationError {
         let rule = json!(self).as_str().unwrap_or_default().to_owned();
-        let fault = Fault::new(path, format!("{problem} (guardrail {rule} of team {team})"));
-        Fault { rule: Some(rule), ..fault }
+        let fault = ValidationError::new(path, format!("{problem} (guardrail {rule} of team {team})"));
+        ValidationError { rule: Some(rule), ..fault }
     }
 }
 
@@ -59,7 +59,7 @@ impl Breach {
             && self.extent <= earlier.extent
     }
 
-    pub fn fault(&self, team: &str) -> Fault {
+    pub fn fault(&self, team: &str) -> ValidationError {
         self.rule.fault(team, &self.path, &self.problem)
     }
 }
@@ -77,23 +77,23 @@ pub struct Context<'a> {
 impl Context<'_> {
     /// `lifetime` runs from the object's creation to its expiry, if it has one.
     pub fn breaches(&self, spec: &Spec, lifetime: Option<Duration>) -> Vec<Breach> {
-        let mut judge = Judge { rules: self.rules, settings: self.settings, breaches: Vec::new() };
+        let mut checker = Checker { rules: self.rules, settings: self.settings, breaches: Vec::new() };
         match spec {
-            Spec::Cluster(cluster) => judge.cluster(cluster, self.needs_load_balancers),
-            Spec::Mesh(mesh) => judge.mesh(mesh, &self.members),
+            Spec::Cluster(cluster) => checker.cluster(cluster, self.needs_load_balancers),
+            Spec::Mesh(mesh) => checker.mesh(mesh, &self.members),
         }
-        judge.lifetime(lifetime, spec.is_protected());
-        judge.breaches
+        checker.lifetime(lifetime, spec.is_protected());
+        checker.breaches
     }
 }
 
-struct Judge<'a> {
+struct Checker<'a> {
     rules: &'a Guardrails,
     settings: &'a Settings,
     breaches: Vec<Breach>,
 }
 
-impl Judge<'_> {
+impl Checker<'_> {
     fn breach(&mut self, rule: Rule, path: impl Display, problem: impl Display) -> &mut Breach {
         let (path, problem) = (path.to_string(), problem.to_string());
         self.breaches.push(Breach { rule, path, problem, setting: Value::Null, extent: 0 });

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use jsonwebtoken::DecodingKey;
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
+use meshwright_core::config_file::issuers::{Issuer, is_loopback};
 use reqwest::redirect;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -13,7 +14,6 @@ use serde_json::Value;
 use url::Url;
 
 use super::Rejection;
-use crate::config::issuers::{Issuer, is_loopback};
 
 /// The least time between two fetches, so that made-up key ids cannot flood the issuer.
 const COOLDOWN: Duration = Duration::from_secs(5);

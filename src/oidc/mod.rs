@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{AlgorithmFamily, Validation};
+use meshwright_core::config_file::issuers;
+use meshwright_core::config_file::issuers::{Issuer, Issuers, Rule};
 use serde_json::Value;
 
 use self::keys::Keys;
-use crate::config::issuers::{self, Issuer, Issuers, Rule};
 
 /// How far the issuer's clock may be from ours.
 const LEEWAY_SECONDS: u64 = 60;

@@ -1,17 +1,18 @@
 //! Whether a running cluster can be taken over with all of its parts. It takes the looks that a job would, and
 //! changes nothing.
 
+use meshwright_core::blueprint::CLUSTER_KEY;
+use meshwright_core::graph;
+use meshwright_core::graph::{Key, Node, Role};
+use meshwright_core::inventory::{Difference, Entry, EntryId, Inventory, is_adopted};
+use meshwright_core::object::Object;
+use meshwright_provider::preflight::{Findings, Subject, listed};
+use meshwright_provider::{Class, Context, Marks, Observed, ProviderError, Purpose, Result, Services, adoption};
+use meshwright_spec::ValidationError;
 use serde_json::Value;
 
-use super::{Findings, Subject};
-use crate::blueprint::{self, CLUSTER_KEY};
-use crate::graph::{self, Key, Node, Role};
-use crate::inventory::{Entry, EntryId, Inventory, is_adopted};
-use crate::object::Object;
-use crate::provider::{
-    CATALOG, Class, Context, Difference, Failure, Marks, Observed, Purpose, Result, Services, adoption,
-};
-use crate::spec::Fault;
+use crate::blueprint;
+use crate::platform::CATALOG;
 
 /// A resource that is fit to be taken over, or a look-up that one needs.
 pub struct Part {
@@ -27,7 +28,7 @@ pub struct Trial {
     /// Each after those that it depends on.
     parts: Vec<Part>,
     /// A wait among them is for a part that the cloud is working on.
-    obstacles: Vec<(Key, Failure)>,
+    obstacles: Vec<(Key, ProviderError)>,
     /// What the spec asks for beyond what is there.
     additions: Vec<Key>,
 }
@@ -39,14 +40,18 @@ impl Trial {
             self.obstacles.into_iter().map(|(_, failure)| failure).partition(|failure| failure.class == Class::Wait);
         let joined = failures
             .into_iter()
-            .reduce(|first, next| Failure { message: format!("{}; {}", first.message, next.message), ..first });
+            .reduce(|first, next| ProviderError { message: format!("{}; {}", first.message, next.message), ..first });
         joined.or(waits.into_iter().next()).map_or(Ok(self.parts), Err)
     }
 }
 
 /// The entries of what an attempt to adopt may have marked.
 pub fn marked(inventory: &Inventory) -> Vec<Entry> {
-    inventory.all().filter(|entry| is_adopted(&entry.config) && Marks::of(entry).are_removable()).cloned().collect()
+    inventory
+        .all()
+        .filter(|entry| is_adopted(&entry.config) && Marks::of(entry, &CATALOG).are_removable())
+        .cloned()
+        .collect()
 }
 
 /// Whether some parts may have our marks although the cluster has not been taken over.
@@ -59,15 +64,17 @@ pub(super) async fn findings(services: &Services, subject: &Subject, platform: &
     for (key, failure) in trial.obstacles {
         let path = path_of(platform, &key);
         if failure.class == Class::Wait {
-            found.warnings.push(Fault::new(path, format!("is checked once the cloud is done: {}", failure.message)));
+            found
+                .warnings
+                .push(ValidationError::new(path, format!("is checked once the cloud is done: {}", failure.message)));
         } else {
-            found.faults.push(Fault::new(path, failure.message));
+            found.faults.push(ValidationError::new(path, failure.message));
         }
     }
     if !trial.additions.is_empty() {
-        let added = super::listed(&trial.additions);
+        let added = listed(&trial.additions);
         let message = format!("adds {added}: that is an edit which follows the adoption, and is not checked here");
-        found.warnings.push(Fault::new("spec", message));
+        found.warnings.push(ValidationError::new("spec", message));
     }
     Ok(found)
 }
@@ -87,7 +94,7 @@ fn path_of(platform: &str, key: &Key) -> String {
 /// An error means that the cloud could not be asked just now.
 pub async fn trial(services: &Services, subject: &Subject) -> Result<Trial> {
     let drawn = blueprint::draw(&subject.spec, &subject.inputs, &services.settings);
-    let stages = drawn.map_err(|faults| Failure::fatal("InvalidSpec", super::listed(faults)))?.stages;
+    let stages = drawn.map_err(|faults| ProviderError::fatal("InvalidSpec", listed(faults)))?.stages;
     let graph = stages.into_iter().next_back().map(|stage| stage.graph).unwrap_or_default();
     let (edges, mut seen, mut trial) = (graph.edges(), Inventory::default(), Trial::default());
 
@@ -100,7 +107,7 @@ pub async fn trial(services: &Services, subject: &Subject) -> Result<Trial> {
             let entry = entry_for(subject, key, node, config);
             let (part, obstacle) = look(services, subject, entry).await?;
             trial.obstacles.extend(obstacle.map(|failure| (key.clone(), failure)));
-            // What stands on a part that differs is looked at all the same, so that one answer names everything.
+            // What depends on a part that differs is looked at all the same, so that one answer names everything.
             if let Some(part) = part {
                 let mut ready = part.entry.clone();
                 ready.mark_ready(part.outputs.clone());
@@ -110,7 +117,7 @@ pub async fn trial(services: &Services, subject: &Subject) -> Result<Trial> {
         } else if !is_lookup && trial.obstacles.is_empty() {
             let message =
                 format!("the spec gives {key} something that does not exist yet; adopt it first, then edit it");
-            trial.obstacles.push((key.clone(), Failure::blocked("NotAsDescribed", message)));
+            trial.obstacles.push((key.clone(), ProviderError::blocked("NotAsDescribed", message)));
         }
     }
     Ok(trial)
@@ -127,18 +134,22 @@ fn entry_for(subject: &Subject, key: &Key, node: &Node, config: Value) -> Entry 
     entry
 }
 
-async fn look(services: &Services, subject: &Subject, mut entry: Entry) -> Result<(Option<Part>, Option<Failure>)> {
+async fn look(
+    services: &Services,
+    subject: &Subject,
+    mut entry: Entry,
+) -> Result<(Option<Part>, Option<ProviderError>)> {
     let owner = (subject.uid, subject.inputs.name.as_str(), subject.team.as_str());
     let cx = Context::trial(services, owner, Purpose::Converge, entry.clone());
     let key = entry.id.key.clone();
     let found = match CATALOG.driver(&entry.kind)?.observe(&cx).await {
         Ok(Observed::Found(found)) => found,
         Ok(Observed::Absent) => {
-            return Ok((None, Some(Failure::blocked("NothingToAdopt", format!("{key} does not exist")))));
+            return Ok((None, Some(ProviderError::blocked("NothingToAdopt", format!("{key} does not exist")))));
         }
         Ok(Observed::Foreign(what)) => {
             let message = format!("{what} belongs to another object, or is not the one that the spec was read from");
-            return Ok((None, Some(Failure::blocked("NameTaken", message))));
+            return Ok((None, Some(ProviderError::blocked("NameTaken", message))));
         }
         Err(failure) if matches!(failure.class, Class::Blocked | Class::Fatal) => return Ok((None, Some(failure))),
         Err(failure) => return Err(failure),

@@ -4,18 +4,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::future::ready;
 
+use meshwright_core::blueprint::Blueprint;
+use meshwright_core::graph::{ResourceKind, without_references};
+use meshwright_core::plan::diff;
+use meshwright_kube::{Chart, HelmRelease};
+use meshwright_provider::preflight::{Asked, Checks, Subject};
+use meshwright_provider::secrets::with_stand_ins;
+use meshwright_provider::{Class, Result, Services};
+use meshwright_runtime::turns;
+use meshwright_spec::{Spec, ValidationError};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Asked, Checks, Subject};
-use crate::blueprint::{self, Blueprint};
-use crate::graph::without_references;
-use crate::plan::diff;
-use crate::provider::kube::{Chart, HelmRelease};
-use crate::provider::secrets::with_stand_ins;
-use crate::provider::{Class, Resource, Result, Services};
-use crate::spec::{Fault, Spec};
-use crate::turns;
+use crate::blueprint;
 
 /// Each is a run of helm.
 const MAX_RENDERINGS: usize = 20;
@@ -49,7 +50,7 @@ pub(super) fn add<'a>(checks: &mut Checks<'a>, services: &'a Services, subject: 
                 continue;
             } else if tried.len() > MAX_RENDERINGS {
                 let message = format!("only the first {MAX_RENDERINGS} changed values were tried against their charts");
-                checks.add_advisory(&path, ready(Ok(vec![Fault::new(&path, message)])));
+                checks.add_advisory(&path, ready(Ok(vec![ValidationError::new(&path, message)])));
                 break;
             }
             let settings = without_references(&settings, &json!(UNKNOWN_VALUE));
@@ -91,12 +92,13 @@ fn values_paths(key: &str) -> Vec<String> {
     }
 }
 
-async fn rendered(services: &Services, path: String, release: Value) -> Result<Vec<Fault>> {
+async fn rendered(services: &Services, path: String, release: Value) -> Result<Vec<ValidationError>> {
     let text = |field: &str| release[field].as_str().unwrap_or_default();
     let Ok(chart) = Chart::deserialize(&release["chart"]) else { return Ok(Vec::new()) };
     let refusal =
         turns::run_program(chart.refusal(services, text("namespace"), text("name"), &release["values"])).await?;
-    let fault = |words| Fault::new(path, format!("the chart {} {} refuses them: {words}", chart.name, chart.version));
+    let fault =
+        |words| ValidationError::new(path, format!("the chart {} {} refuses them: {words}", chart.name, chart.version));
     Ok(Vec::from_iter(refusal.map(fault)))
 }
 
@@ -132,15 +134,18 @@ fn path(spec: &Spec, key: &str, chart: &Chart) -> String {
     }
 }
 
-async fn offered(services: &Services, repository: String, asked: Asked<Chart>) -> Result<Vec<Fault>> {
+async fn offered(services: &Services, repository: String, asked: Asked<Chart>) -> Result<Vec<ValidationError>> {
     let charts: Vec<_> = asked.iter().map(|(_, chart)| chart).collect();
     let answers = Chart::find_all(services, &repository, &charts).await;
-    let (mut faults, mut unanswered) = (Vec::<Fault>::new(), None);
+    let (mut faults, mut unanswered) = (Vec::<ValidationError>::new(), None);
     for ((path, _), answer) in asked.iter().zip(answers) {
         match answer {
             // Istio's charts are released together, so one finding stands for all three.
             Err(failure) if failure.class == Class::Blocked && faults.iter().all(|it| it.path != *path) => {
-                faults.push(Fault::new(path, format!("{}; choose another version or repository", failure.message)));
+                faults.push(ValidationError::new(
+                    path,
+                    format!("{}; choose another version or repository", failure.message),
+                ));
             }
             Err(failure) => unanswered = Some(failure),
             Ok(()) => {}

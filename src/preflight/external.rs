@@ -1,10 +1,10 @@
 //! Whether a cluster that someone else runs can be reached.
 
-use super::{Findings, Subject};
-use crate::provider::account::is_mismatch;
-use crate::provider::kube::ExternalCluster;
-use crate::provider::{Class, Result, Services};
-use crate::spec::{ClusterSpec, ExternalSpec, Fault, KubernetesVersion};
+use meshwright_kube::ExternalCluster;
+use meshwright_provider::account::is_mismatch;
+use meshwright_provider::preflight::{Findings, Subject};
+use meshwright_provider::{Class, Result, Services};
+use meshwright_spec::{ClusterSpec, ExternalSpec, KubernetesVersion, ValidationError};
 
 pub(super) async fn findings(
     services: &Services,
@@ -12,15 +12,17 @@ pub(super) async fn findings(
     spec: &ClusterSpec,
     external: &ExternalSpec,
 ) -> Result<Findings> {
-    let asked = |spec: &ClusterSpec| (spec.version, spec.external.as_ref().map(|it| it.secret_ref.clone()));
+    let asked = |spec: &ClusterSpec| (spec.version, spec.external().map(|it| it.secret_ref.clone()));
     if subject.running_cluster().map(asked) == Some(asked(spec)) {
         let mismatch = ExternalCluster::require_unchanged(services, subject.uid).await.err().filter(is_mismatch);
-        return Ok(Vec::from_iter(mismatch.map(|it| Fault::new("spec.external.secretRef", it.message))).into());
+        return Ok(
+            Vec::from_iter(mismatch.map(|it| ValidationError::new("spec.external.secretRef", it.message))).into()
+        );
     }
     let faults = match (version(services, subject, external).await?, spec.version) {
-        (Err(problem), _) => vec![Fault::new("spec.external.secretRef", problem)],
+        (Err(problem), _) => vec![ValidationError::new("spec.external.secretRef", problem)],
         (Ok(runs), Some(lowest)) if runs < lowest => {
-            vec![Fault::new(
+            vec![ValidationError::new(
                 "spec.version",
                 format!("is {lowest}, but the cluster runs {runs}; its owner must upgrade it"),
             )]

@@ -2,12 +2,18 @@
 
 use std::future::ready;
 
-use super::{Asked, Checks, Findings, Subject, gke, newly};
-use crate::blueprint::{self, eks, istio};
-use crate::graph::Key;
-use crate::provider::kube::{self, Claim, Claims};
-use crate::provider::{Class, Failure, Result, Services, aws, gcp};
-use crate::spec::{ClusterSpec, Fault, IstioVersion, KubernetesVersion, MeshSpec, Spec};
+use meshwright_aws as aws;
+use meshwright_core::graph::Key;
+use meshwright_gcp as gcp;
+use meshwright_gcp::preflight as gke;
+use meshwright_istio::blueprint as istio;
+use meshwright_istio::resources::{self, Claim, Claims, foreign_ebs_driver, lost_ebs_driver};
+use meshwright_provider::preflight::{Asked, Checks, Findings, Subject, newly};
+use meshwright_provider::{Class, ProviderError, Result, Services};
+use meshwright_spec::eks::EBS_DRIVER;
+use meshwright_spec::{ClusterSpec, IstioVersion, KubernetesVersion, MeshSpec, Platform, Spec, ValidationError};
+
+use crate::blueprint;
 
 const STORAGE: &str = "spec.observability.storage";
 
@@ -36,16 +42,13 @@ pub(super) async fn findings(services: &Services, subject: &Subject, spec: &Mesh
             let need = Key::from(format!("{name}/need/volumes"));
             let (wants_driver, has_driver) =
                 (graph.get(&need).is_some(), subject.inputs.inventory.output(&need, "").is_some());
-            let lists_driver = cluster.eks.as_ref().is_some_and(|it| it.addons.contains_key(eks::EBS_DRIVER));
+            let lists_driver = cluster.eks().is_some_and(|it| it.addons.contains_key(EBS_DRIVER));
             let storage = spec.observability.as_ref().filter(|it| it.member == *name).map(|it| &it.storage);
             let class = storage.filter(|it| it.enabled != Some(false)).and_then(|it| it.class_name.as_deref());
             if wants_driver && !has_driver {
-                checks.add_optional(STORAGE, storage_fault(kube::foreign_ebs_driver(services, name, eks::EBS_DRIVER)));
+                checks.add_optional(STORAGE, storage_fault(foreign_ebs_driver(services, name, EBS_DRIVER)));
             } else if let Some(class) = class.filter(|_| has_driver && !lists_driver) {
-                checks.add_optional(
-                    STORAGE,
-                    storage_fault(kube::lost_ebs_driver(services, name, eks::EBS_DRIVER, class)),
-                );
+                checks.add_optional(STORAGE, storage_fault(lost_ebs_driver(services, name, EBS_DRIVER, class)));
             }
         }
     }
@@ -57,22 +60,24 @@ async fn conflicts(
     subject: &Subject,
     member: (&str, &ClusterSpec),
     claims: Claims,
-) -> Result<Vec<Fault>> {
+) -> Result<Vec<ValidationError>> {
     let mesh = (subject.team.as_str(), subject.uid, &subject.inputs.inventory);
     match claims.conflicts_in_member(services, mesh, member).await {
-        Ok(found) => Ok(found.into_iter().map(|(key, obstacle)| Fault::new(path_of(&key), obstacle)).collect()),
+        Ok(found) => {
+            Ok(found.into_iter().map(|(key, obstacle)| ValidationError::new(path_of(&key), obstacle)).collect())
+        }
         Err(failure) => Err(without_waiting(failure)),
     }
 }
 
-async fn storage_fault(obstacle: impl Future<Output = Result<Option<String>>>) -> Result<Vec<Fault>> {
+async fn storage_fault(obstacle: impl Future<Output = Result<Option<String>>>) -> Result<Vec<ValidationError>> {
     let obstacle = obstacle.await.map_err(without_waiting)?;
-    Ok(Vec::from_iter(obstacle.map(|obstacle| Fault::new(STORAGE, obstacle))))
+    Ok(Vec::from_iter(obstacle.map(|obstacle| ValidationError::new(STORAGE, obstacle))))
 }
 
 /// The job asks again before it writes there, so a member that is away need not hold up the plan.
-fn without_waiting(failure: Failure) -> Failure {
-    if failure.class == Class::Wait { Failure { class: Class::Transient, ..failure } } else { failure }
+fn without_waiting(failure: ProviderError) -> ProviderError {
+    if failure.class == Class::Wait { ProviderError { class: Class::Transient, ..failure } } else { failure }
 }
 
 /// The part of the spec that asks for a resource.
@@ -89,21 +94,26 @@ fn path_of(key: &Key) -> String {
 }
 
 /// The namespaces that need sidecars while Fargate takes all of their pods, and those where it takes some.
-fn on_fargate(subject: &Subject, name: &str, cluster: &ClusterSpec, claims: &Claims) -> (Vec<Fault>, Vec<Fault>) {
-    let profiles = cluster.eks.iter().flat_map(|eks| eks.fargate_profiles.values());
+fn on_fargate(
+    subject: &Subject,
+    name: &str,
+    cluster: &ClusterSpec,
+    claims: &Claims,
+) -> (Vec<ValidationError>, Vec<ValidationError>) {
+    let profiles = cluster.eks().into_iter().flat_map(|eks| eks.fargate_profiles.values());
     let selectors: Vec<_> = profiles.flat_map(|profile| &profile.selectors).collect();
     let (mut certain, mut possible) = (Vec::new(), Vec::new());
     for (key, claim) in claims.open(&subject.inputs.inventory) {
         let Claim::Sidecars(namespace) = claim else { continue };
         let matching: Vec<_> = selectors.iter().filter(|it| fits(&it.namespace, namespace)).collect();
         if matching.iter().any(|selector| selector.labels.is_empty()) {
-            certain.push(Fault::new(path_of(key), kube::on_fargate(namespace)));
+            certain.push(ValidationError::new(path_of(key), resources::on_fargate(namespace)));
         } else if !matching.is_empty() {
             let message = format!(
                 "some pods of the namespace {namespace} in {name} run on Fargate, which cannot run a sidecar: \
                  give those the label sidecar.istio.io/inject=false"
             );
-            possible.push(Fault::new(path_of(key), message));
+            possible.push(ValidationError::new(path_of(key), message));
         }
     }
     (certain, possible)
@@ -127,15 +137,17 @@ async fn supported(
     path: String,
     (name, cluster): (&str, &ClusterSpec),
     istio: IstioVersion,
-) -> Result<Vec<Fault>> {
+) -> Result<Vec<ValidationError>> {
     if let Some(fault) = services.settings.account_fault(&subject.team, cluster) {
-        return Ok(vec![Fault::new(path, fault.message)]);
+        return Ok(vec![ValidationError::new(path, fault.message)]);
     }
     let Some(supported) = istio.supported_kubernetes() else { return Ok(Vec::new()) };
     let runs = running_version(services, subject, name, cluster).await?.filter(|runs| Some(*runs) > cluster.version);
     let (oldest, newest) = (supported.start(), supported.end());
     let message = |runs| format!("Istio {istio} supports Kubernetes {oldest} to {newest}, but the cluster runs {runs}");
-    Ok(Vec::from_iter(runs.filter(|runs| !supported.contains(runs)).map(|runs| Fault::new(path, message(runs)))))
+    Ok(Vec::from_iter(
+        runs.filter(|runs| !supported.contains(runs)).map(|runs| ValidationError::new(path, message(runs))),
+    ))
 }
 
 /// `None` for a cluster that is not there yet, or that has findings of its own.
@@ -146,16 +158,15 @@ async fn running_version(
     cluster: &ClusterSpec,
 ) -> Result<Option<KubernetesVersion>> {
     let name = cluster.cloud_name(name);
-    Ok(match (&cluster.eks, &cluster.gke, &cluster.external) {
-        (Some(eks), ..) => {
+    Ok(match &cluster.platform {
+        Platform::Eks(eks) => {
             let scope = aws::Scope { account: cluster.account.clone(), region: eks.region.clone() };
             aws::Survey { services, scope }.cluster(name).await?.and_then(|found| found.version)
         }
-        (_, Some(gke), _) => {
+        Platform::Gke(gke) => {
             let survey = gcp::Survey { services, scope: gke::scope(cluster, gke) };
             survey.cluster(name).await?.and_then(|found| found.version)
         }
-        (.., Some(external)) => super::external::version(services, subject, external).await?.ok(),
-        _ => None,
+        Platform::External(external) => super::external::version(services, subject, external).await?.ok(),
     })
 }

@@ -6,38 +6,12 @@
 mod account;
 pub mod adoption;
 mod charts;
-mod checks;
-mod eks;
 mod external;
-mod gke;
 mod mesh;
 
-use self::checks::Checks;
-pub use self::checks::Findings;
-use crate::blueprint::{CLUSTER_KEY, Inputs};
-use crate::id::ObjectUid;
-use crate::provider::{Result, Services};
-use crate::spec::{ClusterSpec, Fault, KubernetesVersion, Spec};
-
-/// What a write wants of its object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Intent {
-    Apply,
-    Delete,
-    Orphan,
-}
-
-/// An object as a write leaves it.
-#[derive(Debug)]
-pub struct Subject {
-    pub uid: ObjectUid,
-    pub team: String,
-    pub intent: Intent,
-    pub spec: Spec,
-    /// The last spec that was carried out in full.
-    pub running: Option<Spec>,
-    pub inputs: Inputs,
-}
+use meshwright_provider::preflight::{Checks, Findings, Intent, Subject, checks};
+use meshwright_provider::{Result, Services};
+use meshwright_spec::{ClusterSpec, Platform, Spec};
 
 /// Like [`findings_for_job`], for a plan. It cannot wait for credentials that have run out, so they are a fault.
 pub async fn findings(services: &Services, subject: &Subject) -> Result<Findings> {
@@ -63,56 +37,27 @@ pub async fn findings_for_job(services: &Services, subject: &Subject) -> Result<
     match &subject.spec {
         Spec::Mesh(spec) => mesh::findings(services, subject, spec).await,
         Spec::Cluster(spec) if spec.is_adopted() && subject.cluster_version().is_none() => {
-            Box::pin(adoption::findings(services, subject, if spec.eks.is_some() { "eks" } else { "gke" })).await
+            Box::pin(adoption::findings(services, subject, spec.platform.field())).await
         }
         // It is taken over. With no spec that has run, all of this one would be checked as if it were new.
         Spec::Cluster(spec) if spec.is_adopted() && subject.running.is_none() => Ok(Findings::default()),
-        Spec::Cluster(spec) => match (&spec.eks, &spec.gke, &spec.external, spec.version) {
-            (Some(eks), _, _, Some(version)) => eks::findings(services, subject, spec, eks, version).await,
-            (_, Some(gke), _, Some(version)) => gke::findings(services, subject, spec, gke, version).await,
-            (_, _, Some(external), _) => external::findings(services, subject, spec, external).await,
-            _ => Ok(Findings::default()),
-        },
+        Spec::Cluster(spec) => of_cluster(services, subject, spec).await,
     }
 }
 
-impl Subject {
-    fn running_cluster(&self) -> Option<&ClusterSpec> {
-        match &self.running {
-            Some(Spec::Cluster(spec)) => Some(spec),
-            _ => None,
+async fn of_cluster(services: &Services, subject: &Subject, spec: &ClusterSpec) -> Result<Findings> {
+    // A spec that cannot be drawn is refused for that.
+    let drawn = || crate::blueprint::draw(&subject.spec, &subject.inputs, &services.settings).unwrap_or_default();
+    match (&spec.platform, spec.version) {
+        (Platform::Eks(eks), Some(version)) => {
+            let mut of_charts = Checks::default();
+            charts::add(&mut of_charts, services, subject);
+            meshwright_aws::preflight::findings(services, subject, (spec, eks, version), drawn(), of_charts).await
         }
+        (Platform::Gke(gke), Some(version)) => {
+            meshwright_gcp::preflight::findings(services, subject, (spec, gke, version), drawn()).await
+        }
+        (Platform::Eks(_) | Platform::Gke(_), None) => Ok(Findings::default()),
+        (Platform::External(external), _) => external::findings(services, subject, spec, external).await,
     }
-
-    /// An output of an earlier job, even one that did not finish.
-    fn output<T: serde::de::DeserializeOwned>(&self, key: &str, pointer: &str) -> Option<T> {
-        T::deserialize(self.inputs.inventory.output(&key.into(), pointer)?).ok()
-    }
-
-    /// `None` until the control plane has been made.
-    fn cluster_version(&self) -> Option<KubernetesVersion> {
-        self.output(CLUSTER_KEY, "/version")
-    }
-}
-
-/// Things that a spec asks for, each with its path.
-type Asked<T> = Vec<(String, T)>;
-
-/// What `list` finds in the wanted spec, and nowhere in the running one.
-fn newly<'s, S, T: PartialEq>(wanted: &'s S, running: Option<&'s S>, list: impl Fn(&'s S) -> Asked<T>) -> Asked<T> {
-    let had = running.map(&list).unwrap_or_default();
-    list(wanted).into_iter().filter(|(_, item)| !had.iter().any(|(_, old)| old == item)).collect()
-}
-
-fn items<'s>(path: &str, list: &'s [String]) -> Asked<&'s str> {
-    list.iter().enumerate().map(|(index, item)| (format!("{path}[{index}]"), item.as_str())).collect()
-}
-
-fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
-}
-
-fn name_taken(spec: &ClusterSpec, holder: &str) -> Fault {
-    let path = if spec.cloud_name.is_some() { "spec.cloudName" } else { "metadata.name" };
-    Fault::new(path, format!("{holder} exists and is not this object's; set spec.cloudName to a free name"))
 }

@@ -18,13 +18,13 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
+use meshwright_core::settings::Settings;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::api::connections::{Connection, InFlight};
-use crate::settings::Settings;
 
 /// How long a client has to take its leave, once it is told that an idle connection ends.
 const CLOSING_TIME: Duration = Duration::from_secs(2);

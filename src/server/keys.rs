@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-
-use crate::store::{self, Store, keys};
+use meshwright_store as store;
+use meshwright_store::{Store, keys};
 
 /// Refuses to go on unless the replica can read all that is stored, and all that the other replicas will store.
 pub async fn check(store: &Store, origin: &str) -> Result<()> {

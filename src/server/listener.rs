@@ -9,6 +9,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use axum::Router;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use meshwright_core::settings::Settings;
+use meshwright_runtime::supervisor::supervise;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -18,8 +20,6 @@ use tokio_util::sync::CancellationToken;
 use super::http::Http;
 use super::options::Options;
 use crate::api::connections::Connections;
-use crate::settings::Settings;
-use crate::supervisor::supervise;
 
 /// How long requests in flight may take to finish once the service is told to stop.
 const DRAIN_TIME: Duration = Duration::from_secs(5);

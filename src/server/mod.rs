@@ -6,12 +6,22 @@ mod listener;
 mod logging;
 mod options;
 mod postgres;
-pub mod secrets;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use listener::{Listener, Tls};
+use meshwright_core::crypto::Cipher;
+use meshwright_core::secret_file;
+use meshwright_engine as engine;
+use meshwright_runtime::supervisor::supervise;
+use meshwright_store as store;
+use meshwright_store::signals::Signals;
+use meshwright_store::{Store, StoreError};
+pub use options::Options;
+use options::Role;
+use postgres::PrivatePostgres;
 use secrecy::{ExposeSecret, SecretString};
 use sqlx::ConnectOptions;
 use sqlx::postgres::PgConnectOptions;
@@ -19,18 +29,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use listener::{Listener, Tls};
-pub use options::Options;
-use options::Role;
-use postgres::PrivatePostgres;
-
-use crate::crypto::Cipher;
-use crate::provider::Services;
+use crate::reconcile::Reconciler;
 use crate::restore::RestoreDetector;
-use crate::store::signals::Signals;
-use crate::store::{self, Store, StoreError};
-use crate::supervisor::supervise;
-use crate::{api, engine, stocktake};
+use crate::{api, orphan_scan, platform, scheduler};
 
 const PROBE_TIME: Duration = Duration::from_secs(3);
 const MIN_TOKEN_LENGTH: usize = 16;
@@ -39,7 +40,7 @@ pub async fn serve(options: Options) -> Result<()> {
     logging::start(options.log_format)?;
     let shutdown = shutdown_on_signal()?;
     let tls = Tls::load(&options).await?;
-    secrets::create_data_dir(&options.settings.data_dir)?;
+    secret_file::create_data_dir(&options.settings.data_dir)?;
 
     if let Some(url) = &options.database_url {
         let database = parse_database_url(url.expose_secret())?;
@@ -73,10 +74,10 @@ async fn run(
     if store.cipher().key_ids().len() > 1 {
         background.push(supervise("key rotation", store.clone(), move |store| keys::finish_rotation(store, poll * 2)));
     }
-    let services = Services::new(settings, store);
+    let services = platform::services(settings, store);
     if services.settings.restored {
         tracing::warn!("--restored: nothing expires, is repaired or is renewed unasked until a start without it");
-        tokio::spawn(stocktake::report(Arc::clone(&services)));
+        tokio::spawn(orphan_scan::report(Arc::clone(&services)));
     }
     let router = match restores {
         Some(restores) => {
@@ -91,7 +92,8 @@ async fn run(
     let working = async {
         if role != Role::Api {
             warn_without_helm();
-            engine::run(services, signals, shutdown.clone()).await?;
+            let _scheduler = scheduler::start(&services);
+            engine::run(services, &Reconciler, signals, shutdown.clone()).await?;
         }
         anyhow::Ok(())
     };
@@ -102,7 +104,7 @@ async fn run(
 /// worker, the tokens.
 async fn open_store(options: &Options, database: PgConnectOptions) -> Result<(Store, Option<Arc<RestoreDetector>>)> {
     let data_dir = &options.settings.data_dir;
-    let key = secrets::ENCRYPTION_KEY.load(options.encryption_key_file.as_deref(), data_dir)?;
+    let key = secret_file::ENCRYPTION_KEY.load(options.encryption_key_file.as_deref(), data_dir)?;
     let cipher = Cipher::new(&key.value).with_context(|| format!("{} cannot be used", key.origin))?;
     let store = connect(database, options.database_connections, cipher).await?;
     keys::check(&store, &key.origin).await?;
@@ -118,10 +120,11 @@ async fn open_store(options: &Options, database: PgConnectOptions) -> Result<(St
 async fn admin_token(options: &Options, store: &Store) -> Result<Option<SecretString>> {
     let (file, data_dir) = (options.admin_token_file.as_deref(), &options.settings.data_dir);
     // A replica that joins without a token must not make one, which would revoke that of the others.
-    if !secrets::ADMIN_TOKEN.is_at_hand(file, data_dir) && store::tokens::has_configured_admin(store.pool()).await? {
+    if !secret_file::ADMIN_TOKEN.is_at_hand(file, data_dir) && store::tokens::has_configured_admin(store.pool()).await?
+    {
         return Ok(None);
     }
-    let token = secrets::ADMIN_TOKEN.load(file, data_dir)?;
+    let token = secret_file::ADMIN_TOKEN.load(file, data_dir)?;
     let text = token.value.expose_secret();
     ensure!(
         text.len() >= MIN_TOKEN_LENGTH && text.bytes().all(|byte| byte.is_ascii_graphic()),

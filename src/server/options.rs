@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
+use meshwright_core::settings::Settings;
 use secrecy::SecretString;
-
-use crate::settings::Settings;
 
 const SECRETS_HELP: &str = "\
 Secrets are never arguments, which every user of the machine can read:

@@ -108,7 +108,7 @@ def test_a_fault_of_the_service_shows_its_cause_only_in_the_log(stack):
     assert stack.database in logged
 
 
-def test_without_its_database_the_service_asks_for_patience(stack):
+def test_without_its_database_the_service_answers_503(stack):
     api = stack.serve(role="api").api
     stack.postgres.stop()
     try:

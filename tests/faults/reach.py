@@ -5,18 +5,19 @@ Both are sets of texts such as `aws/vpc create`. Every kind has the operation `l
 
 import re
 
-from devtools.paths import ROOT
+from devtools.cargo import packages
 
-LOG_FILTER = "warn,meshwright=info,meshwright::engine::converge=debug,meshwright::engine::mutation=debug"
+LOG_FILTER = "warn,meshwright=info,meshwright_engine::converge=debug,meshwright_engine::mutation=debug"
 
 _LOGGED = re.compile(r'about to (?:look|act) kind="(.+?)"(?: operation=(Create|Update|Delete)\b)?')
-_IMPLEMENTATION = re.compile(r"^impl\b[^\n]* Resource for .*?^}", re.DOTALL | re.MULTILINE)
+_IMPLEMENTATION = re.compile(r"^impl\b[^\n]* ResourceKind for .*? Resource for .*?^}", re.DOTALL | re.MULTILINE)
 
 
 def implemented():
     """Read from the providers' source, as a kind that nothing uses shows nowhere else."""
     found = set()
-    for path in (ROOT / "src" / "provider").rglob("*.rs"):
+    sources = [path for package in packages() for path in (package / "src").rglob("*.rs")]
+    for path in (it for it in sources if "tests" not in it.name and it.parent.name != "tests"):
         for source in _IMPLEMENTATION.findall(path.read_text()):
             kind = re.search(r'Traits::new\(\s*"(.+?)"', source)
             assert kind, f"{path} has a kind of resource whose name cannot be read"

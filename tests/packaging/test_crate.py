@@ -1,42 +1,54 @@
-"""What the packaged crate and the image's build context hold. `./dev package` installs the crate for real."""
+"""What the packaged crates and the image's build context hold. `./dev package` installs them for real."""
 
 import re
 import shutil
 import subprocess
 import tomllib
+from os.path import normpath
+from pathlib import Path
 
 import pytest
 import yaml
 
+from devtools.cargo import packages
 from devtools.paths import LINTERS, ROOT
 
-# Without a literal path the group is empty, and the test fails. What `include!` takes, build.rs has written.
+# Without a literal path the group is empty, and the test fails.
 _EMBEDDING = re.compile(r'include_(?:str|bytes)!\s*\(\s*(?:"([^"]+)")?')
+_SDK = re.compile(r"^(aws-sdk-|aws-config|google-cloud-|kube |k8s-openapi|sqlx)")
 
 
 def files_at(*paths):
-    found = [file for path in paths for file in (path, *path.rglob("*")) if file.is_file()]
-    return {str(file.resolve().relative_to(ROOT)) for file in found}
+    """Below a link too, by the link's path."""
+    return {file for path in paths for file in (path, *path.rglob("*")) if file.is_file()}
+
+
+def needed_by(package):
+    """Every file that the package's build reads."""
+    sources = [it for it in (package / "src").rglob("*.rs") if "tests" not in str(it.relative_to(package))]
+    built = {source: source.read_text().partition("#[cfg(test)]\nmod tests {")[0] for source in sources}
+    embedded = [(source, path) for source, text in built.items() for path in _EMBEDDING.findall(text)]
+    assert [source for source, path in embedded if not (path and (source.parent / path).exists())] == []
+    scripts = list(package.glob("build.rs"))
+    directories = [name for it in scripts for name in re.findall(r'rerun-if-changed=([^"]+)', it.read_text())]
+    always = [package / name for name in ("Cargo.toml", "LICENSE", *directories)]
+    return files_at(*always, *scripts, *sources, *(Path(normpath(it.parent / path)) for it, path in embedded))
 
 
 @pytest.fixture(scope="module")
 def needed():
-    """Every file that the build or the unit tests read."""
-    sources = list((ROOT / "src").rglob("*.rs"))
-    embedded = [(source, path) for source in sources for path in _EMBEDDING.findall(source.read_text())]
-    assert embedded
-    assert [source for source, path in embedded if not (path and (source.parent / path).exists())] == []
-    directories = re.findall(r'rerun-if-changed=([^"]+)', (ROOT / "build.rs").read_text())
-    assert "migrations" in directories
-    always = [ROOT / name for name in ("Cargo.toml", "Cargo.lock", "build.rs", "LICENSE", *directories)]
-    return files_at(*always, *sources, *(source.parent / path for source, path in embedded))
+    found = {package: needed_by(package) for package in packages()}
+    names = {file.name for files in found.values() for file in files}
+    assert {"0001_initial.sql", "index.html", "aws-policy.json", "google-role.yaml"} <= names
+    return found
 
 
-def test_the_crate_holds_every_embedded_file_and_no_python(needed):
-    command = ["cargo", "package", "--list", "--allow-dirty", "--locked"]
-    packaged = set(subprocess.check_output(command, cwd=ROOT, text=True).splitlines())
-    assert needed - packaged == set()
-    assert [name for name in packaged if name.endswith(".py")] == []
+def test_each_crate_holds_every_embedded_file_and_no_python(needed):
+    for package, files in needed.items():
+        command = ["cargo", "package", "--list", "--allow-dirty", "--locked", f"--package={name_of(package)}"]
+        packaged = set(subprocess.check_output(command, cwd=ROOT, text=True).splitlines())
+        assert files - {package / name for name in packaged} == set()
+        assert [name for name in packaged if name.endswith(".py")] == []
 
 
 def test_the_images_build_context_holds_every_embedded_file(needed):
@@ -44,11 +56,31 @@ def test_the_images_build_context_holds_every_embedded_file(needed):
     everything, *exceptions = [line for line in lines if not line.startswith("#")]
     assert everything == "*"
     assert all(line.startswith("!") for line in exceptions)
-    assert needed - files_at(*(path for line in exceptions for path in ROOT.glob(line[1:]))) == set()
+    context = files_at(*(path for line in exceptions for path in ROOT.glob(line[1:])))
+    assert {file.resolve() for files in needed.values() for file in files} - context == set()
+
+
+def name_of(package):
+    return tomllib.loads((package / "Cargo.toml").read_text())["package"]["name"]
+
+
+def dependencies_of(name):
+    command = ["cargo", "tree", "--locked", "--edges=normal,build", "--prefix=none", f"--package={name}"]
+    return subprocess.check_output(command, cwd=ROOT, text=True).splitlines()
+
+
+def test_the_client_needs_no_sdk_the_core_no_runtime_and_the_engine_no_platform():
+    def found(name, pattern):
+        return {line.split()[0] for line in dependencies_of(name) if re.match(pattern, line)}
+
+    assert {"aws-sdk-eks", "google-cloud-container-v1", "kube", "sqlx"} <= found("meshwright", _SDK)
+    assert found("meshwright-client", _SDK) == set()
+    assert found("meshwright-core", _SDK.pattern + "|tokio") == set()
+    assert found("meshwright-engine", "meshwright-(aws|gcp|kube|istio)") == set()
 
 
 def test_the_chart_is_of_the_crates_version():
-    version = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
+    version = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]["version"]
     assert yaml.safe_load((ROOT / "charts" / "meshwright" / "Chart.yaml").read_text())["appVersion"] == version
 
 

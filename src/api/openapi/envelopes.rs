@@ -1,8 +1,7 @@
 //! The schemas that no one type has: a document of each kind, a page of each sort of item, and a stream of events.
 
+use meshwright_spec::{API_VERSION, DocumentKind};
 use utoipa::openapi::{ArrayBuilder, ObjectBuilder, OneOfBuilder, Ref, RefOr, Schema, Type};
-
-use crate::spec::{API_VERSION, DocumentKind};
 
 /// What is listed, besides documents.
 const LISTED: [&str; 11] = [

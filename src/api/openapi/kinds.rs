@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
+use meshwright_spec::DocumentKind;
 use regex_lite::Regex;
 use utoipa::openapi::{Content, OpenApi, RefOr};
 
 use super::operations;
-use crate::spec::DocumentKind;
 
 static CHOICE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{([^{|}]*)\|([^{|}]*)\}").expect("the pattern is a constant"));

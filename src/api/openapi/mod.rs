@@ -7,6 +7,9 @@ mod kinds;
 use std::collections::BTreeMap;
 
 pub use kinds::fill_in_kind;
+use meshwright_core::audit::Record;
+use meshwright_core::job::Step;
+use meshwright_spec::{ClusterFields, HookSpec, MeshSpec, Metadata, TeamSpec, TemplateSpec};
 use utoipa::OpenApi as _;
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
@@ -17,12 +20,10 @@ use super::backstage::Entity;
 use super::hooks::EnvironmentView;
 use super::identity::{AS_TEAM, ON_BEHALF_OF};
 use super::policy::Rule;
-use super::problem::{self, Problem};
+use super::problem;
+use super::problem::Problem;
 use super::view::{DefinitionStatus, ResourceView, Status};
 use super::webhooks::Webhook;
-use crate::audit::Record;
-use crate::job::Step;
-use crate::spec::{ClusterSpec, HookSpec, MeshSpec, Metadata, TeamSpec, TemplateSpec};
 
 const SECURITY_SCHEME: &str = "token";
 
@@ -47,7 +48,7 @@ const SECURITY_SCHEME: &str = "token";
         (name = "Operations", description = "The service itself. These routes need no token."),
     ),
     components(schemas(
-        ClusterSpec, MeshSpec, TeamSpec, TemplateSpec, HookSpec, Metadata, Status, DefinitionStatus, ResourceView,
+        ClusterFields, MeshSpec, TeamSpec, TemplateSpec, HookSpec, Metadata, Status, DefinitionStatus, ResourceView,
         EnvironmentView, Step, Record, Problem, Account, Entity, Webhook,
     )),
 )]

@@ -6,18 +6,19 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use meshwright_core::blueprint::Inputs;
+use meshwright_spec::{IstioVersion, Member, MeshSpec, Spec, ValidationError};
+
 use super::reached::Installation;
 use super::{Route, Stop};
-use crate::blueprint::Inputs;
-use crate::provider::standby::Awaited;
-use crate::spec::{Fault, IstioVersion, Member, MeshSpec, Spec};
+use crate::blueprint::upgrade::standby::Awaited;
 
 /// The newest known patch of each minor that an upgrade can pass through. Any other has at least a `.0`.
 const NEWEST_PATCHES: [(u32, u32); 1] = [(31, 4)];
 
 type Versions<'a> = BTreeMap<&'a str, IstioVersion>;
 
-pub(super) fn route<'a>(spec: &'a MeshSpec, inputs: &'a Inputs) -> Result<Route<'a>, Vec<Fault>> {
+pub(super) fn route<'a>(spec: &'a MeshSpec, inputs: &'a Inputs) -> Result<Route<'a>, Vec<ValidationError>> {
     let names = spec.members.keys().map(String::as_str);
     let installed = names.filter_map(|name| Some((name, Installation::of(&inputs.inventory, name)?))).collect();
     let mesh = Mesh { spec, inputs, installed };
@@ -140,7 +141,7 @@ impl<'a> Mesh<'a> {
         waits.find(|awaits| !awaits.is_met(&self.inputs.peers))
     }
 
-    fn too_far_back(&self, name: &str) -> Option<Fault> {
+    fn too_far_back(&self, name: &str) -> Option<ValidationError> {
         let (running, wanted) = (self.installed.get(name)?.newest, self.wanted(name));
         if wanted.minor + 1 < running.minor {
             let message = format!(
@@ -160,7 +161,7 @@ impl<'a> Mesh<'a> {
     }
 
     /// A release on the way that needs a Kubernetes which the member neither has nor is going to have.
-    fn out_of_reach(&self, name: &str, istio: IstioVersion) -> Option<Fault> {
+    fn out_of_reach(&self, name: &str, istio: IstioVersion) -> Option<ValidationError> {
         let oldest = *istio.supported_kubernetes()?.start();
         let kubernetes = self.inputs.members.get(name)?.version.max(self.inputs.peers.kubernetes.get(name).copied())?;
         (kubernetes < oldest).then(|| {
@@ -172,10 +173,10 @@ impl<'a> Mesh<'a> {
         })
     }
 
-    fn fault(&self, name: &str, message: String) -> Fault {
+    fn fault(&self, name: &str, message: String) -> ValidationError {
         match self.spec.members[name].version {
-            Some(_) => Fault::new(format!("spec.members.{name}.version"), message),
-            None => Fault::new("spec.version", message),
+            Some(_) => ValidationError::new(format!("spec.members.{name}.version"), message),
+            None => ValidationError::new("spec.version", message),
         }
     }
 }

@@ -3,13 +3,14 @@
 //! Within a hop the graph's own edges give the order, because nodes and add-ons refer to the version that the
 //! control plane reports.
 
-use super::{Route, Stop, kubernetes_version, pinned};
-use crate::blueprint::Inputs;
-use crate::provider::standby::Awaited;
-use crate::spec::{ClusterSpec, Fault, KubernetesVersion, Spec};
+use meshwright_core::blueprint::Inputs;
+use meshwright_spec::{ClusterSpec, KubernetesVersion, Spec, ValidationError};
 
-pub(super) fn route<'a>(spec: &'a ClusterSpec, inputs: &'a Inputs) -> Result<Route<'a>, Vec<Fault>> {
-    let (Some(reached), Some(wanted), None) = (kubernetes_version(&inputs.inventory), spec.version, &spec.external)
+use super::{Route, Stop, kubernetes_version, pinned};
+use crate::blueprint::upgrade::standby::Awaited;
+
+pub(super) fn route<'a>(spec: &'a ClusterSpec, inputs: &'a Inputs) -> Result<Route<'a>, Vec<ValidationError>> {
+    let (Some(reached), Some(wanted), None) = (kubernetes_version(&inputs.inventory), spec.version, spec.external())
     else {
         return Ok(Route::default());
     };

@@ -4,35 +4,23 @@
 //! The first stage always stays at the versions reached. It finishes a hop that an earlier job left half done and
 //! carries the spec's other edits, so each hop starts from a whole and healthy object.
 
-mod budget;
 mod istio;
 mod kubernetes;
 mod pinned;
 mod proxies;
 mod reached;
+pub mod standby;
 #[cfg(test)]
 mod tests;
-mod values;
 
-use std::collections::BTreeMap;
-
-pub use budget::{StageBudget, UPGRADE_STAGE};
+use meshwright_core::blueprint::{Blueprint, Inputs, Stage, StageBudget, UPGRADE_STAGE};
+use meshwright_istio::blueprint::values;
+use meshwright_spec::{Spec, ValidationError};
 pub use reached::{istio_version, kubernetes_floor, kubernetes_version};
 
-use super::{Blueprint, Inputs, Stage};
-use crate::provider::standby::{Awaited, Standby};
-use crate::spec::{Fault, IstioVersion, KubernetesVersion, Spec};
+use crate::blueprint::upgrade::standby::{Awaited, Standby};
 
 const STANDBY: &str = "standby";
-
-/// How far the objects have got that this one must keep in step with.
-#[derive(Clone, Debug, Default)]
-pub struct Peers {
-    /// For a cluster: the oldest Istio that may be running in it.
-    pub istio: Option<IstioVersion>,
-    /// For a mesh: what its members' control planes run, where that is known.
-    pub kubernetes: BTreeMap<String, KubernetesVersion>,
-}
 
 /// A spec on the way.
 struct Stop<'a> {
@@ -54,14 +42,14 @@ struct Route<'a> {
 pub fn draw(
     spec: &Spec,
     inputs: &Inputs,
-    draw_one: impl Fn(&Spec) -> Result<Blueprint, Vec<Fault>>,
-) -> Result<Blueprint, Vec<Fault>> {
+    draw_one: impl Fn(&Spec) -> Result<Blueprint, Vec<ValidationError>>,
+) -> Result<Blueprint, Vec<ValidationError>> {
     let draw_one = |spec: &Spec| {
         let mut blueprint = draw_one(spec)?;
         if let Spec::Mesh(mesh) = spec {
             proxies::watch(mesh, inputs, &mut blueprint);
         }
-        Ok::<_, Vec<Fault>>(blueprint)
+        Ok::<_, Vec<ValidationError>>(blueprint)
     };
     let mut blueprint = draw_one(spec)?;
     let route = match spec {

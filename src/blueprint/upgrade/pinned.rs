@@ -1,26 +1,26 @@
 //! What a cluster's spec pins besides its version. A pin is chosen for the wanted Kubernetes, and may not fit one on
 //! the way.
 
+use meshwright_core::inventory::Inventory;
+use meshwright_spec::{ClusterSpec, EksSpec, KubernetesVersion, Platform};
 use serde_json::Value;
-
-use crate::inventory::Inventory;
-use crate::spec::{ClusterSpec, EksSpec, KubernetesVersion};
 
 /// Makes `spec` fit for the stop at `version`. At the first stop, what was pinned before stays as it is.
 pub(super) fn hold_back(spec: &mut ClusterSpec, version: KubernetesVersion, inventory: &Inventory, is_first: bool) {
     let stop = Holding { version, inventory, is_first };
-    for pool in spec.gke.iter_mut().flat_map(|gke| gke.node_pools.values_mut()) {
-        pool.version = stop.capped(pool.version);
-    }
-    if let Some(eks) = &mut spec.eks {
-        stop.addons(eks);
-        stop.managed_groups(eks);
-        stop.self_managed_groups(eks);
+    match &mut spec.platform {
+        Platform::Eks(eks) => {
+            stop.addons(eks);
+            stop.managed_groups(eks);
+            stop.self_managed_groups(eks);
+        }
+        Platform::Gke(gke) => gke.node_pools.values_mut().for_each(|pool| pool.version = stop.capped(pool.version)),
+        Platform::External(_) => {}
     }
 }
 
 pub(super) fn warnings(spec: &ClusterSpec) -> Vec<String> {
-    let groups = spec.eks.iter().flat_map(|eks| &eks.self_managed_node_groups);
+    let groups = spec.eks().into_iter().flat_map(|eks| &eks.self_managed_node_groups);
     let warning = |name| {
         format!(
             "node group {name} names its image, so it takes no part in the hops: see to it that its kubelet stays \

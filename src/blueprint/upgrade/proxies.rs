@@ -1,11 +1,11 @@
 //! The condition that tells which workloads an upgrade has left on old proxies, or a repair with a wrong root.
 
-use crate::blueprint::istio::NAMESPACE;
-use crate::blueprint::{Blueprint, Inputs};
-use crate::graph::{Handle, Key};
-use crate::provider::kube::ProxyCheck;
-use crate::provider::membership::MemberOutputs;
-use crate::spec::MeshSpec;
+use meshwright_core::blueprint::{Blueprint, Inputs};
+use meshwright_core::graph::{Handle, Key};
+use meshwright_istio::blueprint::NAMESPACE;
+use meshwright_istio::resources::ProxyCheck;
+use meshwright_istio::resources::membership::MemberOutputs;
+use meshwright_spec::MeshSpec;
 
 const RESTART_REQUIRED: &str = "RestartRequired";
 

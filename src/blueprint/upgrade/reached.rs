@@ -1,13 +1,12 @@
 //! Reads from an inventory which versions are running.
 
+use meshwright_core::blueprint::CLUSTER_KEY;
+use meshwright_core::graph::ResourceKind;
+use meshwright_core::inventory::{Entry, EntryState, Inventory};
+use meshwright_kube::HelmRelease;
+use meshwright_spec::{IstioVersion, KubernetesVersion};
 use serde::Deserialize;
 use serde_json::Value;
-
-use crate::blueprint::CLUSTER_KEY;
-use crate::inventory::{Entry, EntryState, Inventory};
-use crate::provider::Resource;
-use crate::provider::kube::HelmRelease;
-use crate::spec::{IstioVersion, KubernetesVersion};
 
 const ISTIO_CHARTS: [&str; 3] = ["base", "istiod", "gateway"];
 

@@ -61,7 +61,8 @@ fn a_pinned_member_stays_and_lends_its_patch_to_the_others() {
 
 #[test]
 fn an_unhealthy_member_stops_the_rest_until_a_patch_or_a_step_back_mends_it() {
-    for (wanted, way_out) in [("1.30.2", hops(&[("b", "1.30.2")])[..2].to_vec()), ("1.31.5", all_members(&["1.31.5"]))]
+    for (wanted, egress_route) in
+        [("1.30.2", hops(&[("b", "1.30.2")])[..2].to_vec()), ("1.31.5", all_members(&["1.31.5"]))]
     {
         let mut world = World::with(&MEMBERS, 35, Some("1.30.2"));
         world.broken = Some("b/istiod 1.31.4".into());
@@ -72,7 +73,7 @@ fn an_unhealthy_member_stops_the_rest_until_a_patch_or_a_step_back_mends_it() {
         assert_eq!(std::mem::take(&mut world.log), ["b/base 1.31.4", "b/istiod 1.31.4"]);
         world.want_istio(wanted);
         world.finish();
-        assert_eq!(world.log, way_out);
+        assert_eq!(world.log, egress_route);
     }
 }
 

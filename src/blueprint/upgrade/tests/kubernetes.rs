@@ -1,12 +1,12 @@
+use meshwright_core::blueprint::Inputs;
+use meshwright_core::inventory::{Entry, EntryId, Event, Intent, Inventory, Operation};
+use meshwright_core::plan::Preview;
+use meshwright_spec::Spec;
 use serde_json::{Value, json};
 
 use super::world::{Progress, World};
-use crate::blueprint::Inputs;
 use crate::blueprint::upgrade::{kubernetes, kubernetes_floor};
-use crate::inventory::{Entry, EntryId, Event, Intent, Inventory, Operation};
-use crate::plan::Preview;
-use crate::planning::kinds;
-use crate::spec::Spec;
+use crate::reconcile::kinds;
 
 fn hops(minors: std::ops::RangeInclusive<u32>) -> Vec<String> {
     minors.flat_map(|minor| [format!("a/cluster 1.{minor}"), format!("a/nodes 1.{minor}")]).collect()

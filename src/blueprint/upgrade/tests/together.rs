@@ -1,10 +1,10 @@
 //! Kubernetes and Istio raised at once.
 
+use meshwright_spec::IstioVersion;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::world::{MESH, World};
-use crate::spec::IstioVersion;
 
 fn istio(minor: u32) -> IstioVersion {
     IstioVersion { major: 1, minor, patch: 4 }

@@ -1,8 +1,8 @@
+use meshwright_core::plan::Preview;
 use serde_json::json;
 
 use super::world::{MESH, World};
-use crate::plan::Preview;
-use crate::planning::kinds;
+use crate::reconcile::kinds;
 
 /// `z` is a primary that sorts after its remote.
 fn world() -> World {

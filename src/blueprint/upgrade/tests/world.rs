@@ -4,18 +4,18 @@
 
 use std::collections::BTreeMap;
 
+use meshwright_core::blueprint::{Blueprint, Inputs, Peers};
+use meshwright_core::graph::{Graph, Input, Key, Node};
+use meshwright_core::inventory::{Entry, EntryId, Event, Inventory};
+use meshwright_core::plan::{Plan, Task};
+use meshwright_kube::charts::overlay;
+use meshwright_spec::{ClusterSpec, IstioVersion, Kind, KubernetesVersion, MeshSpec, Spec, ValidationError};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::blueprint::charts::overlay;
-use crate::blueprint::upgrade::{self, Peers};
-use crate::blueprint::{Blueprint, Inputs};
-use crate::graph::{Graph, Handle, Key, Node};
-use crate::inventory::{Entry, EntryId, Event, Inventory};
-use crate::plan::{Plan, Task};
-use crate::planning::kinds;
-use crate::provider::standby::Standby;
-use crate::spec::{ClusterSpec, Fault, IstioVersion, Kind, KubernetesVersion, MeshSpec, Spec};
+use crate::blueprint::upgrade;
+use crate::blueprint::upgrade::standby::Standby;
+use crate::reconcile::kinds;
 
 pub const MESH: &str = "mesh";
 
@@ -93,7 +93,7 @@ impl World {
         Inputs { name: name.to_owned(), inventory: self.inventories[name].clone(), members, peers, ..Inputs::default() }
     }
 
-    pub fn draw(&self, name: &str) -> Result<Blueprint, Vec<Fault>> {
+    pub fn draw(&self, name: &str) -> Result<Blueprint, Vec<ValidationError>> {
         upgrade::draw(&self.specs[name], &self.inputs(name), |spec| {
             let mut blueprint = Blueprint::default();
             match spec {
@@ -156,7 +156,7 @@ impl World {
         let version = if name == MESH { wanted } else { wanted.max(self.running.get(&part).cloned()) };
         let change = version.as_ref().map(|version| format!("{part} {version}"));
         if let Some(version) = version.clone().filter(|version| self.running.get(&part) != Some(version)) {
-            self.judge(&part, &version);
+            self.check(&part, &version);
             self.running.insert(part, version);
             self.log.extend(change.clone());
         }
@@ -170,7 +170,7 @@ impl World {
         failure.map_or(Progress::Moved, Progress::Stuck)
     }
 
-    fn judge(&self, part: &str, version: &str) {
+    fn check(&self, part: &str, version: &str) {
         let (member, piece) = part.split_once('/').unwrap();
         let now = |piece: &str| self.running.get(&format!("{member}/{piece}")).map(String::as_str);
         let minor = |version: &str| version.split('.').nth(1).unwrap().parse::<u32>().unwrap();
@@ -194,7 +194,7 @@ impl World {
 }
 
 fn output(key: &str, name: &str) -> Value {
-    json!(Handle::<()>::new(key).output::<Value>(name))
+    json!(Input::<Value>::output_of(&key.into(), name))
 }
 
 fn cluster(spec: &ClusterSpec) -> Graph {

@@ -1,0 +1,47 @@
+//! The managed node groups that an adopted cluster came with. They keep their role and their launch template.
+
+use meshwright_core::graph::Input;
+use meshwright_spec::KubernetesVersion;
+use meshwright_spec::adopted::AdoptedNodeGroup;
+
+use super::Drawing;
+use super::machines::Group;
+use super::managed::Footing;
+
+impl<'a> Drawing<'a> {
+    pub(super) fn adopted_group(&self, name: &str) -> Option<&'a AdoptedNodeGroup> {
+        self.eks.adopted.as_ref()?.node_groups.get(name)
+    }
+
+    /// The version and release that the group was found with, for as long as it is not to be upgraded.
+    pub(super) fn found_software(
+        &self,
+        name: &str,
+        held: Option<KubernetesVersion>,
+    ) -> Option<(KubernetesVersion, String)> {
+        let found = self.adopted_group(name)?;
+        let stays = held.unwrap_or(self.version).min(self.version) == found.version;
+        Some((found.version, found.release.clone().filter(|_| stays)?))
+    }
+
+    pub(super) fn found_footing(&mut self, group: &Group, found: &AdoptedNodeGroup) -> Footing {
+        let machines = &group.machines;
+        let in_a_template = [
+            ("ssh", machines.ssh.is_some()),
+            ("preBootstrap", machines.pre_bootstrap.is_some()),
+            ("securityGroups", !machines.security_groups.is_empty()),
+            ("disk.keyArn", machines.disk.key_arn.is_some()),
+        ];
+        for (field, _) in in_a_template.into_iter().filter(|(_, is_set)| *is_set) {
+            let message = "needs a launch template of ours; strike the group from spec.eks.adopted to have it replaced";
+            self.fault(&format!("spec.eks.{}.{field}", group.path), message);
+        }
+        let template = found.launch_template.as_ref();
+        Footing {
+            role: found.role_arn.clone().into(),
+            template: template.map(|it| Input::from(it.id.clone())),
+            template_version: template.map(|it| Input::from(it.version.clone())),
+            disk_size: i32::try_from(machines.disk.size_gb).ok().filter(|_| template.is_none()),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Gives the pods of a service account a role, through EKS Pod Identity.
+
+use std::time::Duration;
+
+use aws_sdk_eks::Client;
+use meshwright_core::graph::rule::Rule;
+use meshwright_core::graph::{Impact, Input, ResourceKind, Role, Traits, rule};
+use meshwright_core::inventory::Difference;
+use meshwright_provider::{Context, Health, Marks, Observed, Resource, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{CLUSTER_BUSY, retag};
+use crate::clients::ScopeClients;
+use crate::error::Answer;
+use crate::{Scope, Tags, differs, required, tags};
+
+/// How EKS refuses a role, or a change to its trust, that is too new for it to see.
+const NOT_VISIBLE_YET: [&str; 2] = ["does not exist", "Trust policy of the role"];
+
+/// EKS says that an association takes several seconds to have its effect, and shows no sign of when it has.
+const LONGEST_LAG: Duration = Duration::from_secs(20);
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodIdentity {
+    pub scope: Scope,
+    pub cluster: Input<String>,
+    pub namespace: String,
+    pub service_account: String,
+    pub role: Input<String>,
+    pub tags: Tags,
+}
+
+impl ResourceKind for PodIdentity {
+    const TRAITS: Traits = Traits::new("aws/eks-pod-identity", Role::Owned)
+        .identity(&["scope", "cluster", "namespace", "serviceAccount"])
+        .harmless(&["tags"])
+        .rules(&[Rule::rolling("role", rule::changed, "its pods get other permissions")])
+        .impact(Impact::Rolling, Impact::Rolling)
+        .on_removal("its pods lose their AWS credentials");
+    type Outputs = ();
+}
+
+impl Resource for PodIdentity {
+    const MARKS: Marks = Marks::Removable;
+
+    async fn observe(&self, cx: &Context) -> Result<Observed<()>> {
+        let eks = self.scope.eks(cx).await?;
+        let Some(id) = self.find(&eks).await? else { return Ok(Observed::Absent) };
+        let call = eks.describe_pod_identity_association().cluster_name(self.cluster.get()?).association_id(id);
+        let Some(found) = call.send().await.optional()?.and_then(|answer| answer.association) else {
+            return Ok(Observed::Absent);
+        };
+        let actual_tags = tags::from_map(found.tags());
+        if !tags::are_ours(cx, &actual_tags) {
+            return Ok(Observed::Foreign(format!("a Pod Identity of {}/{}", self.namespace, self.service_account)));
+        }
+        let (made, lag) = (cx.entry().create_sent_at(), cx.services.settings.settle_time.min(LONGEST_LAG));
+        let health = if made.is_some_and(|made| cx.now() < made + lag) {
+            Health::Starting("waiting for the association to take effect".to_owned())
+        } else {
+            Health::Ready(())
+        };
+        Ok(Observed::found(required(found.association_arn(), "association's ARN")?, health)
+            .with_differences(Difference::between("role", self.role.get()?, found.role_arn()))
+            .with_differences(tags::differences(cx, &self.tags, &actual_tags)))
+    }
+
+    async fn create(&self, cx: &Context) -> Result<Option<String>> {
+        let call = (self.scope.eks(cx).await?.create_pod_identity_association())
+            .cluster_name(self.cluster.get()?)
+            .namespace(&self.namespace)
+            .service_account(&self.service_account)
+            .role_arn(self.role.get()?)
+            .client_request_token(cx.client_token("create"))
+            .set_tags(Some(tags::with_ownership(cx, &self.tags)));
+        Ok(call
+            .send()
+            .await
+            .wait_until_visible(cx, &NOT_VISIBLE_YET)
+            .wait_on(&[CLUSTER_BUSY])?
+            .association
+            .and_then(|made| made.association_arn))
+    }
+
+    async fn update(&self, cx: &Context, arn: &str, differences: &[Difference]) -> Result<()> {
+        let eks = self.scope.eks(cx).await?;
+        if !differs(differences, "role") {
+            return retag(cx, &eks, arn, differences).await;
+        }
+        let call = eks.update_pod_identity_association().cluster_name(self.cluster.get()?).association_id(id_in(arn));
+        let call = call.role_arn(self.role.get()?).client_request_token(cx.client_token("update"));
+        call.send().await.wait_until_visible(cx, &NOT_VISIBLE_YET).wait_on(&[CLUSTER_BUSY]).map(drop)
+    }
+
+    async fn delete(&self, cx: &Context, arn: &str) -> Result<()> {
+        let call = self.scope.eks(cx).await?.delete_pod_identity_association().cluster_name(self.cluster.get()?);
+        call.association_id(id_in(arn)).send().await.optional().map(drop)
+    }
+
+    async fn unmark(&self, cx: &Context, arn: &str) -> Result<()> {
+        super::marks::unmark(cx, &self.scope, arn).await
+    }
+}
+
+impl PodIdentity {
+    async fn find(&self, eks: &Client) -> Result<Option<String>> {
+        let call = eks.list_pod_identity_associations().cluster_name(self.cluster.get()?);
+        let call = call.namespace(&self.namespace).service_account(&self.service_account);
+        let found = call.into_paginator().items().send().try_collect().await.optional()?;
+        Ok(found.into_iter().flatten().find_map(|summary| summary.association_id))
+    }
+}
+
+fn id_in(arn: &str) -> &str {
+    arn.rsplit('/').next().unwrap_or(arn)
+}

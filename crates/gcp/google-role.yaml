@@ -1,0 +1,1 @@
+../../docs/permissions/google-role.yaml

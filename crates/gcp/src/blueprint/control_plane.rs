@@ -1,0 +1,139 @@
+//! The cluster itself, and who may reach its API.
+
+use std::collections::BTreeMap;
+
+use ipnet::Ipv4Net;
+use meshwright_core::blueprint::{CLUSTER_KEY, Need};
+use meshwright_core::graph::Handle;
+use meshwright_spec::gke::{NetworkPolicy, ReleaseChannel};
+use meshwright_spec::{Cidr, ValidationError};
+
+use super::network::Network;
+use super::{AfterPools, Drawing, running};
+use crate::gke::{Cluster, ClusterOutputs, Endpoint, Placement};
+
+const MOST_AUTHORIZED_NETWORKS: usize = 50;
+
+impl Drawing<'_> {
+    pub(super) fn control_plane(&mut self, network: &Network, after_pools: AfterPools) -> Handle<ClusterOutputs> {
+        let gke = self.gke;
+        let cluster = Cluster {
+            scope: self.scope.clone(),
+            name: self.name.to_owned(),
+            description: gke.description.clone(),
+            version: self.version,
+            release_channel: after_pools.release_channel,
+            placement: Placement {
+                network: network.path.clone(),
+                subnet: network.subnet.clone(),
+                pod_range: network.pod_range.clone(),
+                service_range: network.service_range.clone(),
+                control_plane_cidr: gke.control_plane_cidr,
+                max_pods_per_node: gke.max_pods_per_node,
+                dataplane_v2: gke.network_policy == NetworkPolicy::DataplaneV2,
+            },
+            private_nodes: gke.private_nodes,
+            endpoint: self.endpoint(),
+            shielded_nodes: gke.shielded_nodes,
+            legacy_abac: gke.legacy_abac,
+            workload_identity: after_pools.workload_identity,
+            calico: gke.network_policy == NetworkPolicy::Calico,
+            addons: gke.addons,
+            logging: gke.logging.components.iter().copied().collect(),
+            monitoring: gke.monitoring.components.iter().copied().collect(),
+            managed_prometheus: gke.monitoring.managed_prometheus(),
+            daily_maintenance_start: gke.maintenance.as_ref().map(|window| window.daily_start.clone()),
+            labels: self.spec.tags.clone(),
+            adopted: gke.adopted.as_ref().map(|adopted| adopted.id.clone()),
+            initial_pools: self.initial_pools(),
+        };
+        let cluster = (self.graph.add(CLUSTER_KEY, cluster))
+            .after(network.cleanup.clone())
+            .spec_field("scope.account", "spec.account")
+            .spec_field("scope.project", "spec.gke.project")
+            .spec_field("scope.location", "spec.gke.location")
+            .spec_field("name", "spec.cloudName")
+            .spec_field("description", "spec.gke.description")
+            .spec_field("placement.network", "spec.gke.network")
+            .spec_field("placement.subnet", "spec.gke.network")
+            .spec_field("placement.podRange", "spec.gke.network")
+            .spec_field("placement.serviceRange", "spec.gke.network")
+            .spec_field("placement.controlPlaneCidr", "spec.gke.controlPlaneCidr")
+            .spec_field("placement.maxPodsPerNode", "spec.gke.maxPodsPerNode")
+            .spec_field("placement.dataplaneV2", "spec.gke.networkPolicy")
+            .handle();
+
+        if gke.release_channel == ReleaseChannel::None && gke.adopted.is_none() && running(self.inputs).is_none() {
+            self.warn("GKE refuses releaseChannel none unless the customer already has a cluster without a channel");
+        }
+        if gke.legacy_abac {
+            self.warn("legacy ABAC gives every service account in the cluster wide rights, whatever RBAC says");
+        }
+        if !gke.addons.horizontal_pod_autoscaling && !self.inputs.needs.is_empty() {
+            self.warn("istiod and the gateways will not scale, as spec.gke.addons.horizontalPodAutoscaling is false");
+        }
+        self.blueprint.output("id", cluster.path());
+        self.blueprint.output("endpoint", cluster.endpoint());
+        self.blueprint.output("certificateAuthority", cluster.certificate_authority());
+        if gke.workload_identity {
+            self.blueprint.output("workloadPool", format!("{}.svc.id.goog", gke.project));
+        }
+        self.blueprint.resolve("version", cluster.version());
+        self.blueprint.resolve("exactVersion", cluster.exact_version());
+        self.blueprint.resolve("zones", cluster.zones());
+        cluster
+    }
+
+    fn endpoint(&mut self) -> Endpoint {
+        let public = !self.gke.private_endpoint;
+        if !public {
+            self.warn(
+                "the API has no public address: this service and a mesh's other members need a route to the network",
+            );
+        }
+        let dns_only = self.gke.dns_endpoint_only;
+        if let Some(running) = running(self.inputs).filter(|_| !self.inputs.needs.is_empty()) {
+            let message = "cannot be changed while the cluster is in a mesh, which knows it by the API's address";
+            if running.endpoint.public != public {
+                self.faults.push(ValidationError::new("spec.gke.privateEndpoint", message));
+            }
+            if running.endpoint.dns_only != dns_only {
+                self.faults.push(ValidationError::new("spec.gke.dnsEndpointOnly", message));
+            }
+        }
+        // Another member's istiod signs in with a service account's token.
+        let dns_tokens = dns_only && self.inputs.needs.iter().any(|need| matches!(need, Need::ApiAccess(_)));
+        let authorized = match (self.gke.has_allow_list(), public) {
+            (true, _) => Some(self.allow_list(public)),
+            (false, true) => None,
+            // GKE wants a list for a private endpoint, so this one stands for "all".
+            (false, false) => Some(Cidr::PRIVATE.map(|range| (range.to_string(), "private".to_owned())).into()),
+        };
+        Endpoint { public, authorized, dns_only, dns_tokens }
+    }
+
+    /// The spec's ranges, and those of all who would otherwise be locked out.
+    fn allow_list(&mut self, public: bool) -> BTreeMap<String, String> {
+        if self.settings.egress_cidrs.is_empty() {
+            self.warn("spec.gke.authorizedNetworks must cover this service, as MESHWRIGHT_EGRESS_CIDRS is not set");
+        }
+        let peers = self.inputs.needs.iter().flat_map(|need| match need {
+            Need::ApiAccess(ranges) => ranges.as_slice(),
+            _ => &[],
+        });
+        let peers = peers.filter_map(|range| Some((range.parse::<Ipv4Net>().ok()?, "meshwright-mesh")));
+        let service = self.settings.egress_cidrs.iter().map(|range| (range.trunc(), "meshwright"));
+        // A private endpoint's list takes no public range.
+        let added = peers.chain(service).filter(|(range, _)| public || range.addr().is_private());
+        let own = self.gke.authorized_networks.iter().map(|(name, range)| (range.0, name.as_str()));
+        let list: BTreeMap<_, _> = added.chain(own).map(|(range, name)| (range.to_string(), name.to_owned())).collect();
+        if list.len() > MOST_AUTHORIZED_NETWORKS {
+            let count = list.len();
+            let message =
+                format!("has {count} ranges with the service's and the mesh's; GKE allows {MOST_AUTHORIZED_NETWORKS}");
+            self.faults.push(ValidationError::new("spec.gke.authorizedNetworks", message));
+        }
+        self.blueprint.resolve("authorizedNetworks", list.keys().collect::<Vec<_>>());
+        list
+    }
+}

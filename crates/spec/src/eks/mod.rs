@@ -1,0 +1,163 @@
+//! The `eks` part of a cluster's spec.
+
+mod access;
+mod addons;
+mod control_plane;
+mod fargate;
+mod firewall;
+mod ids;
+mod machines;
+mod managed;
+mod network;
+mod scaling;
+mod self_managed;
+mod ssh;
+mod tags;
+
+use std::collections::BTreeMap;
+
+pub use access::{Access, MASTERS, NodeRole, Principal, RoleDelivery, ServiceAccountRole};
+pub use addons::{Addon, ClusterAutoscaler, EBS_DRIVER, LoadBalancerController};
+pub use control_plane::{Encryption, Endpoint, LogType, Logging};
+pub use fargate::{FargateProfile, FargateSelector, SYSTEM_PROFILE};
+pub use firewall::{Direction, Firewall, FirewallRule, Protocol};
+pub use machines::{AmiType, Disk, LONGEST_SCRIPT, Machines};
+pub use managed::ManagedNodeGroup;
+pub use network::{ExistingVpc, NatGateways, Network, NewVpc};
+pub use scaling::{CpuScaling, RollingUpdate, Schedule};
+pub use self_managed::{HealthCheck, SelfManagedNodeGroup};
+use serde::{Deserialize, Serialize};
+pub use ssh::Ssh;
+pub(super) use tags::check_tags;
+use utoipa::ToSchema;
+
+use crate::check::Check;
+use crate::syntax::Syntax;
+
+pub(super) static CLUSTER_NAME: Syntax =
+    Syntax::new(r"[A-Za-z0-9][\w-]*", 100, "1 to 100 letters, digits, - and _ with a letter or digit first");
+
+/// The name of a part of a cluster, such as a node group.
+static PART_NAME: Syntax =
+    Syntax::new(r"[A-Za-z0-9][\w-]*", 63, "1 to 63 letters, digits, - and _ with a letter or digit first");
+
+// A form rather than a list, so that a new region needs no new release.
+static REGION: Syntax = Syntax::new(
+    r"[a-z]{2,4}(-[a-z]+)?-(central|north|south|(north|south)?(east|west))-[1-9]\d?",
+    40,
+    "an AWS region such as us-west-2 or eu-central-1, with no zone letter",
+);
+
+/// An Amazon EKS cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct EksSpec {
+    /// The AWS region. It cannot be changed.
+    #[schema(examples("us-west-2"))]
+    pub region: String,
+    /// The VPC. Default: `create: {}`.
+    #[serde(default)]
+    pub network: Network,
+    /// Who can reach the Kubernetes API. Default: the VPC and the internet.
+    #[serde(default)]
+    pub endpoint: Endpoint,
+    /// A KMS key for the cluster's data. It cannot be changed once set. Default: a key that AWS owns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encryption: Option<Encryption>,
+    /// The control plane's logs in CloudWatch.
+    #[serde(default)]
+    pub logging: Logging,
+    /// Whether to register the cluster's issuer with IAM, so that service accounts can assume roles. Default: true.
+    #[serde(default = "yes")]
+    pub oidc_provider: bool,
+    /// EKS add-ons, by name: 50 at most. Default: none, which leaves what EKS preinstalls unmanaged.
+    #[serde(default)]
+    pub addons: BTreeMap<String, Addon>,
+    /// The AWS Load Balancer Controller.
+    #[serde(default)]
+    pub load_balancer_controller: LoadBalancerController,
+    /// Node groups that EKS manages, by name: 30 at most. Default: none.
+    #[serde(default)]
+    pub managed_node_groups: BTreeMap<String, ManagedNodeGroup>,
+    /// Node groups in CloudFormation stacks, by name: 30 at most. Default: none.
+    #[serde(default)]
+    pub self_managed_node_groups: BTreeMap<String, SelfManagedNodeGroup>,
+    /// Fargate profiles, by name: 10 at most. Default: none.
+    #[serde(default)]
+    pub fargate_profiles: BTreeMap<String, FargateProfile>,
+    /// The Cluster Autoscaler. Without it, no group grows because pods are waiting.
+    #[serde(default)]
+    pub cluster_autoscaler: ClusterAutoscaler,
+    /// Whether pods are deleted when their disruption budget blocks the update or the removal of a node group.
+    /// Default: false, which waits and names the pod.
+    #[serde(default)]
+    pub force_drain: bool,
+    /// Whether the control plane is upgraded although EKS's upgrade insights report errors. Default: false.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub force_upgrade: bool,
+    /// Further rights for the nodes of every group. Default: none.
+    #[serde(default)]
+    pub node_role: NodeRole,
+    /// Who may use the cluster, and which roles its pods get.
+    #[serde(default)]
+    pub access: Access,
+    /// The ARN of an IAM policy that bounds every role made for the cluster. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub permissions_boundary: Option<String>,
+    /// Traffic to allow beyond what the cluster and its mesh need. Default: none.
+    #[serde(default)]
+    pub firewall: Firewall,
+    /// For a cluster that someone else made: what it came with. Adopting a cluster fills it in. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adopted: Option<super::adopted::AdoptedEks>,
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl EksSpec {
+    pub(super) fn check(&self, check: &Check<'_>) {
+        let has_region = check.at("region").text(self.region.as_str(), &REGION);
+        self.network.check(&check.at("network"));
+        self.endpoint.check(&check.at("endpoint"));
+        if let Some(encryption) = &self.encryption {
+            encryption.check(has_region.then_some(&self.region), &check.at("encryption"));
+        }
+        self.logging.check(&check.at("logging"));
+        for (check, _, addon) in check.at("addons").entries(&self.addons, 50, &PART_NAME) {
+            addon.check(&check);
+        }
+        self.load_balancer_controller.check_chart(&check.at("loadBalancerController"));
+        check.at("oidcProvider").require(
+            self.oidc_provider || !self.load_balancer_controller.is_wanted(false),
+            "must be true for the load balancer controller, which gets its IAM role through it",
+        );
+        self.check_capacity(check);
+        self.cluster_autoscaler.check(self.oidc_provider, &check.at("clusterAutoscaler"));
+        self.node_role.check(&check.at("nodeRole"));
+        self.access.check(self.oidc_provider, &check.at("access"));
+        check.at("permissionsBoundary").text(self.permissions_boundary.as_deref(), &ids::POLICY);
+        self.firewall.check(&check.at("firewall"));
+    }
+
+    fn check_capacity(&self, check: &Check<'_>) {
+        let network = check.has_intact(&["network"]).then_some(&self.network);
+        for (check, _, group) in check.at("managedNodeGroups").entries(&self.managed_node_groups, 30, &PART_NAME) {
+            group.check(network, &check);
+        }
+        let groups = &self.self_managed_node_groups;
+        for (check, _, group) in check.at("selfManagedNodeGroups").entries(groups, 30, &PART_NAME) {
+            group.check(network, &check);
+        }
+        for (check, name, profile) in check.at("fargateProfiles").entries(&self.fargate_profiles, 10, &PART_NAME) {
+            profile.check(name, network, &check);
+        }
+    }
+
+    /// The node groups of both kinds.
+    pub fn node_groups(&self) -> impl Iterator<Item = Machines<'_>> {
+        let managed = self.managed_node_groups.values().map(ManagedNodeGroup::machines);
+        managed.chain(self.self_managed_node_groups.values().map(SelfManagedNodeGroup::machines))
+    }
+}

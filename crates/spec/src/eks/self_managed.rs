@@ -1,0 +1,109 @@
+//! Nodes in an Auto Scaling group of the cluster's own.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::machines::node_group;
+use super::{CpuScaling, Network, NodeRole, PART_NAME, RollingUpdate, Schedule, ids};
+use crate::check::Check;
+use crate::syntax::Syntax;
+use crate::{Capacity, HumanDuration, KubernetesVersion};
+
+static PRICE: Syntax = Syntax::new(r"\d+(\.\d+)?", 12, "US dollars per hour, such as \"0.20\"");
+
+node_group! {
+    /// Nodes in an Auto Scaling group, which a CloudFormation stack holds.
+    pub struct SelfManagedNodeGroup {
+        /// The most to pay for a spot machine, in US dollars per hour. A change holds for later machines only.
+        /// Default: the on-demand price.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub max_spot_price: Option<String>,
+        /// An image that starts as `amiType` does. Default: the one that AWS recommends, shown in `status.resolved`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub image_id: Option<String>,
+        /// Holds the nodes at a Kubernetes version up to three minors behind the cluster's. Default: the cluster's.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub version: Option<KubernetesVersion>,
+        /// Whether nodes get public addresses; in a created VPC, they move to its public subnets. Default: only in
+        /// the default VPC.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub public_address: Option<bool>,
+        /// Whether EC2 refuses to terminate a node by hand. Auto Scaling still can. Not for spot. Default: false.
+        #[serde(default)]
+        pub termination_protection: bool,
+        /// Rights for this group's nodes, beyond those of `spec.eks.nodeRole`. Default: none.
+        #[serde(default)]
+        pub node_role: NodeRole,
+        /// When Auto Scaling replaces a machine. Default: `EC2`.
+        #[serde(default)]
+        pub health_check: HealthCheck,
+        /// How long the nodes may take to be ready in Kubernetes: 1s to 1h. Default: 15m.
+        #[serde(default = "default_capacity_timeout")]
+        pub capacity_timeout: HumanDuration,
+        /// How nodes are replaced.
+        #[serde(default)]
+        pub rolling_update: RollingUpdate,
+        /// Recurring changes of size, by a name of your choice: 20 at most. Default: none.
+        #[serde(default)]
+        pub schedules: BTreeMap<String, Schedule>,
+        /// Scaling by CPU use. The Cluster Autoscaler leaves such a group alone. Default: none.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub cpu_scaling: Option<CpuScaling>,
+    }
+}
+
+fn default_capacity_timeout() -> HumanDuration {
+    HumanDuration(Duration::from_mins(15))
+}
+
+/// What Auto Scaling asks about a machine's health: EC2 alone, or its load balancers too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "UPPERCASE")]
+#[schema(as = EksHealthCheck)]
+pub enum HealthCheck {
+    #[default]
+    Ec2,
+    Elb,
+}
+
+impl SelfManagedNodeGroup {
+    pub(super) fn check(&self, network: Option<&Network>, check: &Check<'_>) {
+        self.machines().check(network, check);
+        check.at("imageId").text(self.image_id.as_deref(), &ids::IMAGE);
+        let has_both = self.image_id.is_some() && self.version.is_some();
+        check.at("version").require(!has_both, "has no effect beside imageId, whose image has its own version");
+        self.check_capacity(check);
+        self.node_role.check(&check.at("nodeRole"));
+
+        let allowed = Duration::from_secs(1)..=Duration::from_hours(1);
+        check.at("capacityTimeout").require(allowed.contains(&self.capacity_timeout.0), "must be from 1s to 1h");
+        self.rolling_update.check(check.has_intact(&["size"]).then_some(self.size.max), &check.at("rollingUpdate"));
+        if let Some(scaling) = self.cpu_scaling {
+            scaling.check(&check.at("cpuScaling"));
+        }
+        let mut timings = BTreeMap::new();
+        for (check, name, schedule) in check.at("schedules").entries(&self.schedules, 20, &PART_NAME) {
+            schedule.check(&check);
+            if let Some(other) = check.is_intact().then(|| timings.insert(schedule.timing(), name)).flatten() {
+                check.at("cron").fault(format!("is the same time as that of the schedule {other:?}"));
+            }
+        }
+    }
+
+    fn check_capacity(&self, check: &Check<'_>) {
+        let price = check.at("maxSpotPrice");
+        if price.text(self.max_spot_price.as_deref(), &PRICE) {
+            let amount = self.max_spot_price.as_deref().and_then(|text| text.parse::<f64>().ok());
+            price.require(amount.is_none_or(|amount| amount > 0.001), "must be more than 0.001");
+        }
+        if check.has_intact(&["capacity"]) {
+            let is_spot = self.capacity == Capacity::Spot;
+            price.require(is_spot || self.max_spot_price.is_none(), "needs capacity: spot");
+            let is_protected_spot = is_spot && self.termination_protection;
+            check.at("terminationProtection").require(!is_protected_spot, "EC2 does not offer it for spot machines");
+        }
+    }
+}

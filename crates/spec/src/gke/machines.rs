@@ -1,0 +1,60 @@
+//! What a machine series cannot have, as far as its name tells. A series that is not listed here is left to GKE.
+
+use super::NodePool;
+use crate::KubernetesVersion;
+use crate::check::Check;
+
+const HYPERDISK: &str = "hyperdisk-balanced";
+const HYPERDISK_ONLY: [&str; 12] = ["a4", "a4x", "c4", "c4a", "c4d", "g4", "h4d", "m4", "n4", "n4a", "n4d", "x4"];
+const WITHOUT_HYPERDISK: [&str; 3] = ["c2", "e2", "n1"];
+const WITHOUT_LOCAL_SSD: [&str; 4] = ["e2", "n4", "t2a", "t2d"];
+const WITHOUT_GPU: [&str; 15] =
+    ["c2", "c2d", "c3", "c3d", "c4", "c4a", "c4d", "e2", "n2", "n2d", "n4", "n4a", "n4d", "t2a", "t2d"];
+const DATA_DISKS: [&str; 3] = ["hyperdisk-extreme", "hyperdisk-ml", "hyperdisk-throughput"];
+
+/// The smallest boot disk, in GB. GKE raised it in 1.36.3, and gives a new pool the newest patch of its minor.
+pub fn smallest_disk(version: KubernetesVersion) -> u16 {
+    if version >= KubernetesVersion::new(1, 36) { 15 } else { 12 }
+}
+
+impl NodePool {
+    pub fn is_hyperdisk_only(&self) -> bool {
+        HYPERDISK_ONLY.contains(&self.series())
+    }
+
+    fn series(&self) -> &str {
+        self.machine_type.split('-').next().unwrap_or_default()
+    }
+}
+
+pub(super) fn check(pool: &NodePool, version: Option<KubernetesVersion>, check: &Check<'_>) {
+    let (disk, disk_type) = (check.at("disk"), pool.disk.disk_type.as_str());
+    if let Some(version) = version.filter(|_| disk.has_intact(&["sizeGb"])) {
+        let smallest = smallest_disk(version);
+        let message = format!("must be at least {smallest} on Kubernetes {version}");
+        disk.at("sizeGb").require(pool.disk.size_gb >= smallest, message);
+    }
+    if !check.has_intact(&["machineType"]) {
+        return;
+    }
+    let series = pool.series();
+    if DATA_DISKS.contains(&disk_type) {
+        disk.at("type").fault(format!("cannot be a boot disk; use {HYPERDISK}"));
+    } else if HYPERDISK_ONLY.contains(&series) && disk_type.starts_with("pd-") {
+        disk.at("type").fault(format!("must be {HYPERDISK}, as {series} machines take no Persistent Disk"));
+    } else if WITHOUT_HYPERDISK.contains(&series) && disk_type == HYPERDISK {
+        disk.at("type").fault(format!("{series} machines cannot boot from a Hyperdisk; use pd-balanced"));
+    }
+    check.at("localSsdCount").require(
+        pool.local_ssd_count == 0 || !WITHOUT_LOCAL_SSD.contains(&series),
+        format!("{series} machines take no local SSD; use a series such as n2"),
+    );
+    check.at("accelerators").require(
+        pool.accelerators.is_empty() || !WITHOUT_GPU.contains(&series),
+        format!("{series} machines take no GPU; use n1, or a series with GPUs of its own such as g2"),
+    );
+    check.at("minCpuPlatform").require(
+        pool.min_cpu_platform.is_none() || series != "e2",
+        "cannot be chosen for e2 machines; use a series such as n2",
+    );
+}

@@ -1,0 +1,107 @@
+//! What hooks' events have asked for, and whether it has been carried out.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use meshwright_core::hook::{Action, Event, Facts};
+use meshwright_core::id::ObjectUid;
+use meshwright_spec::HOOK_SEPARATOR;
+use sqlx::types::Json;
+use sqlx::{PgConnection, PgExecutor};
+
+use crate::Result;
+
+/// Names the hook on each object of its environments.
+pub const HOOK_LABEL: &str = "meshwright.io/hook";
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Environment {
+    pub id: String,
+    pub is_open: bool,
+    #[sqlx(json)]
+    pub facts: Facts,
+    pub event_at: DateTime<Utc>,
+    pub received_at: DateTime<Utc>,
+    pub due_at: Option<DateTime<Utc>>,
+    pub obstacle: Option<String>,
+}
+
+/// Takes `event` as the latest word on its environment, to be carried out by `grace` from now. Says false, and
+/// changes nothing, for an event that has been seen or overtaken.
+///
+/// Senders count whole seconds. Within one, events stand in the order of their arrival, except that nothing but a
+/// reopening can follow a close.
+pub async fn record(
+    db: &mut PgConnection,
+    hook: ObjectUid,
+    event: &Event,
+    digest: &str,
+    grace: Duration,
+) -> Result<bool> {
+    let query = "INSERT INTO environments AS e (hook_uid, id, is_open, facts, event_at, digests, received_at, due_at)
+                 VALUES ($1, $2, $3, $4, $5, ARRAY[$6::text], now(), now() + make_interval(secs => $7))
+                 ON CONFLICT (hook_uid, id) DO UPDATE SET
+                     is_open = $3, facts = $4, event_at = $5, received_at = now(),
+                     due_at = excluded.due_at, obstacle = NULL,
+                     digests = CASE WHEN e.event_at = $5 THEN e.digests || excluded.digests ELSE excluded.digests END
+                 WHERE e.event_at < $5 OR (e.event_at = $5 AND $6 <> ALL(e.digests) AND (e.is_open OR $8))";
+    let query = sqlx::query(query).bind(hook).bind(&event.facts.id).bind(event.action != Action::Close);
+    let query = query.bind(Json(&event.facts)).bind(event.at).bind(digest).bind(grace.as_secs_f64());
+    Ok(query.bind(event.action != Action::Move).execute(db).await?.rows_affected() > 0)
+}
+
+/// Marks the environment as carried out, which holds only if the transaction commits, and holds off its next event
+/// until then. `None` if there was nothing to do.
+pub async fn take_pending(db: &mut PgConnection, hook: ObjectUid, id: &str) -> Result<Option<Environment>> {
+    let query = "UPDATE environments SET due_at = NULL, obstacle = NULL
+                 WHERE hook_uid = $1 AND id = $2 AND due_at IS NOT NULL RETURNING *";
+    Ok(sqlx::query_as(query).bind(hook).bind(id).fetch_optional(db).await?)
+}
+
+/// Unless a newer event has come, the next try is a tenth of the time waited so far away, within `delays`.
+pub async fn postpone(
+    db: impl PgExecutor<'_>,
+    hook: ObjectUid,
+    tried: &Environment,
+    obstacle: &str,
+    delays: (Duration, Duration),
+) -> Result<()> {
+    let query = "UPDATE environments SET obstacle = $4, due_at = now() +
+                     least(greatest((now() - received_at) / 10, make_interval(secs => $5)), make_interval(secs => $6))
+                 WHERE hook_uid = $1 AND id = $2 AND received_at = $3 AND due_at IS NOT NULL";
+    let query = sqlx::query(query).bind(hook).bind(&tried.id).bind(tried.received_at).bind(obstacle);
+    query.bind(delays.0.as_secs_f64()).bind(delays.1.as_secs_f64()).execute(db).await?;
+    Ok(())
+}
+
+/// Puts off until `until` what hooks would do to their objects unasked: the retry of a failed delete, and a waiting
+/// event. Returns those objects.
+pub async fn hold(db: &mut PgConnection, until: DateTime<Utc>, obstacle: &str) -> Result<Vec<ObjectUid>> {
+    let query = "WITH waiting AS (
+                     UPDATE environments e SET due_at = $1, obstacle = $2 FROM definitions d, objects o
+                     WHERE e.due_at IS NOT NULL AND d.uid = e.hook_uid AND o.removed_at IS NULL
+                       AND o.apply_set = d.team || '/hook:' || d.name || $3 || e.id
+                     RETURNING o.apply_set),
+                 failed AS (
+                     UPDATE jobs j SET held_until = $1 FROM objects o
+                     WHERE j.id = o.job_id AND j.action = 'delete' AND j.state = 'failed' AND o.labels ? $4
+                       AND o.removed_at IS NULL
+                     RETURNING o.uid)
+                 SELECT uid FROM objects JOIN waiting USING (apply_set) WHERE removed_at IS NULL
+                 UNION SELECT uid FROM failed";
+    let query = sqlx::query_scalar(query).bind(until).bind(obstacle).bind(HOOK_SEPARATOR).bind(HOOK_LABEL);
+    Ok(query.fetch_all(db).await?)
+}
+
+/// The hook's name and the id of the environments that have been due for longest.
+pub async fn due(db: impl PgExecutor<'_>, limit: i64) -> Result<Vec<(String, String)>> {
+    let query = "SELECT d.name, e.id FROM environments e JOIN definitions d ON d.uid = e.hook_uid
+                 WHERE e.due_at <= now() ORDER BY e.due_at LIMIT $1";
+    Ok(sqlx::query_as(query).bind(limit).fetch_all(db).await?)
+}
+
+/// Those that are open or still to be closed, by id.
+pub async fn current(db: impl PgExecutor<'_>, hook: ObjectUid) -> Result<Vec<Environment>> {
+    let query = "SELECT * FROM environments WHERE hook_uid = $1 AND (is_open OR due_at IS NOT NULL) ORDER BY id";
+    Ok(sqlx::query_as(query).bind(hook).fetch_all(db).await?)
+}
