@@ -71,8 +71,12 @@ impl Hook {
     }
 
     pub async fn attempt(&self, services: &Services, id: &str) -> store::Result<Attempt> {
+        self.try_pending(services, id, false).await
+    }
+
+    async fn try_pending(&self, services: &Services, id: &str, only_due: bool) -> store::Result<Attempt> {
         let mut tx = services.store.pool().begin().await?;
-        let Some(environment) = environments::take_pending(&mut tx, self.stored.uid, id).await? else {
+        let Some(environment) = environments::take_pending(&mut tx, self.stored.uid, id, only_due).await? else {
             return Ok(Attempt::NothingToDo);
         };
         let obstacle = match self.carry_out(tx, services, &environment).await {
@@ -130,14 +134,13 @@ pub(super) async fn check_unreserved(db: &mut PgConnection, name: &str) -> Resul
 
 /// Tries again what could not be carried out, or was cut short.
 pub async fn retry_due(services: &Services) -> store::Result<()> {
-    let pool = services.store.pool();
-    if environments::due(pool, 1).await?.is_empty() || lifetimes::awaits_restore_check(pool).await? {
+    let due = environments::due(services.store.pool(), RETRIES_PER_TURN).await?;
+    if due.is_empty() || lifetimes::awaits_restore_check(services.store.pool()).await? {
         return Ok(());
     }
-    // Read after the check, as the replica that ends that wait also puts events off.
-    for (hook, id) in environments::due(pool, RETRIES_PER_TURN).await? {
+    for (hook, id) in due {
         if let Some(hook) = Hook::find(&services.store, &hook).await? {
-            hook.attempt(services, &id).await?;
+            hook.try_pending(services, &id, true).await?;
         }
     }
     Ok(())

@@ -51,14 +51,20 @@ pub async fn record(
 }
 
 /// Marks the environment as carried out, which holds only if the transaction commits, and holds off its next event
-/// until then. `None` if there was nothing to do.
-pub async fn take_pending(db: &mut PgConnection, hook: ObjectUid, id: &str) -> Result<Option<Environment>> {
+/// until then. `None` if there was nothing to do, or if `only_due` and its time has not come.
+pub async fn take_pending(
+    db: &mut PgConnection,
+    hook: ObjectUid,
+    id: &str,
+    only_due: bool,
+) -> Result<Option<Environment>> {
     let query = "UPDATE environments SET due_at = NULL, obstacle = NULL
-                 WHERE hook_uid = $1 AND id = $2 AND due_at IS NOT NULL RETURNING *";
-    Ok(sqlx::query_as(query).bind(hook).bind(id).fetch_optional(db).await?)
+                 WHERE hook_uid = $1 AND id = $2 AND due_at IS NOT NULL AND (NOT $3 OR due_at <= now()) RETURNING *";
+    Ok(sqlx::query_as(query).bind(hook).bind(id).bind(only_due).fetch_optional(db).await?)
 }
 
-/// Unless a newer event has come, the next try is a tenth of the time waited so far away, within `delays`.
+/// The next try is a tenth of the time waited so far away, within `delays`, unless a newer event has come or a restore
+/// has put it off for longer.
 pub async fn postpone(
     db: impl PgExecutor<'_>,
     hook: ObjectUid,
@@ -68,29 +74,31 @@ pub async fn postpone(
 ) -> Result<()> {
     let query = "UPDATE environments SET obstacle = $4, due_at = now() +
                      least(greatest((now() - received_at) / 10, make_interval(secs => $5)), make_interval(secs => $6))
-                 WHERE hook_uid = $1 AND id = $2 AND received_at = $3 AND due_at IS NOT NULL";
+                 WHERE hook_uid = $1 AND id = $2 AND received_at = $3 AND due_at <= now() + make_interval(secs => $6)";
     let query = sqlx::query(query).bind(hook).bind(&tried.id).bind(tried.received_at).bind(obstacle);
     query.bind(delays.0.as_secs_f64()).bind(delays.1.as_secs_f64()).execute(db).await?;
     Ok(())
 }
 
-/// Puts off until `until` what hooks would do to their objects unasked: the retry of a failed delete, and a waiting
-/// event. Returns those objects.
-pub async fn hold(db: &mut PgConnection, until: DateTime<Utc>, obstacle: &str) -> Result<Vec<ObjectUid>> {
+/// Puts off until `until` the waiting events of environments that have objects, and returns those objects.
+pub async fn hold_events(db: &mut PgConnection, until: DateTime<Utc>, obstacle: &str) -> Result<Vec<ObjectUid>> {
     let query = "WITH waiting AS (
                      UPDATE environments e SET due_at = $1, obstacle = $2 FROM definitions d, objects o
                      WHERE e.due_at IS NOT NULL AND d.uid = e.hook_uid AND o.removed_at IS NULL
                        AND o.apply_set = d.team || '/hook:' || d.name || $3 || e.id
-                     RETURNING o.apply_set),
-                 failed AS (
-                     UPDATE jobs j SET held_until = $1 FROM objects o
-                     WHERE j.id = o.job_id AND j.action = 'delete' AND j.state = 'failed' AND o.labels ? $4
-                       AND o.removed_at IS NULL
-                     RETURNING o.uid)
-                 SELECT uid FROM objects JOIN waiting USING (apply_set) WHERE removed_at IS NULL
-                 UNION SELECT uid FROM failed";
-    let query = sqlx::query_scalar(query).bind(until).bind(obstacle).bind(HOOK_SEPARATOR).bind(HOOK_LABEL);
-    Ok(query.fetch_all(db).await?)
+                     RETURNING o.apply_set)
+                 SELECT uid FROM objects JOIN waiting USING (apply_set) WHERE removed_at IS NULL";
+    Ok(sqlx::query_scalar(query).bind(until).bind(obstacle).bind(HOOK_SEPARATOR).fetch_all(db).await?)
+}
+
+/// Puts off until `until` the retries of hooks' failed deletes, and returns their objects.
+pub async fn hold_deletes(db: &mut PgConnection, until: DateTime<Utc>) -> Result<Vec<ObjectUid>> {
+    let query = "UPDATE jobs SET held_until = $1 WHERE id IN (
+                     SELECT j.id FROM jobs j JOIN objects o ON o.job_id = j.id
+                     WHERE j.action = 'delete' AND j.state = 'failed' AND o.labels ? $2 AND o.removed_at IS NULL
+                     ORDER BY j.id FOR NO KEY UPDATE OF j)
+                 RETURNING object_uid";
+    Ok(sqlx::query_scalar(query).bind(until).bind(HOOK_LABEL).fetch_all(db).await?)
 }
 
 /// The hook's name and the id of the environments that have been due for longest.

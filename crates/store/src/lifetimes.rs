@@ -93,15 +93,14 @@ pub async fn withdraw_notices(db: impl PgExecutor<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Whether the database was restored, and no API replica has given notice of what is due since. That holds for a dump
-/// or a new timeline that none has seen, and for as long as they run with `--restored`.
+/// Whether the database was loaded from a dump, or is on a new timeline, and no API replica has noticed that yet.
 pub async fn awaits_restore_check(db: impl PgExecutor<'_> + Copy) -> Result<bool> {
     let history = restores::history(db).await?;
     let has_new_timeline = match history.timeline {
         Some(noted) => restores::timeline(db).await.ok().flatten().is_some_and(|now| now > noted),
         None => false,
     };
-    Ok(history.is_original != Some(true) || has_new_timeline || history.runs_restored)
+    Ok(history.is_original != Some(true) || has_new_timeline)
 }
 
 /// Some expired objects, meshes first. Those that are kept are left out for as long as the reason holds, and all are

@@ -6,6 +6,8 @@
 //! PostgreSQL that none of them can vouch for counts as a restore. A replica that has been away for long cannot: it
 //! missed what was revoked meanwhile, or its own disk was rolled back with the database.
 
+mod hooks;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,12 +20,14 @@ use meshwright_core::caller::Credential;
 use meshwright_core::notification::Event;
 use meshwright_core::settings::Settings;
 use meshwright_store::restores::History;
-use meshwright_store::{Result, Store, audit, environments, lifetimes, objects, outbox, restores, tokens};
+use meshwright_store::{Result, Store, audit, lifetimes, objects, outbox, restores, tokens};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::PgConnection;
 use tokio::sync::Mutex;
+
+use self::hooks::Hold;
 
 const WITNESS_FILE: &str = "last-revocation";
 /// How many times the usual notice of an expiry is given after a restore: a day, by default.
@@ -211,8 +215,11 @@ impl RestoreDetector {
             );
         }
         let runs_restored = if is_starting { self.has_restored_flag } else { history.runs_restored };
-        if history.runs_restored && !runs_restored && sign.is_none() {
-            hold_hooks(&mut tx, self.expiry_notice).await?;
+        if self.has_restored_flag {
+            // Renewed at every check, so that a worker that is the first to start without the flag finds them held.
+            Hold::begin(&mut tx, self.expiry_notice).await?.complete(&mut tx).await?;
+        } else if history.runs_restored && !runs_restored && sign.is_none() {
+            Hold::begin(&mut tx, self.expiry_notice).await?.announce(&mut tx).await?;
         }
         let timeline = timeline.or(history.timeline);
         if (timeline, runs_restored, Some(false)) != (history.timeline, history.runs_restored, history.has_restarted) {
@@ -244,11 +251,12 @@ impl RestoreDetector {
             return Ok(());
         }
         let notice = self.expiry_notice * NOTICES_AFTER_RESTORE;
+        let hold = Hold::begin(db, notice).await?;
         for uid in lifetimes::postpone_all(db, notice).await? {
             let object = objects::get(&mut *db, uid).await?;
             outbox::add(db, &Event::expiry_near(&object)).await?;
         }
-        hold_hooks(db, notice).await
+        hold.announce(db).await
     }
 
     async fn timeline(&self) -> Result<Option<i64>> {
@@ -264,17 +272,6 @@ impl RestoreDetector {
             other => other,
         }
     }
-}
-
-/// An environment may have been kept or reopened since the backup.
-async fn hold_hooks(db: &mut PgConnection, notice: Duration) -> Result<()> {
-    let until = lifetimes::now(&mut *db).await? + notice;
-    let reason = "the database was restored, so this event may be out of date; redeliver it to carry it out now";
-    for uid in environments::hold(db, until, reason).await? {
-        let object = objects::get(&mut *db, uid).await?;
-        outbox::add(db, &Event::hook_held(&object, until)).await?;
-    }
-    Ok(())
 }
 
 fn audit_entry(sign: Sign, waiting: i64) -> Entry {
