@@ -1,4 +1,5 @@
-# An environment for each pull request of example/shop. The team first stores the secret github-webhook.
+# An environment for each pull request of example/shop. First store the secret github-webhook with a token of the
+# team shop, as docs/hooks.md shows.
 apiVersion: meshwright/v1
 kind: Hook
 metadata:

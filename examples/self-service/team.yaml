@@ -11,5 +11,6 @@ spec:
     maxNodes: 40
     requiredTags: {purpose: "*"}
     maxLifetime: 7d
-    chartRepositories: [https://blob.istio.io/istio-release/charts, https://aws.github.io/eks-charts]
     helmValues: [resources, pilot.resources]
+    # To limit where charts come from, list the service's MESHWRIGHT_CHART_MIRROR, which `./dev up` sets, or else:
+    # chartRepositories: [https://blob.istio.io/istio-release/charts, https://aws.github.io/eks-charts]

@@ -153,9 +153,6 @@ def test_the_examples_fit_the_served_schema_and_go_through_the_client(stack):
     ]
     for collection, cell in [("teams", "maxLifetime"), ("templates", "commit,nodes"), ("hooks", "example/shop")]:
         assert cell in stack.cli("get", collection).stdout
-    # The example lists the charts' homes, and here they come from a mirror.
-    mirror = [stack.cloud.env["MESHWRIGHT_CHART_MIRROR"]]
-    expect(api.patch("/v1/teams/shop", json={"spec": {"guardrails": {"chartRepositories": mirror}}}), 200)
     expect(api.post("/v1/templates/preview/instantiate?asTeam=shop", json={"name": "shop-dev"}), 202)
     for kind in ("mesh", "cluster"):
         stack.cli("delete", kind, "shop-dev", "--no-wait")
