@@ -28,6 +28,27 @@ def test_every_link_leads_to_a_file():
     assert [f"{page.name}: {link}" for page, link in links if not (page.parent / link).exists()] == []
 
 
+def test_every_anchor_leads_to_a_heading():
+    def anchors(page):
+        prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+        return {re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in re.findall(r"^#+ (.+)", prose, re.M)}
+
+    pattern = r"\]\((?!https?:)([^)#]*)#([^)]+)\)"
+    links = [(page, *link) for page in PAGES for link in re.findall(pattern, page.read_text())]
+    assert links
+    broken = [
+        f"{page.name}: {file}#{anchor}"
+        for page, file, anchor in links
+        if anchor not in anchors(page.parent / file if file else page)
+    ]
+    assert broken == []
+
+
+def test_the_index_lists_every_page():
+    listed = set(re.findall(r"\]\(([^)#]+)", (ROOT / "docs" / "README.md").read_text()))
+    assert {page.name for page in ROOT.glob("docs/*.md")} - listed == {"README.md"}
+
+
 def test_a_call_beyond_the_documented_permissions_is_noticed(light_stack):
     """Each stack makes this check on its own calls as it closes."""
     light_stack.cloud.aws("iam").create_user(UserName="made-by-a-test")
