@@ -18,7 +18,7 @@ environment:
 """
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="./dev",
         description="Runs Meshwright against a local sandbox cloud. Each command installs what it needs.",
@@ -55,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: list[str]) -> int:
-    parser = _parser()
+    parser = make_parser()
     arguments, rest = parser.parse_known_args(argv)
     if rest and arguments.command not in ("test", "conformance"):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
