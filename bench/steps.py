@@ -33,12 +33,14 @@ _PEER_CONCURRENCIES = (4, 10, 24)
 _REQUESTS = 220
 _WARM_UP = 20
 
+# They are in a GKE cluster, as a look into any other first checks the cluster's account or identity.
 _EMPTY_ENTRIES = """
     INSERT INTO inventory (object_uid, key, incarnation, entry)
     SELECT uid, 'empty/' || n, 1, jsonb_build_object(
         'id', jsonb_build_object('key', 'empty/' || n, 'incarnation', 1), 'kind', 'kube/exposure',
         'config', jsonb_build_object('cluster', jsonb_build_object('endpoint', '', 'certificateAuthority', '',
-            'identity', jsonb_build_object('external', jsonb_build_object('cluster', uid)))),
+            'identity', '{{"gke": {{"scope": {{"account": "default", "project": "", "location": ""}},
+                                  "name": "", "id": ""}}}}'::jsonb)),
         'state', 'ready', 'earlier', '[]'::jsonb, 'dependsOn', '[]'::jsonb, 'overlaps', false, 'wasReady', true,
         'serial', 0, 'memo', null)
     FROM objects, generate_series(1, {count}) AS n"""
