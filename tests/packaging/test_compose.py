@@ -26,7 +26,7 @@ def compose_config(directory, **settings):
 def test_the_image_is_not_root_and_has_the_rust_and_the_helm_that_are_tested():
     image = Image()
     assert re.fullmatch(r"[1-9]\d*:[1-9]\d*", image.user), "Kubernetes can tell only from a number that it is not root"
-    rust = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["rust-version"]
+    rust = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]["rust-version"]
     assert f"FROM rust:{rust}-" in image.dockerfile
     helm = subprocess.check_output(["helm", "version", "--template={{.Version}}"], text=True)
     minor = re.match(r"v?(\d+\.\d+)", helm)[1]

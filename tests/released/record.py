@@ -14,7 +14,7 @@ from harness import specs
 from harness.api import Api, expect, path_of
 from harness.servers import Receiver, Server, config_file
 
-VERSION = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
+VERSION = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]["version"]
 GKE = "container.projects.locations.clusters"
 
 
