@@ -22,7 +22,12 @@ def test_a_cluster_whose_create_was_cancelled_is_not_given_up(light_stack):
     job = api.submit(cluster)
     cloud.wait_until_held(CREATE)
     api.post(f"/v1/jobs/{job}/cancel").raise_for_status()
+    # The step looks once more after its call, and on a slow machine would see the cluster ready.
+    blind = cloud.refuse("container.projects.locations.clusters.get")
     cloud.clear(hold)
+    held = "SELECT 1 FROM steps WHERE claim IS NOT NULL"
+    eventually(lambda: not light_stack.postgres.rows(held, light_stack.database), "the step to end")
+    cloud.clear(blind)
     eventually(lambda: cloud.google.get(AT_GKE)["status"] == "RUNNING", "the cloud to finish")
 
     described = specs.small_gke_cluster(description="another")
