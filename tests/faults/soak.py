@@ -10,6 +10,8 @@ SPECS = ("cross-cloud", "eks-istio", "eks-full", "eks-self-managed", "small-mesh
 # What is no example is there for a few kinds of step, which these faults reach.
 _FEW = ("refused-then-deleted", "refused-then-retried", "lost-replies")
 _LIMITED = {"small-mesh": _FEW, "fargate": _FEW}
+# Only in this run does a remote leave.
+_NEGLECTED = ("refused-then-retried", "lost-replies")
 
 
 def pytest_generate_tests(metafunc):
@@ -22,10 +24,10 @@ def pytest_generate_tests(metafunc):
     ]
     is_whole = not (specs or faults)
     if "fault" in metafunc.fixturenames:
-        neglected = [pytest.param("neglected", "lost-replies", (), id="neglected/lost-replies")] * is_whole
+        neglected = [pytest.param("neglected", it, (), id=f"neglected/{it}") for it in _NEGLECTED] * is_whole
         metafunc.parametrize(("spec", "fault", "cheaper_specs"), neglected + cases)
     else:
-        metafunc.parametrize("specs", [pytest.param(SPECS, id="all")] * is_whole)
+        metafunc.parametrize("specs", [pytest.param(("neglected", *SPECS), id="all")] * is_whole)
 
 
 def test_soak(undergo, spec, fault, cheaper_specs):
