@@ -3,18 +3,17 @@
 //!
 //! A dump shows in the rows that it loads. A copy of PostgreSQL's files has no such mark, so the API replicas serve as
 //! witnesses: each remembers the time of the last revocation, in memory and in its data directory. A restart of
-//! PostgreSQL that none of them can vouch for counts as a restore. A replica that has been away for long cannot: it
-//! missed what was revoked meanwhile, or its own disk was rolled back with the database.
+//! PostgreSQL that none of them can vouch for counts as a restore.
 
 mod hooks;
+mod witness;
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::Duration;
 
-use chrono::{DateTime, DurationRound, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 use meshwright_core::audit::{Entry, Verdict};
 use meshwright_core::caller::Credential;
 use meshwright_core::notification::Event;
@@ -22,30 +21,19 @@ use meshwright_core::settings::Settings;
 use meshwright_store::restores::History;
 use meshwright_store::{Result, Store, audit, lifetimes, objects, outbox, restores, tokens};
 use secrecy::SecretString;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::json;
 use sqlx::PgConnection;
 use tokio::sync::Mutex;
 
 use self::hooks::Hold;
+use self::witness::Witness;
 
-const WITNESS_FILE: &str = "last-revocation";
 /// How many times the usual notice of an expiry is given after a restore: a day, by default.
 const NOTICES_AFTER_RESTORE: u32 = 24;
 /// For how many of their checks a starting replica waits for the running ones to vouch for a restart or a failover.
 const CHECKS_TO_VOUCH: u32 = 5;
-/// How long a replica may be away, and still vouch for a restart. A machine reboots in less.
-const LONGEST_ABSENCE: TimeDelta = TimeDelta::minutes(15);
 
-/// What a replica has seen of an installation.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Witness {
-    installed_at: DateTime<Utc>,
-    tokens_revoked_at: DateTime<Utc>,
-    /// To the minute, so that the file is not written at every check.
-    seen_at: DateTime<Utc>,
-}
 
 /// Why the database is taken to be restored.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -73,10 +61,6 @@ impl Observer {
         self.witness.filter(|it| it.installed_at == history.installed_at).map(|it| it.tokens_revoked_at)
     }
 
-    fn can_vouch(&self, history: &History) -> bool {
-        self.witness
-            .is_some_and(|it| it.installed_at == history.installed_at && history.now - it.seen_at <= LONGEST_ABSENCE)
-    }
 
     fn sign_of_restore(&self, history: &History) -> Option<Sign> {
         if history.is_original != Some(true) {
@@ -90,7 +74,7 @@ impl Observer {
             None
         } else if history.timeline.zip(self.timeline).is_some_and(|(before, now)| before < now) {
             Some(Sign::NewTimeline)
-        } else if history.has_restarted == Some(true) && !self.can_vouch(history) {
+        } else if history.has_restarted == Some(true) && !self.witness.is_some_and(|it| it.can_vouch(history)) {
             Some(Sign::UnwitnessedRestart)
         } else {
             (self.has_restored_flag && !history.runs_restored).then_some(Sign::RestoredFlag)
@@ -122,14 +106,13 @@ pub struct RestoreDetector {
 impl RestoreDetector {
     /// Checks the database, and makes `admin_token` the configured one.
     pub async fn start(store: Store, settings: &Settings, admin_token: Option<SecretString>) -> Result<Arc<Self>> {
-        let stored = std::fs::read(settings.data_dir.join(WITNESS_FILE)).unwrap_or_default();
         let detector = Self {
             store,
             admin_token,
             data_dir: settings.data_dir.clone(),
             has_restored_flag: settings.restored,
             expiry_notice: settings.expiry_notice,
-            memory: Mutex::new(Memory { witness: serde_json::from_slice(&stored).ok(), epoch: None }),
+            memory: Mutex::new(Memory { witness: Witness::load(&settings.data_dir), epoch: None }),
             last_revocation: AtomicI64::new(0),
             has_timelines: AtomicBool::new(true),
         };
@@ -163,6 +146,13 @@ impl RestoreDetector {
             if let Err(error) = self.check().await {
                 tracing::warn!(%error, "cannot check whether the database was restored");
             }
+        }
+    }
+
+    /// For a replica that has stopped checking, so that a reboot is not taken for a rollback of its machine.
+    pub async fn record_stop(&self) {
+        if let Some(witness) = self.memory.lock().await.witness {
+            Witness { has_stopped: true, ..witness }.save(&self.data_dir);
         }
     }
 
@@ -232,14 +222,10 @@ impl RestoreDetector {
         }
         tx.commit().await?;
 
-        let seen_at = history.now.duration_trunc(TimeDelta::minutes(1)).unwrap_or(history.now);
-        let witness =
-            Witness { installed_at: history.installed_at, tokens_revoked_at: history.tokens_revoked_at, seen_at };
+        let witness = Witness::of(&history);
         self.last_revocation.store(witness.tokens_revoked_at.timestamp_micros(), Ordering::Relaxed);
-        if memory.witness != Some(witness)
-            && let Err(error) = write_witness(&self.data_dir, &witness)
-        {
-            tracing::warn!(%error, "cannot write {WITNESS_FILE} in the data directory");
+        if memory.witness != Some(witness) {
+            witness.save(&self.data_dir);
         }
         *memory = Memory { witness: Some(witness), epoch: history.epoch };
         Ok(())
@@ -286,13 +272,6 @@ fn audit_entry(sign: Sign, waiting: i64) -> Entry {
     }
 }
 
-fn write_witness(data_dir: &Path, witness: &Witness) -> std::io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(data_dir)?;
-    writeln!(file, "{}", json!(witness))?;
-    file.as_file().sync_all()?;
-    file.persist(data_dir.join(WITNESS_FILE))?;
-    Ok(())
-}
 
 #[cfg(test)]
 mod tests {
@@ -318,7 +297,7 @@ mod tests {
     const NEW: Observer = Observer { witness: None, is_starting: true, has_restored_flag: false, timeline: Some(2) };
 
     fn that_saw(installed: i64, revoked: i64) -> Observer {
-        let witness = Witness { installed_at: day(installed), tokens_revoked_at: day(revoked), seen_at: day(9) };
+        let witness = Witness { installed_at: day(installed), tokens_revoked_at: day(revoked), ..Witness::of(&history()) };
         Observer { witness: Some(witness), ..NEW }
     }
 
@@ -356,6 +335,17 @@ mod tests {
         assert_eq!(that_saw(1, 5).sign_of_restore(&later), None);
         let restarted = History { has_restarted: Some(true), ..later };
         assert_eq!(that_saw(1, 5).sign_of_restore(&restarted), Some(Sign::UnwitnessedRestart));
+    }
+
+    #[test]
+    fn after_a_boot_only_a_replica_that_had_stopped_vouches_for_a_restart() {
+        let restarted = History { has_restarted: Some(true), ..history() };
+        for (has_stopped, sign) in [(true, None), (false, Some(Sign::UnwitnessedRestart))] {
+            let witness = Witness { boot_id: Some(uuid::Uuid::nil()), has_stopped, ..Witness::of(&history()) };
+            let observer = Observer { witness: Some(witness), ..NEW };
+            assert_eq!(observer.sign_of_restore(&restarted), sign);
+            assert_eq!(observer.sign_of_restore(&history()), None, "PostgreSQL is on another machine");
+        }
     }
 
     #[test]

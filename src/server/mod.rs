@@ -79,7 +79,7 @@ async fn run(
         tracing::warn!("--restored: nothing expires, is repaired or is renewed unasked until a start without it");
         tokio::spawn(orphan_scan::report(Arc::clone(&services)));
     }
-    let router = match restores {
+    let router = match restores.clone() {
         Some(restores) => {
             background.push(supervise("restore detector", Arc::clone(&restores), move |it| it.run(poll)));
             api::router(Arc::clone(&services), Arc::clone(&signals), restores, shutdown.clone())
@@ -97,7 +97,12 @@ async fn run(
         }
         anyhow::Ok(())
     };
-    tokio::try_join!(answering, working).map(drop)
+    tokio::try_join!(answering, working)?;
+    drop(background);
+    if let Some(restores) = restores {
+        restores.record_stop().await;
+    }
+    Ok(())
 }
 
 /// Connects, migrates, and makes sure of the encryption key, the webhooks' subscriptions and, unless this is only a

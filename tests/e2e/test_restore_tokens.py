@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import uuid
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -178,16 +179,32 @@ def test_copies_of_the_servers_files_are_told_from_restarts_and_failovers(own_se
 
 def test_a_machine_that_is_rolled_back_whole_does_not_vouch_for_itself(own_server):
     stack, service = own_server, own_server.serve(role="api")
-    leaked, witness = service.api.as_role("viewer"), stack.directory / "service-1" / "last-revocation"
-    service.stop()
-    snapshot, remembered = stack.postgres.snapshot(), json.loads(witness.read_text())
-    service.start()
-    revoke(service.api, leaked)
-    service.stop()
+    admin, witness = service.api, stack.directory / "service-1" / "last-revocation"
 
-    stack.postgres.revert(snapshot)
-    # Stands for the hour since the snapshot was taken.
-    witness.write_text(json.dumps(remembered | {"seenAt": (datetime.now(UTC) - timedelta(hours=1)).isoformat()}))
-    service.start()
-    assert waits(leaked)
-    assert signs(service.api) == ["unwitnessed-restart"]
+    def boot(remembered, **more):
+        witness.write_text(json.dumps(remembered | {"bootId": str(uuid.uuid4())} | more))
+        service.start()
+
+    def roll_back(halt, **later):
+        """Gives a token that was revoked after the snapshot."""
+        leaked = admin.as_role("viewer", name=secrets.token_hex(4))
+        halt()
+        snapshot, remembered = stack.postgres.snapshot(), json.loads(witness.read_text())
+        boot(remembered | {"hasStopped": True})
+        revoke(admin, leaked)
+        service.stop()
+        stack.postgres.revert(snapshot)
+        boot(remembered, **later)
+        return leaked
+
+    holder = admin.as_role("viewer")
+    service.stop()
+    stack.postgres.stop()
+    stack.postgres.start()
+    boot(json.loads(witness.read_text()))
+    assert not waits(holder), "a reboot is no restore"
+
+    # A snapshot of the running machine, and one of the stopped service that is an hour old.
+    assert waits(roll_back(service.kill))
+    assert waits(roll_back(service.stop, seenAt=(datetime.now(UTC) - timedelta(hours=1)).isoformat()))
+    assert signs(admin) == ["unwitnessed-restart"] * 2
