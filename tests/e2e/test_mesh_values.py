@@ -99,6 +99,9 @@ def test_a_changed_secret_reaches_nothing_until_a_plan_has_shown_it(api, members
     assert problem(api.put(MESH, json=document, params={"expectPlan": stale}), 409)["code"] == "plan-changed"
     api.wait(expect(api.put(MESH, json=document, params={"expectPlan": shown["digest"]}), 202)["job"]["id"])
     assert notes(members) == [SECOND, SECOND]
+    for member in members:
+        revisions = json.loads(member.kube.run("helm", "history", "istiod", "--namespace", SYSTEM, "--output=json"))
+        assert len(revisions) == 1, "the earlier ones hold the earlier value"
 
 
 @pytest.mark.parametrize("role", ["view", "edit"])

@@ -14,6 +14,9 @@ from harness.waiting import eventually
 CLUSTER = "/v1/clusters/shop"
 FIRST, SECOND, BY_HAND = "Zq8vKx3wPj7TgY5m", "Hn4cRb9sLd2XfW6u", "Vy6eMa1oQt8JkC3z"
 NUMBER = "8675309421"
+VERSIONS = "LaunchTemplateVersions"
+# This add-on may have a namespace of its own, where viewers could read its configuration.
+THEIRS = "eks-node-monitoring-agent"
 SCRIPT = {"secretRef": "script"}
 # Without an API server, a self-managed group is ready only while it is empty.
 GROUP = {"instanceTypes": ["t3.small"], "size": {"min": 0, "max": 2}, "preBootstrap": SCRIPT}
@@ -43,7 +46,7 @@ def test_a_script_reaches_only_the_launch_template_and_changes_only_by_a_plan(li
         latest = [
             ec2.describe_launch_template_versions(LaunchTemplateId=it, Versions=["$Latest"]) for it in templates()
         ]
-        data = [base64.b64decode(it["LaunchTemplateVersions"][0]["LaunchTemplateData"]["UserData"]) for it in latest]
+        data = [base64.b64decode(it[VERSIONS][0]["LaunchTemplateData"]["UserData"]) for it in latest]
         return [f"#!/bin/bash\nlogin {password}\n" in each.decode() for each in data]
 
     expect(api.put("/v1/secrets/number", json={"value": NUMBER}), 200)
@@ -81,6 +84,12 @@ def test_a_script_reaches_only_the_launch_template_and_changes_only_by_a_plan(li
     assert {"node-group/main", "self-managed-group/own"} <= rolled
     api.provision(document)
     assert have(SECOND) == [True, True]
+    every_version = [
+        base64.b64decode(version["LaunchTemplateData"].get("UserData", "")).decode()
+        for it in ec2.describe_launch_templates()["LaunchTemplates"]
+        for version in ec2.describe_launch_template_versions(LaunchTemplateId=it["LaunchTemplateId"])[VERSIONS]
+    ]
+    assert [(FIRST in text, SECOND in text) for text in every_version] == [(False, True)] * 3, "with EKS's copy"
     stacks = light_stack.cloud.aws("cloudformation")
     (stack,) = stacks.describe_stacks()["Stacks"]
     template = stacks.get_template(StackName=stack["StackName"])
@@ -102,14 +111,16 @@ def test_an_add_ons_secret_stays_hidden_after_a_restore_and_in_an_adoption(light
     service.start()
     assert [it["actual"] for it in api.drift(CLUSTER)] == [{"env": {"WARM_IP_TARGET": "(hidden)"}}]
 
-    # This add-on may have a namespace of its own, where viewers could read its configuration.
-    theirs = {"eks-node-monitoring-agent": {"configuration": {"key": {"secretRef": "number"}}}}
+    theirs = {THEIRS: {"configuration": {"key": {"secretRef": "number"}}}}
     refused = faults(api.put(CLUSTER, json=specs.merged(plain, {"spec": {"eks": {"addons": theirs}}})))
-    assert list(refused) == ["spec.eks.addons.eks-node-monitoring-agent.configuration.key"]
+    assert list(refused) == [f"spec.eks.addons.{THEIRS}.configuration.key"]
 
     api.wait(api.start_deleting(plain, orphan="true"))
+    values = json.dumps({"tolerations": [{"key": NUMBER}]})
+    light_stack.cloud.aws("eks").create_addon(clusterName="shop", addonName=THEIRS, configurationValues=values)
     found = expect(api.post(f"{CLUSTER}/adopt?dryRun=true", json={"eks": {"region": "us-west-2"}}), 200)
     assert found["document"]["spec"]["eks"]["addons"] == EKS["addons"]
+    assert [warning for warning in found["warnings"] if THEIRS in warning and "a secret of the team" in warning]
     assert "preflight" not in found
     api.provision(found["document"])
     assert_never_shown(light_stack, [NUMBER], found, api=api)

@@ -74,6 +74,13 @@ fn versions_in(value: &Value) -> Vec<SecretVersion> {
     }
 }
 
+/// Whether the resource may have been given a value of a secret that its settings no longer name.
+pub fn has_outdated(cx: &Context) -> bool {
+    let entry = cx.entry();
+    let wanted = versions_in(&entry.config);
+    entry.earlier.iter().flat_map(versions_in).any(|version| !wanted.contains(&version))
+}
+
 /// The secrets that one call of a provider may come across.
 pub struct Secrets {
     values: Vec<(SecretVersion, SecretString)>,

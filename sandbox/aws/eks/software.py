@@ -17,6 +17,7 @@ ADDONS = {
     "aws-ebs-csi-driver": ("Deployment", "ebs-csi-controller", "storage"),
     "aws-efs-csi-driver": ("Deployment", "efs-csi-controller", "storage"),
     "snapshot-controller": ("Deployment", "snapshot-controller", "storage"),
+    "eks-node-monitoring-agent": ("DaemonSet", "eks-node-monitoring-agent", "observability"),
     "metrics-server": ("Deployment", "metrics-server", "observability"),
 }
 # How far an add-on's minor version is from that of the Kubernetes whose default it is.

@@ -7,7 +7,7 @@ use meshwright_spec::eks::{Machines, NodeRole};
 use super::Drawing;
 use super::firewall::Firewall;
 use super::given_network::in_order;
-use crate::ec2::{GeneratedSshKey, KeyPair, LaunchTemplate, LaunchTemplateOutputs, Machine, Volume};
+use crate::ec2::{GeneratedSshKey, KeyPair, LaunchTemplate, LaunchTemplateOutputs, Machine, UserData, Volume};
 use crate::eks::{ClusterOutputs, api_name};
 use crate::iam::{IamRole, Trust};
 
@@ -113,7 +113,8 @@ impl Drawing<'_> {
     }
 
     pub(super) fn launch_template(&mut self, group: &Group, machine: Machine) -> Handle<LaunchTemplateOutputs> {
-        let template = LaunchTemplate { scope: self.scope(), machine, tags: self.tags() };
+        let secret_script = machine.user_data.as_ref().and_then(UserData::secret_script).cloned();
+        let template = LaunchTemplate { scope: self.scope(), machine, secret_script, tags: self.tags() };
         let template = self.graph.add(format!("{}/launch-template", group.key), template).handle();
         self.blueprint.output(&format!("{}.launchTemplateId", group.path), template.id());
         self.blueprint.resolve(&format!("{}.amiType", group.path), group.machines.ami_type());

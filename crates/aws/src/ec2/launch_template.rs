@@ -15,6 +15,7 @@ use meshwright_core::outputs;
 use meshwright_provider::secrets::HIDDEN;
 use meshwright_provider::{Context, Marks, Observed, ProviderError, Purpose, Resource, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{UserData, retag, tag_differences, tag_list, tag_map, tag_specification};
 use crate::clients::ScopeClients;
@@ -25,9 +26,14 @@ use crate::{Scope, Tags, entry_difference, owned, tags};
 const NAME_LIMIT: usize = 128;
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct LaunchTemplate {
     pub scope: Scope,
     pub machine: Machine,
+    /// The machine's script, if that is a secret. Earlier versions would keep its earlier values, and so would EKS's
+    /// copies of them, which go only with their node group. So a change replaces the template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_script: Option<Value>,
     pub tags: Tags,
 }
 
@@ -81,7 +87,7 @@ outputs! {
 
 impl ResourceKind for LaunchTemplate {
     const TRAITS: Traits = Traits::new("aws/launch-template", Role::Owned)
-        .immutable(&["scope"])
+        .immutable(&["scope", "secretScript"])
         .rolling(&["machine"])
         .harmless(&["tags"])
         .volatile(&["version"]);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use meshwright_core::crypto::digest;
 use meshwright_core::graph::Input;
 use meshwright_provider::{ProviderError, Result};
-use meshwright_spec::{Cidr, Taint};
+use meshwright_spec::{Cidr, Taint, secret_name};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -38,6 +38,14 @@ pub struct NodeSettings {
 }
 
 impl UserData {
+    /// The reference to a secret that stands in the script's place.
+    pub fn secret_script(&self) -> Option<&Value> {
+        match self {
+            Self::Nodeadm { script, .. } => script.as_ref().filter(|script| secret_name(script).is_some()),
+            Self::Bottlerocket { .. } => None,
+        }
+    }
+
     pub fn render(&self) -> Result<String> {
         match self {
             Self::Bottlerocket { node } => node.bottlerocket(),

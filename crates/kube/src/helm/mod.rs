@@ -1,6 +1,5 @@
 //! A Helm release. The real `helm` changes it, so `helm list` works for the user; looking needs only the API.
 
-use crate::KubeServices;
 mod contents;
 mod download;
 mod losses;
@@ -15,7 +14,7 @@ use meshwright_core::graph::rule::Rule;
 use meshwright_core::graph::{Impact, Input, ResourceKind, Role, Traits, rule};
 use meshwright_core::inventory::Difference;
 use meshwright_provider::{
-    Class, Context, Health, Marks, Observed, ProviderError, Purpose, Resource, Result, Services,
+    Class, Context, Health, Marks, Observed, ProviderError, Purpose, Resource, Result, Services, secrets,
 };
 use record::Status;
 use runner::Session;
@@ -24,9 +23,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::record::History;
+use crate::KubeServices;
 use crate::access::unless_gone;
 use crate::connection::Connection;
 use crate::object::{Fields, OWNER_LABEL, awaiting_removal};
+
+const EARLIER_REVISIONS: &str = "earlierRevisions";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct HelmRelease {
@@ -138,7 +140,12 @@ impl HelmRelease {
             let observed = Observed::found(self.id(), Health::Starting(format!("the release is {actual}")));
             return Ok(observed.with_differences(Difference::between("status", "deployed", actual)));
         }
-        let (health, differences) = self.inspect(cx, &api, history.record(&api).await?).await?;
+        let (health, mut differences) = self.inspect(cx, &api, history.record(&api).await?).await?;
+        // Each revision holds its values. Until the new one is ready, someone may need `helm rollback`.
+        let is_done = cx.purpose == Purpose::Converge && differences.is_empty() && matches!(health, Health::Ready(()));
+        if is_done && secrets::has_outdated(cx) {
+            differences.extend(Difference::between(EARLIER_REVISIONS, [0; 0], history.earlier_revisions()));
+        }
         Ok(Observed::found(self.id(), health).with_differences(differences))
     }
 
@@ -253,13 +260,16 @@ impl Resource for HelmRelease {
         Ok(Some(self.id()))
     }
 
-    async fn update(&self, cx: &Context, _id: &str, _differences: &[Difference]) -> Result<()> {
+    async fn update(&self, cx: &Context, _id: &str, differences: &[Difference]) -> Result<()> {
         let api = Connection::to(cx, &self.cluster).await?;
         let Some(history) = self.own_history(cx, &api).await? else { return Ok(()) };
         if helm_may_run_until(cx, Some(&history)).is_some() {
             return Err(ProviderError::wait("another helm has begun to work on the release"));
         }
         match (history.status(), history.last_deployed()) {
+            (Status::Deployed, _) if differences.iter().any(|it| it.field == EARLIER_REVISIONS) => {
+                history.delete_earlier_revisions(cx, &api).await
+            }
             (Status::Deployed | Status::Failed, _) => self.upgrade(cx, &api, &history).await,
             (Status::Pending, Some(revision)) => {
                 let command = self.command("rollback", [revision.to_string(), "--force-conflicts".into()]);

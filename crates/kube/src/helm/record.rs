@@ -67,6 +67,19 @@ impl History {
         Ok(())
     }
 
+    /// The numbers of all revisions but the latest.
+    pub fn earlier_revisions(&self) -> Vec<u32> {
+        self.revisions.iter().rev().skip(1).map(number).collect()
+    }
+
+    pub async fn delete_earlier_revisions(&self, cx: &Context, api: &Connection) -> Result<()> {
+        for revision in &self.revisions[..self.revisions.len() - 1] {
+            cx.checkpoint().await?;
+            api.delete(&of_kind("v1", "Secret", revision.clone())).await?;
+        }
+        Ok(())
+    }
+
     pub fn revision(&self) -> u32 {
         number(self.latest())
     }
