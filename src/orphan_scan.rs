@@ -98,16 +98,20 @@ pub async fn run(services: &Services, extent: &Extent) -> store::Result<OrphanSc
     let mut findings = Vec::new();
     for (account, clouds) in accounts {
         let known: Vec<_> = known_places.iter().filter(|place| place.account == account).collect();
-        if clouds.contains(&Cloud::Aws) {
-            let home = extent.regions.first().or(known.iter().find_map(|place| place.region.as_ref()));
-            findings.extend(search_aws(services, account, home.map_or(FALLBACK_REGION, String::as_str), extent).await);
-        }
-        if clouds.contains(&Cloud::Google) {
-            let projects = known.iter().filter_map(|place| place.project.as_ref());
-            let projects: BTreeSet<_> = projects.chain(&extent.projects).collect();
-            for project in projects {
-                let found = Box::pin(gcp::tagged_in_project(services, account, project)).await;
-                findings.push(finding(Cloud::Google, account, project, found));
+        for cloud in clouds {
+            match cloud {
+                Cloud::Aws => {
+                    let home = extent.regions.first().or(known.iter().find_map(|place| place.region.as_ref()));
+                    let home = home.map_or(FALLBACK_REGION, String::as_str);
+                    findings.extend(search_aws(services, account, home, extent).await);
+                }
+                Cloud::Google => {
+                    let projects = known.iter().filter_map(|place| place.project.as_ref());
+                    for project in BTreeSet::from_iter(projects.chain(&extent.projects)) {
+                        let found = Box::pin(gcp::tagged_in_project(services, account, project)).await;
+                        findings.push(finding(Cloud::Google, account, project, found));
+                    }
+                }
             }
         }
     }

@@ -12,7 +12,6 @@ use meshwright_core::blueprint::Need;
 use meshwright_core::caller::{Caller, Role};
 use meshwright_core::object::Object;
 use meshwright_core::settings::Settings;
-use meshwright_istio::needs;
 use meshwright_spec::{DocumentKind, Guardrails, Invalid, Kind, Spec, TeamSpec, ValidationError};
 use meshwright_store::{StoreError, definitions, documents, locks, members};
 use sqlx::{PgConnection, PgExecutor};
@@ -20,6 +19,7 @@ use sqlx::{PgConnection, PgExecutor};
 use super::error::in_document;
 use super::{AdmissionError, Result};
 use crate::guardrails::{Breach, Context, Rule, most_nodes};
+use crate::reconcile::needs;
 
 /// An object that a write gives a new spec.
 pub(super) struct Edit<'a> {

@@ -39,6 +39,22 @@ pub struct Whereabouts {
     gke: Option<InGke>,
 }
 
+enum Location<'a> {
+    Eks(&'a InEks),
+    Gke(&'a InGke),
+}
+
+impl Whereabouts {
+    /// `None` unless it names exactly one.
+    fn location(&self) -> Option<(Cloud, Location<'_>)> {
+        let mut named = Cloud::ALL.into_iter().filter_map(|cloud| match cloud {
+            Cloud::Aws => Some((cloud, Location::Eks(self.eks.as_ref()?))),
+            Cloud::Google => Some((cloud, Location::Gke(self.gke.as_ref()?))),
+        });
+        named.next().filter(|_| named.next().is_none())
+    }
+}
+
 /// Where an EKS cluster runs.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -156,7 +172,8 @@ fn name_secrets(addons: &mut Map<String, Value>, known: &[Opened]) -> Vec<String
 async fn read(services: &Services, caller: &Caller, name: &str, place: &Whereabouts) -> Result<Reading> {
     let name = place.cloud_name.as_deref().unwrap_or(name);
     let account = place.account.clone().unwrap_or_else(|| DEFAULT_ACCOUNT.to_owned());
-    let cloud = if place.eks.is_some() { Cloud::Aws } else { Cloud::Google };
+    let (cloud, location) =
+        place.location().ok_or_else(|| fault("", "must have exactly one of eks and gke".to_owned()))?;
     if let Some(objection) = services.settings.objection_to_account(&caller.team, &account, cloud) {
         return Err(fault("account", objection));
     }
@@ -167,16 +184,15 @@ async fn read(services: &Services, caller: &Caller, name: &str, place: &Whereabo
         is_plain.then(|| text.to_owned()).ok_or_else(|| fault(field, "must be letters, digits, - and _".to_owned()))
     };
     plain("cloudName", name)?;
-    let found = match (&place.eks, &place.gke) {
-        (Some(eks), None) => {
+    let found = match location {
+        Location::Eks(eks) => {
             services.aws().read_cluster(&aws::Scope { account, region: plain("eks.region", &eks.region)? }, name).await
         }
-        (None, Some(gke)) => {
+        Location::Gke(gke) => {
             let (project, location) = (plain("gke.project", &gke.project)?, plain("gke.location", &gke.location)?);
             let scope = gcp::Scope { account, project, location };
             services.gcp().read_cluster(&scope, name, &services.settings.egress_cidrs).await
         }
-        _ => return Err(fault("", "must have exactly one of eks and gke".to_owned())),
     };
     match found {
         Ok(Some(reading)) => Ok(reading),

@@ -2,7 +2,8 @@
 
 mod helm;
 
-use futures::future::OptionFuture;
+use futures::FutureExt;
+use futures::future::{BoxFuture, OptionFuture, join_all};
 use meshwright_core::doctor::{Check, Report, Status};
 use meshwright_provider::Services;
 use meshwright_provider::doctor::Section;
@@ -21,21 +22,41 @@ pub struct Target {
     pub location: Option<String>,
 }
 
-pub async fn examine(services: &Services, target: &Target) -> Report {
-    let Target { account, clouds, region, project, location } = target;
-    let is_open_ended = region.is_none() && project.is_none();
-    let tries = |cloud| is_open_ended && clouds.contains(&cloud);
-    let region = region.as_deref().or(tries(Cloud::Aws).then_some(FALLBACK_REGION));
-    let in_aws = region.map(|region| Box::pin(meshwright_aws::doctor::examine(services, account, region)));
-    let in_google = (project.is_some() || tries(Cloud::Google))
-        .then(|| Box::pin(meshwright_gcp::doctor::examine(services, account, project.as_deref(), location.as_deref())));
-    let (in_aws, in_google, of_helm) =
-        tokio::join!(OptionFuture::from(in_aws), OptionFuture::from(in_google), Box::pin(helm::examine(services)));
+impl Target {
+    fn is_open_ended(&self) -> bool {
+        self.region.is_none() && self.project.is_none()
+    }
+}
 
-    let [aws_identity, google_identity] = [&in_aws, &in_google].map(|it| it.as_ref()?.identity.clone());
-    let mut checks = of_clouds(in_aws.into_iter().chain(in_google).collect(), is_open_ended);
+pub async fn examine(services: &Services, target: &Target) -> Report {
+    let in_clouds = join_all(Cloud::ALL.map(|cloud| OptionFuture::from(examine_cloud(services, target, cloud))));
+    let (sections, of_helm) = tokio::join!(in_clouds, Box::pin(helm::examine(services)));
+    let (mut aws_identity, mut google_identity) = (None, None);
+    for (cloud, section) in Cloud::ALL.into_iter().zip(&sections) {
+        let identity = section.as_ref().and_then(|it| it.identity.clone());
+        match cloud {
+            Cloud::Aws => aws_identity = identity,
+            Cloud::Google => google_identity = identity,
+        }
+    }
+    let mut checks = of_clouds(sections.into_iter().flatten().collect(), target.is_open_ended());
     checks.extend(of_helm);
-    Report { account: account.clone(), status: Status::worst(&checks), aws_identity, google_identity, checks }
+    Report { account: target.account.clone(), status: Status::worst(&checks), aws_identity, google_identity, checks }
+}
+
+/// `None` if the target leaves that cloud out.
+fn examine_cloud<'a>(services: &'a Services, target: &'a Target, cloud: Cloud) -> Option<BoxFuture<'a, Section>> {
+    let Target { account, clouds, region, project, location } = target;
+    let is_tried = target.is_open_ended() && clouds.contains(&cloud);
+    match cloud {
+        Cloud::Aws => {
+            let region = region.as_deref().or(is_tried.then_some(FALLBACK_REGION))?;
+            Some(meshwright_aws::doctor::examine(services, account, region).boxed())
+        }
+        Cloud::Google => (project.is_some() || is_tried).then(|| {
+            meshwright_gcp::doctor::examine(services, account, project.as_deref(), location.as_deref()).boxed()
+        }),
+    }
 }
 
 /// Many installations use one cloud. Unless the other was asked about, lacking its credentials is no failure.

@@ -7,7 +7,6 @@ use meshwright_core::job::JobAction;
 use meshwright_core::object::Object;
 use meshwright_core::plan::Preview;
 use meshwright_core::settings::Settings;
-use meshwright_istio::needs;
 use meshwright_istio::resources::membership::Member;
 use meshwright_provider::marks;
 use meshwright_provider::preflight::{Intent, Subject};
@@ -19,6 +18,7 @@ use sqlx::PgConnection;
 use super::{hand_back, kinds, moves, peers, take_back};
 use crate::blueprint;
 use crate::platform::CATALOG;
+use crate::reconcile::needs;
 
 pub async fn inputs(db: &mut PgConnection, object: &Object) -> Result<Inputs> {
     let mut inputs = Inputs {

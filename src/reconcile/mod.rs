@@ -6,6 +6,7 @@ pub mod hand_back;
 mod inputs;
 pub mod leftovers;
 mod moves;
+pub mod needs;
 pub mod peers;
 mod preflight;
 mod round;

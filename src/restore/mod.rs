@@ -34,7 +34,6 @@ const NOTICES_AFTER_RESTORE: u32 = 24;
 /// For how many of their checks a starting replica waits for the running ones to vouch for a restart or a failover.
 const CHECKS_TO_VOUCH: u32 = 5;
 
-
 /// Why the database is taken to be restored.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -60,7 +59,6 @@ impl Observer {
     fn last_revocation(&self, history: &History) -> Option<DateTime<Utc>> {
         self.witness.filter(|it| it.installed_at == history.installed_at).map(|it| it.tokens_revoked_at)
     }
-
 
     fn sign_of_restore(&self, history: &History) -> Option<Sign> {
         if history.is_original != Some(true) {
@@ -272,7 +270,6 @@ fn audit_entry(sign: Sign, waiting: i64) -> Entry {
     }
 }
 
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -297,7 +294,8 @@ mod tests {
     const NEW: Observer = Observer { witness: None, is_starting: true, has_restored_flag: false, timeline: Some(2) };
 
     fn that_saw(installed: i64, revoked: i64) -> Observer {
-        let witness = Witness { installed_at: day(installed), tokens_revoked_at: day(revoked), ..Witness::of(&history()) };
+        let witness =
+            Witness { installed_at: day(installed), tokens_revoked_at: day(revoked), ..Witness::of(&history()) };
         Observer { witness: Some(witness), ..NEW }
     }
 

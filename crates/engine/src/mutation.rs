@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use chrono::{DateTime, Utc};
 use meshwright_core::inventory::{Difference, Event, Intent, Lifecycle, Operation};
 use meshwright_provider::{Class, Context, Driver, ProviderError, Result};
-use meshwright_store::schedule;
+use meshwright_store::{jobs, schedule};
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -26,11 +26,15 @@ pub async fn mutate(driver: &dyn Driver, cx: &Context, mutation: Mutation<'_>) -
     cx.checkpoint().await?;
 
     let action = async {
-        match mutation {
+        let created = match mutation {
             Mutation::Create => driver.create(cx).await,
             Mutation::Update { id, differences, .. } => driver.update(cx, id, differences).await.map(|()| None),
             Mutation::Delete(id) | Mutation::DeleteDuplicate(id) => driver.delete(cx, id).await.map(|()| None),
+        }?;
+        if let Some(cluster) = cx.take_awaited_cluster() {
+            jobs::reapply_if_idle(cx.services.store.pool(), &cluster).await?;
         }
+        Ok(created)
     };
     let result = under_lease(cx, renewed_at, action).await;
 

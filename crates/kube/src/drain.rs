@@ -8,7 +8,6 @@ use kube::core::{Selector, SelectorExt};
 use meshwright_core::access::ClusterAccess;
 use meshwright_provider::{Class, Context, Lease, ProviderError, Result};
 use meshwright_spec::Spec;
-use meshwright_store::objects;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -150,7 +149,7 @@ pub async fn drain_before_removal(cx: &Context, cluster: &ClusterAccess, nodes: 
 
 /// Read from the newest spec, as a group that is on its way out has only the settings that it last had.
 pub async fn is_drain_forced(cx: &impl Lease) -> Result<bool> {
-    let spec = objects::get(cx.services().store.pool(), cx.owner()).await?.typed_spec()?;
+    let spec = cx.services().records().object(cx.owner()).await?.typed_spec()?;
     Ok(cx.is_spec_current() && matches!(spec, Spec::Cluster(cluster) if cluster.forces_drains()))
 }
 

@@ -11,7 +11,6 @@ use meshwright_core::outputs;
 use meshwright_provider::account::{KUBERNETES, WRONG_CLUSTER};
 use meshwright_provider::{Context, Observed, ProviderError, Purpose, Resource, Result, Services};
 use meshwright_spec::{KubernetesVersion, SecretRef, Spec};
-use meshwright_store::{accounts, objects, secrets};
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 
@@ -51,7 +50,7 @@ impl Resource for ExternalCluster {
             );
             return Err(ProviderError::blocked("VersionTooOld", message));
         }
-        accounts::pin(cx.services.store.pool(), cx.owner(), KUBERNETES, &id).await?;
+        cx.pin_account(KUBERNETES, &id).await?;
         // The service follows the kubeconfig at once, but the other members of its mesh only after a job.
         let known = cx.last_outputs::<ExternalClusterOutputs>().filter(|_| cx.purpose == Purpose::Inspect);
         let moved = known.into_iter().flat_map(|known| {
@@ -83,9 +82,8 @@ impl ExternalCluster {
         cluster: ObjectUid,
         secret: &SecretRef,
     ) -> Result<(ClusterAccess, Connection)> {
-        let value = secrets::value(services.store.pool(), services.store.cipher(), team, &secret.0).await?;
         let Kubeconfig { endpoint, certificate_authority, login } =
-            read(secret, &value.ok_or_else(|| ProviderError::no_such_secret(secret))?)?;
+            read(secret, &services.records().team_secret(team, secret).await?)?;
         let access = ClusterAccess { endpoint, certificate_authority, identity: Identity::External { cluster } };
         let api = Connection::with_login(services, &access, login).await?;
         Ok((access, api))
@@ -121,7 +119,7 @@ fn read(name: &SecretRef, value: &secrecy::SecretString) -> Result<Kubeconfig> {
 
 /// Fails if `cluster` is pinned to another than the one whose `kube-system` has the uid `id`.
 async fn require_pinned(services: &Services, cluster: ObjectUid, secret: &SecretRef, id: &str) -> Result<()> {
-    let pinned = accounts::pinned(services.store.pool(), cluster, KUBERNETES).await?;
+    let pinned = services.records().pinned_account(cluster, KUBERNETES).await?;
     let Some(pinned) = pinned.filter(|pinned| pinned != id) else { return Ok(()) };
     let message = format!(
         "the secret {} leads to another cluster than the one that was registered (its kube-system has the uid {id}, \
@@ -142,12 +140,10 @@ pub struct Stored {
 impl Stored {
     /// `None` once the object is gone, or no longer stands for an external cluster.
     pub async fn of(services: &Services, cluster: ObjectUid) -> Result<Option<Self>> {
-        let store = &services.store;
-        let Some(object) = objects::find_by_uid(store.pool(), cluster).await? else { return Ok(None) };
+        let Some(object) = services.records().find_object(cluster).await? else { return Ok(None) };
         let Spec::Cluster(spec) = object.typed_spec()? else { return Ok(None) };
         let Some(secret) = spec.external().map(|external| external.secret_ref.clone()) else { return Ok(None) };
-        let value = secrets::value(store.pool(), store.cipher(), &object.team, &secret.0).await?;
-        let value = value.ok_or_else(|| ProviderError::no_such_secret(&secret))?;
+        let value = services.records().team_secret(&object.team, &secret).await?;
         Ok(Some(Self { cluster, team: object.team, secret, value }))
     }
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use meshwright_core::crypto::digest;
 use meshwright_core::id::ObjectUid;
-use meshwright_core::inventory::{Entry, EntryId, EntryState};
+use meshwright_core::inventory::{Entry, EntryId, EntryState, Inventory};
 use meshwright_core::job::{JobAction, JobOptions};
 use meshwright_spec::SecretRef;
 use meshwright_store as store;
@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{ProviderError, Result, Services};
+use crate::{MonitorStatus, Result, Services};
 
 /// Why a resource is being observed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,11 +37,19 @@ pub struct Context {
     claim: Arc<Claim>,
     entry: Mutex<Entry>,
     note: Mutex<Option<String>>,
+    awaited_cluster: Mutex<Option<String>>,
 }
 
 impl Context {
     pub fn new(services: Arc<Services>, claim: Arc<Claim>, purpose: Purpose, entry: Entry) -> Self {
-        Self { services, purpose, claim, entry: Mutex::new(entry), note: Mutex::default() }
+        Self {
+            services,
+            purpose,
+            claim,
+            entry: Mutex::new(entry),
+            note: Mutex::default(),
+            awaited_cluster: Mutex::default(),
+        }
     }
 
     /// For a look outside any step, on behalf of an object's uid, name and team. It stores nothing.
@@ -71,6 +79,11 @@ impl Context {
         Ok(consent.is_none_or(|keys| keys.contains(&key.into())))
     }
 
+    /// Whether the object may have copies of its team's secrets.
+    pub(crate) fn has_secrets(&self) -> bool {
+        self.claim.has_secrets
+    }
+
     pub fn options(&self) -> &JobOptions {
         &self.claim.options
     }
@@ -93,6 +106,16 @@ impl Context {
     /// The inventory entry. Do not hold it across an `await`.
     pub fn entry(&self) -> MutexGuard<'_, Entry> {
         self.entry.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Of all the object's resources.
+    pub async fn inventory(&self) -> Result<Inventory> {
+        self.services.records().inventory(self.owner()).await
+    }
+
+    /// Only the incarnations of the object's resources with these keys.
+    pub async fn entries(&self, keys: &[&str]) -> Result<Inventory> {
+        self.services.records().entries(self.owner(), keys).await
     }
 
     /// Marks this very incarnation as ours.
@@ -148,7 +171,7 @@ impl Context {
     /// The outputs of the working incarnation that this one is to replace, if there is one.
     pub async fn predecessor_outputs<T: DeserializeOwned>(&self) -> Result<Option<T>> {
         let id = self.entry().id.clone();
-        let all = store::inventory::load_keys(self.services.store.pool(), self.owner(), &[id.key.as_str()]).await?;
+        let all = self.entries(&[id.key.as_str()]).await?;
         let mut older = all.incarnations(&id.key).rev().filter(|entry| entry.id.incarnation < id.incarnation);
         let working = older.find(|entry| entry.was_ready() && entry.state() != EntryState::Gone);
         Ok(working.and_then(|entry| T::deserialize(entry.outputs()?).ok()))
@@ -167,6 +190,38 @@ impl Context {
 
     pub fn take_note(&self) -> Option<String> {
         self.note.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    /// For an action whose effect lies in a cluster's own plan. The engine has that planned again, if it is idle.
+    pub fn await_cluster(&self, name: &str) {
+        *self.awaited_cluster.lock().unwrap_or_else(PoisonError::into_inner) = Some(name.to_owned());
+    }
+
+    pub fn take_awaited_cluster(&self) -> Option<String> {
+        self.awaited_cluster.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    /// Gives the resource a monitor, or has the one that it has check at once.
+    pub async fn wake_monitor(&self) -> Result<()> {
+        let id = self.entry().id.clone();
+        Ok(store::monitors::add(self.services.store.pool(), self.owner(), &id).await?)
+    }
+
+    /// `None` unless the resource has a monitor.
+    pub async fn monitor_status(&self) -> Result<Option<MonitorStatus>> {
+        let id = self.entry().id.clone();
+        Ok(store::monitors::status(self.services.store.pool(), self.owner(), &id).await?)
+    }
+
+    /// Has the object's status follow the dates of its certificates.
+    pub async fn review_certificates(&self) -> Result<()> {
+        Ok(store::certificates::request_review(self.services.store.pool(), self.owner()).await?)
+    }
+
+    /// Binds the object to the account `id` in `place`, unless it has one there.
+    pub async fn pin_account(&self, place: &str, id: &str) -> Result<()> {
+        store::accounts::pin(self.services.store.pool(), self.owner(), place, id).await?;
+        Ok(())
     }
 
     pub fn memo<T: DeserializeOwned>(&self) -> Option<T> {
@@ -208,13 +263,11 @@ impl Context {
 
     /// Reads a secret that the spec refers to.
     pub async fn team_secret(&self, name: &SecretRef) -> Result<SecretString> {
-        let store = &self.services.store;
-        let value = store::secrets::value(store.pool(), store.cipher(), self.team(), &name.0).await?;
-        value.ok_or_else(|| ProviderError::no_such_secret(name))
+        self.services.records().team_secret(self.team(), name).await
     }
 
     /// Reads the secret of any resource of the same object.
     pub async fn secret(&self, handle: &SecretHandle) -> Result<Option<SecretString>> {
-        store::inventory::secret(&self.services.store, self.owner(), &handle.0).await.map_err(ProviderError::from)
+        self.services.records().resource_secret(self.owner(), &handle.0).await
     }
 }

@@ -7,8 +7,10 @@ use chrono::{DateTime, Utc};
 use meshwright_core::id::ObjectUid;
 use meshwright_core::inventory::Entry;
 use meshwright_core::settings::Settings;
-use meshwright_store::monitors;
 use meshwright_store::monitors::Claim;
+pub use meshwright_store::monitors::Status as MonitorStatus;
+use meshwright_store::{certificates, monitors};
+use serde_json::Value;
 
 use crate::{Context, Result, Services};
 
@@ -46,6 +48,11 @@ impl Monitor {
     /// Whether a job's step has begun to change or remove the resource, and has not ended.
     pub fn has_step(&self) -> bool {
         self.claim.has_step
+    }
+
+    /// Stores a certificate's new dates as the entry's outputs, unless a job has changed the entry meanwhile.
+    pub async fn record_certificate_dates(&self, outputs: &Value) -> Result<()> {
+        Ok(certificates::record_dates(self.services.store.pool(), self.owner(), &self.entry, outputs).await?)
     }
 }
 

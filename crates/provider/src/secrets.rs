@@ -96,7 +96,7 @@ impl Secrets {
             (configs.any(|config| !versions_in(config).is_empty()), entry.config["cluster"].is_object())
         };
         // A check in a cluster quotes pods and events, which can quote what a release was given.
-        let mut copies = match are_inside || is_in_cluster {
+        let mut copies = match are_inside || (is_in_cluster && cx.has_secrets()) {
             true => secret_copies::open(&cx.services.store, cx.owner(), cx.team()).await?,
             false => Vec::new(),
         };

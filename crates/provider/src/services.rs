@@ -8,10 +8,11 @@ use meshwright_runtime::liveness::Liveness;
 use meshwright_store::Store;
 
 use crate::recent::Recent;
-use crate::{Catalog, Platforms};
+use crate::{Catalog, Platforms, Records};
 
 pub struct Services {
     pub settings: Settings,
+    /// For the engine and the program. Providers have [`Self::records`].
     pub store: Store,
     pub liveness: Liveness,
     pub catalog: &'static Catalog,
@@ -41,6 +42,10 @@ impl Services {
             clients,
             this: Weak::clone(this),
         })
+    }
+
+    pub fn records(&self) -> Records<'_> {
+        Records(&self.store)
     }
 
     pub fn clients<T: Send + Sync + 'static>(&self) -> &T {

@@ -10,13 +10,12 @@ use std::time::Duration;
 use meshwright_core::blueprint::{Need, Peers};
 use meshwright_core::graph::{ResourceKind, Role, Traits};
 use meshwright_core::object::{Object, Phase};
-use meshwright_istio::needs;
 use meshwright_provider::{Context, Health, Observed, Resource, Result};
 use meshwright_spec::{IstioVersion, Kind, KubernetesVersion, Spec};
 use meshwright_store::{members, objects};
 use serde::{Deserialize, Serialize};
 
-use crate::reconcile::peers;
+use crate::reconcile::{needs, peers};
 
 /// Ends when there is reason to plan again. Whether the hop may then begin is for the blueprint to say.
 #[derive(Debug, Serialize, Deserialize)]

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use meshwright_core::job::{JobAction, JobOptions};
 use meshwright_core::object::{Phase, Published};
-use meshwright_istio::needs;
 use meshwright_provider::Result;
 use meshwright_spec::Spec;
 use meshwright_store::{jobs, leftovers, members, objects, schedule, steps, unasked};
 use sqlx::PgConnection;
 
 use super::Round;
+use crate::reconcile::needs;
 
 impl Round<'_> {
     /// A mesh that is done lets go of the clusters that it no longer names. A cluster that met a need which

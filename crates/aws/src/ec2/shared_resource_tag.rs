@@ -8,9 +8,7 @@ use aws_sdk_ec2::types::{Filter, Tag};
 use aws_sdk_eks::types::ClusterStatus;
 use meshwright_core::graph::{Input, ResourceKind, Role, Traits};
 use meshwright_core::inventory::Difference;
-use meshwright_provider::{Class, Context, Observed, ProviderError, Purpose, Resource, Result, account};
-use meshwright_store::shared_tags::SharedTag;
-use meshwright_store::{objects, shared_tags};
+use meshwright_provider::{Class, Context, Observed, ProviderError, Purpose, Resource, Result, SharedTag, account};
 use serde::{Deserialize, Serialize};
 
 use super::filter;
@@ -31,8 +29,8 @@ pub struct SharedResourceTag {
 }
 
 impl SharedResourceTag {
-    fn on<'a>(&'a self, cx: &Context, account_id: &'a str, resource: &'a str) -> SharedTag<'a> {
-        SharedTag { object: cx.owner(), account_id, region: &self.scope.region, resource, key: &self.key }
+    fn on<'a>(&'a self, cx: &'a Context, account_id: &'a str, resource: &'a str) -> SharedTag<'a> {
+        SharedTag::new(cx, account_id, &self.scope.region, resource, &self.key)
     }
 
     fn tag(&self) -> Tag {
@@ -48,11 +46,11 @@ impl SharedResourceTag {
         if cx.purpose == Purpose::Inspect {
             return self.missing(cx, wanted).await;
         }
-        let (db, account_id) = (cx.services.store.pool(), account::aws_id(cx, &self.scope).await?);
+        let account_id = account::aws_id(cx, &self.scope).await?;
         // Release 0.1.0 noted the resources that it had tagged in the entry, where no other cluster looks.
         let mut used: BTreeSet<String> = cx.memo().unwrap_or_default();
         for id in &used {
-            shared_tags::claim_if_unknown(db, self.on(cx, &account_id, id)).await?;
+            self.on(cx, &account_id, id).claim_if_unknown().await?;
         }
         // From here on, others see whether this cluster relies on the tags.
         cx.save().await?;
@@ -64,10 +62,10 @@ impl SharedResourceTag {
         }
         for id in &used {
             let tag = self.on(cx, &account_id, id);
-            if wanted.contains(id) && shared_tags::is_being_removed(db, tag).await? {
+            if wanted.contains(id) && tag.is_being_removed().await? {
                 return Err(self.busy(id));
             }
-            if !wanted.contains(id) && shared_tags::is_surplus(db, tag).await? {
+            if !wanted.contains(id) && tag.is_surplus().await? {
                 surplus.push(id.clone());
             }
         }
@@ -114,7 +112,7 @@ impl SharedResourceTag {
                 continue;
             }
             let is_leaving = match cluster.tags().and_then(|it| it.get(tags::OWNER)?.parse().ok()) {
-                Some(uid) => (objects::find_by_uid(cx.services.store.pool(), uid).await?)
+                Some(uid) => (cx.services.records().find_object(uid).await?)
                     .is_some_and(|it| uid == cx.owner() || it.deleted_at.is_some()),
                 None => false,
             };
@@ -135,19 +133,19 @@ impl SharedResourceTag {
 
     /// EC2 leaves a tag alone whose value someone has changed.
     async fn remove(&self, cx: &Context, tag: SharedTag<'_>) -> Result<()> {
-        let (db, settings, ec2) = (cx.services.store.pool(), &cx.services.settings, self.scope.ec2(cx).await?);
-        if !shared_tags::begin_removal(db, tag, settings.lease + ATTEMPT_TIMEOUT + settings.settle_time).await? {
-            return Err(self.busy(tag.resource));
+        let (settings, ec2) = (&cx.services.settings, self.scope.ec2(cx).await?);
+        if !tag.begin_removal(settings.lease + ATTEMPT_TIMEOUT + settings.settle_time).await? {
+            return Err(self.busy(tag.resource()));
         }
-        if !shared_tags::is_surplus(db, tag).await? {
-            return Ok(shared_tags::end_removal(db, tag, false, settings.settle_time).await?);
+        if !tag.is_surplus().await? {
+            return tag.end_removal(false, settings.settle_time).await;
         }
-        let answer = ec2.delete_tags().resources(tag.resource).tags(self.tag()).send().await.optional();
+        let answer = ec2.delete_tags().resources(tag.resource()).tags(self.tag()).send().await.optional();
         match &answer {
-            Ok(_) => shared_tags::end_removal(db, tag, true, settings.settle_time).await?,
+            Ok(_) => tag.end_removal(true, settings.settle_time).await?,
             // The call may yet arrive.
             Err(failure) if failure.class == Class::Unanswered => {}
-            Err(_) => shared_tags::end_removal(db, tag, false, Duration::ZERO).await?,
+            Err(_) => tag.end_removal(false, Duration::ZERO).await?,
         }
         answer.map(drop)
     }
@@ -178,7 +176,7 @@ impl Resource for SharedResourceTag {
             return self.remove(cx, tag).await;
         }
         let ec2 = self.scope.ec2(cx).await?;
-        shared_tags::claim(cx.services.store.pool(), tag).await?;
+        tag.claim().await?;
         ec2.create_tags().resources(id).tags(self.tag()).send().await.classified()?;
         Ok(())
     }

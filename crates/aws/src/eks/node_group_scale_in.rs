@@ -8,8 +8,7 @@ use aws_sdk_autoscaling::types::AutoScalingGroup;
 use aws_sdk_eks::types::Nodegroup;
 use chrono::{DateTime, Utc};
 use meshwright_core::inventory::Difference;
-use meshwright_provider::{Class, Context, Lease, Monitor, NextCheck, Purpose, Result, Services};
-use meshwright_store::monitors;
+use meshwright_provider::{Class, Context, Lease, Monitor, MonitorStatus, NextCheck, Purpose, Result, Services};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -51,9 +50,8 @@ impl NodeGroup {
     }
 
     /// Only a group that is monitored can have it, so others cost no call.
-    pub(super) async fn drain_hook_in_place(&self, cx: &Context) -> Result<Option<(DrainHook, monitors::Status)>> {
-        let id = cx.entry().id.clone();
-        let Some(status) = monitors::status(cx.services.store.pool(), cx.owner(), &id).await? else { return Ok(None) };
+    pub(super) async fn drain_hook_in_place(&self, cx: &Context) -> Result<Option<(DrainHook, MonitorStatus)>> {
+        let Some(status) = cx.monitor_status().await? else { return Ok(None) };
         let Some(hook) = self.drain_hook(&cx.services, cx.last_outputs()).await? else { return Ok(None) };
         Ok(hook.exists().await?.then_some((hook, status)))
     }
@@ -82,8 +80,7 @@ impl NodeGroup {
             return hook.remove().await.map(|()| true);
         }
         // First, so that no hook is ever left without someone to answer it.
-        let id = cx.entry().id.clone();
-        monitors::add(cx.services.store.pool(), cx.owner(), &id).await?;
+        cx.wake_monitor().await?;
         let is_added = hook.add().await.unless("AccessDenied")?.is_some();
         if !is_added {
             tracing::warn!(

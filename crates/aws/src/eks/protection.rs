@@ -4,7 +4,6 @@ use aws_sdk_eks::types;
 use meshwright_core::blueprint::CLUSTER_KEY;
 use meshwright_core::inventory::{Difference, Entry};
 use meshwright_provider::{Context, ProviderError, Result};
-use meshwright_store::{inventory, objects};
 
 use super::{Cluster, describe_cluster};
 use crate::Scope;
@@ -33,10 +32,9 @@ pub async fn is_in_the_way(cx: &Context, scope: &Scope, name: &str, endpoint: Op
     if cluster.and_then(|cluster| cluster.deletion_protection) != Some(true) {
         return Ok(false);
     }
-    let db = cx.services.store.pool();
-    let entries = inventory::load_keys(db, cx.owner(), &[CLUSTER_KEY]).await?;
+    let entries = cx.entries(&[CLUSTER_KEY]).await?;
     let is_ours = entries.live().any(was_asked_for);
-    if is_ours && !objects::get(db, cx.owner()).await?.typed_spec()?.is_protected() {
+    if is_ours && !cx.services.records().object(cx.owner()).await?.typed_spec()?.is_protected() {
         return Ok(true);
     }
     let message = "the cluster's deletion protection is on in EKS; turn it off there, then retry";

@@ -8,7 +8,6 @@ use meshwright_core::inventory::Difference;
 use meshwright_core::outputs;
 use meshwright_provider::{Context, Marks, Observed, Purpose, Resource, Result};
 use meshwright_spec::Spec;
-use meshwright_store::objects;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -151,7 +150,7 @@ impl Resource for KmsKey {
 impl KmsKey {
     /// EKS is asked, because a restored database may have settled on the wrong copy.
     async fn encrypts_the_cluster(&self, cx: &Context, id: &str) -> Result<bool> {
-        let owner = objects::get(cx.services.store.pool(), cx.owner()).await?;
+        let owner = cx.services.records().object(cx.owner()).await?;
         let Spec::Cluster(spec) = owner.typed_spec()? else { return Ok(false) };
         let cluster = eks::describe_cluster(&self.scope.eks(cx).await?, spec.cloud_name(&owner.name)).await?;
         Ok(cluster.as_ref().and_then(eks::key_arn).is_some_and(|arn| arn.ends_with(id)))

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use console::{Alignment, measure_text_width, pad_str, style};
+use meshwright_spec::Cloud;
 use serde_json::Value;
 
 use super::{clean, duration};
@@ -108,7 +109,7 @@ pub const RESOURCES: &[Column] = &[
 ];
 
 fn platform(cluster: &Value) -> Option<&'static str> {
-    ["eks", "gke", "external"].into_iter().find(|name| cluster["spec"][name].is_object())
+    Cloud::ALL.map(Cloud::platform_field).into_iter().chain(["external"]).find(|name| cluster["spec"][name].is_object())
 }
 
 fn location(cluster: &Value) -> Option<String> {

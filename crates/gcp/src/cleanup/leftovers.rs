@@ -8,7 +8,6 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use meshwright_core::graph::{Impact, Input, Key, ResourceKind, Role, Traits};
 use meshwright_provider::{Context, Health, Observed, ProviderError, Purpose, Resource, Result};
-use meshwright_store::inventory;
 use serde::{Deserialize, Serialize};
 
 use super::attribution::{Clues, Subject, attribute};
@@ -141,7 +140,7 @@ impl ClusterLeftovers {
     async fn dead_cluster(&self, cx: &Context, clues: &mut Clues) -> Result<Option<Subject<'_>>> {
         let living = gke::get_cluster(&self.scope.api(cx).await?, &self.cluster).await?;
         let keys = [self.cluster_key.as_str(), self.traces_key.as_str()];
-        let entries = inventory::load_keys(cx.services.store.pool(), cx.owner(), &keys).await?;
+        let entries = cx.entries(&keys).await?;
         let outputs = entries.incarnations(&self.cluster_key).filter_map(|entry| entry.outputs());
         let ids = outputs.filter_map(|outputs| ClusterOutputs::deserialize(outputs).ok()).flat_map(|it| it.ids);
         let ids: Vec<_> = ids.filter(|id| living.as_ref().is_none_or(|living| living.id != *id)).collect();

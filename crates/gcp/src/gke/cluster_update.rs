@@ -8,7 +8,6 @@ use meshwright_core::graph::ResourceKind;
 use meshwright_core::inventory::Difference;
 use meshwright_provider::{Context, Purpose, Result};
 use meshwright_spec::KubernetesVersion;
-use meshwright_store::inventory;
 use serde::Serialize;
 
 use super::cluster_settings::{Features, channel_of, ownership};
@@ -75,7 +74,7 @@ fn change(field: &str, wanted: impl Serialize, actual: impl Serialize, call: imp
 }
 
 async fn has_been_ready(cx: &Context, pool: &str) -> Result<bool> {
-    let entries = inventory::load(cx.services.store.pool(), cx.owner()).await?;
+    let entries = cx.inventory().await?;
     Ok(entries.live().any(|it| it.kind == NodePool::TRAITS.kind && it.config["name"] == pool && it.was_ready()))
 }
 

@@ -15,7 +15,6 @@ use meshwright_provider::{
     Context, Health, Marks, Observed, ProviderError, Purpose, Resource, Result, adoption, impacts,
 };
 use meshwright_spec::{HumanDuration, KubernetesVersion};
-use meshwright_store::inventory;
 use serde::{Deserialize, Serialize};
 
 use super::cluster_settings::ownership;
@@ -203,7 +202,7 @@ impl Resource for NodePool {
 async fn cluster_was_created_here(cx: &Context) -> Result<bool> {
     let keys = cx.entry().depends_on.clone();
     let keys: Vec<_> = keys.iter().map(Key::as_str).collect();
-    let entries = inventory::load_keys(cx.services.store.pool(), cx.owner(), &keys).await?;
+    let entries = cx.entries(&keys).await?;
     Ok(entries.live().any(|entry| entry.kind == Cluster::TRAITS.kind && entry.create_sent_at().is_some()))
 }
 

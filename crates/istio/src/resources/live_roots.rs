@@ -13,7 +13,6 @@ use meshwright_kube::access::Reach;
 use meshwright_kube::connection::{Connection, PARALLEL_READS};
 use meshwright_kube::object::{Fields, OWNER_LABEL};
 use meshwright_provider::{Context, ProviderError, Result};
-use meshwright_store::inventory;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -97,7 +96,7 @@ pub(super) struct LiveRoots<'a> {
 
 impl<'a> LiveRoots<'a> {
     pub async fn load(cx: &'a Context, namespace: &'a str, wanted: &str) -> Result<Self> {
-        let inventory = inventory::load(cx.services.store.pool(), cx.owner()).await?;
+        let inventory = cx.inventory().await?;
         let known = inventory.all().filter_map(root_of).collect();
         Ok(Self { cx, namespace, inventory, wanted: roots_in(wanted), known })
     }

@@ -10,8 +10,6 @@ use meshwright_core::inventory::Difference;
 use meshwright_core::object::{Object, Phase};
 use meshwright_core::outputs;
 use meshwright_provider::{Catalog, Context, Health, Observed, ProviderError, Purpose, Resource, Result};
-use meshwright_spec::Kind;
-use meshwright_store::{jobs, objects, outages};
 use serde::{Deserialize, Serialize};
 
 use crate::needs;
@@ -43,7 +41,8 @@ impl ResourceKind for Member {
 
 impl Resource for Member {
     async fn observe(&self, cx: &Context) -> Result<Observed<MemberOutputs>> {
-        let cluster = find(cx, &self.cluster).await?.ok_or_else(|| no_such_cluster(&self.cluster))?;
+        let cluster =
+            cx.services.records().find_cluster(&self.cluster).await?.ok_or_else(|| no_such_cluster(&self.cluster))?;
         let id = cluster.uid.to_string();
         let usable = cluster.phase() == Phase::Ready || cx.purpose == Purpose::Inspect;
         let Some(exports) = Exports::of(&cluster).filter(|_| usable) else {
@@ -71,18 +70,14 @@ impl MemberNeed {
         Self { cluster: cluster.to_owned(), need: Input::Deferred(serde_json::json!({ "apiAccess": ranges })) }
     }
 
-    async fn ask_cluster(&self, cx: &Context) -> Result<()> {
-        Ok(jobs::reapply_if_idle(cx.services.store.pool(), &self.cluster).await?)
-    }
-
     /// A mesh does not wait for a cluster that is failed or on its way out: it lets go.
     async fn observe_withdrawal(&self, cx: &Context, cluster: &Object) -> Result<Observed<()>> {
         let need = self.need.get()?;
         if cluster.deleted_at.is_some() {
             cx.entry().leave_in(cluster.uid);
         }
-        let mut db = cx.services.store.pool().acquire().await?;
-        let lingers = cluster.published.met_needs.contains(need) && !needs::of(&mut db, cluster).await?.contains(need);
+        let lingers = cluster.published.met_needs.contains(need)
+            && !needs::of(cluster, &cx.services.records().of_meshes(cluster).await?)?.contains(need);
         Ok(match cluster.phase() {
             Phase::Ready if lingers => Observed::ready(need.to_string(), ()),
             Phase::Updating if lingers => Observed::found(
@@ -106,7 +101,7 @@ impl ResourceKind for MemberNeed {
 
 impl Resource for MemberNeed {
     async fn observe(&self, cx: &Context) -> Result<Observed<()>> {
-        let cluster = match (find(cx, &self.cluster).await?, cx.purpose) {
+        let cluster = match (cx.services.records().find_cluster(&self.cluster).await?, cx.purpose) {
             (Some(cluster), Purpose::Remove) => return self.observe_withdrawal(cx, &cluster).await,
             (Some(cluster), _) => cluster,
             (None, Purpose::Converge) => return Err(no_such_cluster(&self.cluster)),
@@ -126,16 +121,14 @@ impl Resource for MemberNeed {
     }
 
     async fn update(&self, cx: &Context, _id: &str, _differences: &[Difference]) -> Result<()> {
-        self.ask_cluster(cx).await
+        cx.await_cluster(&self.cluster);
+        Ok(())
     }
 
     async fn delete(&self, cx: &Context, _id: &str) -> Result<()> {
-        self.ask_cluster(cx).await
+        cx.await_cluster(&self.cluster);
+        Ok(())
     }
-}
-
-async fn find(cx: &Context, name: &str) -> Result<Option<Object>> {
-    Ok(objects::find(cx.services.store.pool(), Kind::Cluster, name).await?)
 }
 
 fn no_such_cluster(name: &str) -> ProviderError {
@@ -149,7 +142,7 @@ async fn awaited(cx: &Context, cluster: &Object, goal: &str) -> Result<String> {
         return Ok(format!("{reason}, but its job {} stopped: retry or correct it", cluster.job_id));
     }
     let follows_its_job = cluster.job_state.is_live() && cx.purpose != Purpose::Inspect;
-    if follows_its_job && outages::holds_up(cx.services.store.pool(), &[cluster.uid]).await? {
+    if follows_its_job && cx.services.records().is_held_up_by_outage(cluster.uid).await? {
         return Err(ProviderError::held_up(reason));
     }
     Ok(reason)

@@ -12,8 +12,6 @@ use meshwright_core::inventory::{Entry, EntryState};
 use meshwright_kube::connection::Connection;
 use meshwright_kube::object::{Fields, OWNER_LABEL};
 use meshwright_provider::{Class, Context, Lease, Monitor, NextCheck, ProviderError, Result};
-use meshwright_spec::Kind;
-use meshwright_store::{certificates, inventory, monitors, objects};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -43,9 +41,8 @@ pub(super) fn time_at_rest(monitor: &Monitor) -> Option<Duration> {
 
 /// For a step that changes the dates. The monitor may be resting until the old ones, and the status still shows them.
 pub(super) async fn wake(cx: &Context) -> Result<()> {
-    let (pool, id) = (cx.services.store.pool(), cx.entry().id.clone());
-    monitors::add(pool, cx.owner(), &id).await?;
-    Ok(certificates::request_review(pool, cx.owner()).await?)
+    cx.wake_monitor().await?;
+    cx.review_certificates().await
 }
 
 /// For a drift check. After a restore of the database or of the member, the stored dates may be too late.
@@ -80,8 +77,7 @@ impl IntermediateCa {
         let dates = match self.renew_if_due(monitor).await {
             Ok(dates) => {
                 if before.as_ref() != Some(&dates) {
-                    let pool = monitor.services.store.pool();
-                    certificates::record_dates(pool, monitor.owner(), entry, &json!(dates)).await?;
+                    monitor.record_certificate_dates(&json!(dates)).await?;
                 }
                 Some(dates)
             }
@@ -135,7 +131,7 @@ impl IntermediateCa {
     /// The member may have moved since, and no job follows it while the mesh's last edit has failed.
     async fn present_access(&self, monitor: &Monitor) -> Result<ClusterAccess> {
         let recorded = self.cluster.get()?;
-        let member = objects::find(monitor.services.store.pool(), Kind::Cluster, &self.member).await?;
+        let member = monitor.services.records().find_cluster(&self.member).await?;
         let present = member.as_ref().and_then(Exports::access_to).filter(|it| it.is_same_cluster(recorded));
         Ok(present.unwrap_or_else(|| recorded.clone()))
     }
@@ -153,11 +149,11 @@ async fn issuer(monitor: &Monitor, intermediate: &Authority, chain: &str) -> Res
     if !intermediate.descends_from(chain) {
         return Err(needs_repair("is damaged"));
     }
-    let (store, mesh) = (&monitor.services.store, monitor.owner());
-    let roots = certificates::entries(store.pool(), mesh, RootCa::TRAITS.kind).await?;
+    let (records, mesh) = (monitor.services.records(), monitor.owner());
+    let roots = records.entries_of_kind(mesh, RootCa::TRAITS.kind).await?;
     let root = roots.live().find(|root| root.outputs().is_some_and(|outputs| outputs.text("/chain") == chain));
     let key = match root {
-        Some(root) => inventory::secret(store, mesh, &root.id).await?,
+        Some(root) => records.resource_secret(mesh, &root.id).await?,
         None => None,
     };
     let message = "its root is not in this database, as after a restore; a repair of the mesh says how to go on";

@@ -20,7 +20,6 @@ use meshwright_kube::access::unless_gone;
 use meshwright_kube::connection::{Connection, PARALLEL_READS};
 use meshwright_provider::{Context, Health, Observed, ProviderError, Resource, Result, Services};
 use meshwright_spec::{ClusterSpec, Kind};
-use meshwright_store::{inventory, objects};
 pub use own_member::require_own_member;
 use serde::{Deserialize, Serialize};
 pub use storage::{foreign_ebs_driver, lost_ebs_driver};
@@ -70,7 +69,7 @@ impl Claims {
             // It may be registered in the same write as the mesh.
             Some(external) => ExternalCluster::connect(services, team, mesh, &external.secret_ref).await?.1,
             None => {
-                let cluster = objects::find(services.store.pool(), Kind::Cluster, name).await?;
+                let cluster = services.records().find_cluster(name).await?;
                 let Some(exports) = cluster.as_ref().and_then(Exports::of) else { return Ok(Vec::new()) };
                 Connection::open(services, exports.access.get()?).await?
             }
@@ -124,7 +123,7 @@ fn conflict(obstacles: &[String]) -> ProviderError {
 
 impl ConflictCheck {
     async fn look(&self, cx: &Context) -> Result<Observed<()>> {
-        let (access, inventory) = (self.cluster.get()?, inventory::load(cx.services.store.pool(), cx.owner()).await?);
+        let (access, inventory) = (self.cluster.get()?, cx.inventory().await?);
         let is_external = matches!(access.identity, Identity::External { .. });
         let api = Connection::open(&cx.services, access).await?;
         // The member may have become another cluster, of which the mesh's old releases prove nothing.

@@ -7,7 +7,6 @@ use meshwright_kube::ObjectRef;
 use meshwright_kube::connection::Connection;
 use meshwright_kube::helm::History;
 use meshwright_provider::{Context, Result};
-use meshwright_store::inventory;
 use serde::Deserialize;
 
 use super::{Claim, Claims, Survey, conflict, fingerprints};
@@ -27,7 +26,7 @@ pub async fn require_own_member(cx: &Context) -> Result<()> {
     let Some((member, access)) = place else { return Ok(()) };
     let keys = ["cluster", "conflicts", "certificates", "base", "istiod"].map(|it| Key::from(format!("{member}/{it}")));
     let names = keys.each_ref().map(Key::as_str);
-    let inventory = inventory::load_keys(cx.services.store.pool(), cx.owner(), &names).await?;
+    let inventory = cx.entries(&names).await?;
     let [cluster, check, certificates, ..] = &keys;
     if inventory.current(cluster).is_none_or(|entry| entry.kind != Member::TRAITS.kind) {
         return Ok(());

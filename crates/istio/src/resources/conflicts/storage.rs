@@ -6,7 +6,6 @@ use meshwright_kube::connection::{Connection, collection};
 use meshwright_kube::object::Fields;
 use meshwright_provider::{Result, Services};
 use meshwright_spec::Kind;
-use meshwright_store::{inventory, objects};
 
 const WAYS_OUT: &str = "name a class in observability.storage.className, or set observability.storage.enabled to false";
 
@@ -24,7 +23,7 @@ pub(super) async fn missing_class(api: &Connection, wanted: Option<&str>) -> Res
 
 /// For preflight. The EKS cluster is about to lose the driver that it has for the mesh, which `class` may need too.
 pub async fn lost_ebs_driver(services: &Services, cluster: &str, addon: &str, class: &str) -> Result<Option<String>> {
-    let cluster = objects::find(services.store.pool(), Kind::Cluster, cluster).await?;
+    let cluster = services.records().find_cluster(cluster).await?;
     let Some((access, cluster)) = cluster.and_then(|it| Some((Exports::access_to(&it)?, it))) else { return Ok(None) };
     let api = Connection::open(services, &access).await?;
     let found = api.get(&ObjectRef::new("storage.k8s.io/v1", "StorageClass", "", class)).await?;
@@ -42,12 +41,12 @@ pub async fn lost_ebs_driver(services: &Services, cluster: &str, addon: &str, cl
 
 /// For preflight. The add-on `addon` would overwrite an EBS CSI driver that the EKS cluster has from someone else.
 pub async fn foreign_ebs_driver(services: &Services, cluster: &str, addon: &str) -> Result<Option<String>> {
-    let Some(cluster) = objects::find(services.store.pool(), Kind::Cluster, cluster).await? else { return Ok(None) };
+    let Some(cluster) = services.records().find_cluster(cluster).await? else { return Ok(None) };
     let Some(exports) = Exports::of(&cluster) else { return Ok(None) };
     let api = Connection::open(services, exports.access.get()?).await?;
     let driver = api.get(&ObjectRef::new("apps/v1", "Deployment", "kube-system", "ebs-csi-controller")).await?;
     // Read second, so that it has the entry of any driver that we had installed by then.
-    let inventory = inventory::load(services.store.pool(), cluster.uid).await?;
+    let inventory = services.records().inventory(cluster.uid).await?;
     let is_ours = inventory.live().any(|entry| entry.id.key.as_str() == format!("addon/{addon}"));
     Ok((driver.is_some() && !is_ours)
         .then(|| format!("{} has an EBS CSI driver that is not in its spec: {WAYS_OUT}", cluster.name)))
