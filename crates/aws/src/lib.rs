@@ -14,6 +14,7 @@ mod interceptor;
 mod joining;
 pub mod kms;
 pub mod logs;
+mod paging;
 mod policy;
 pub mod preflight;
 mod readiness;

@@ -8,6 +8,7 @@ use meshwright_provider::{Result, Tagged};
 
 use crate::clients::Session;
 use crate::error::Answer;
+use crate::paging::all;
 use crate::{Survey, Tags, iam, kms, logs, owned, tags};
 
 const CONTROL_PLANE_LOGS: &str = "/aws/eks/";
@@ -19,13 +20,6 @@ type ArnAndTags = (Option<String>, Option<HashMap<String, String>>);
 fn tagged(kind: &str, id: &str, found: &Tags) -> Option<Tagged> {
     let tag = |key| found.get(key).map(String::as_str);
     Tagged::new(kind, id, tag(tags::OWNER), tag(tags::RESOURCE))
-}
-
-/// Every item of a call that is answered in pages.
-macro_rules! all {
-    ($call:expr) => {
-        $call.into_paginator().items().send().try_collect()
-    };
 }
 
 impl Survey<'_> {

@@ -19,6 +19,7 @@ use super::template::{CPU_LEVELS, SCHEDULE, cpu_ids, schedule_id};
 use super::{NodeStack, stack};
 use crate::clients::ScopeClients;
 use crate::error::Answer;
+use crate::paging::all;
 use crate::unknown::is_unknown;
 use crate::{differs, entry_difference, owned};
 
@@ -90,11 +91,11 @@ impl NodeStack {
         let mut live = BTreeMap::new();
         if !self.schedules.is_empty() {
             let call = self.scope.autoscaling(cx).await?.describe_scheduled_actions().auto_scaling_group_name(name(cx));
-            live.extend(call.into_paginator().items().send().try_collect().await.classified()?.iter().map(schedule));
+            live.extend(all!(call).await.classified()?.iter().map(schedule));
         }
         if !alarms.is_empty() {
             let call = self.scope.autoscaling(cx).await?.describe_policies().auto_scaling_group_name(name(cx));
-            live.extend(call.into_paginator().items().send().try_collect().await.classified()?.iter().map(policy));
+            live.extend(all!(call).await.classified()?.iter().map(policy));
             let call = self.scope.cloudwatch(cx).await?.describe_alarms().set_alarm_names(Some(alarms));
             live.extend(call.send().await.classified()?.metric_alarms().iter().map(alarm));
         }

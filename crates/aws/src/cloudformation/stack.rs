@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::error::{Answer, Classify};
 use crate::owned;
+use crate::paging::all;
 
 const STACK_TYPE: &str = "AWS::CloudFormation::Stack";
 
@@ -80,7 +81,7 @@ pub async fn template(client: &Client, stack: &Stack) -> Result<Value> {
 /// Its resources, by logical id.
 pub async fn members(client: &Client, stack: &Stack) -> Result<BTreeMap<String, StackResourceSummary>> {
     let call = client.list_stack_resources().set_stack_name(stack.stack_id.clone());
-    let listed = call.into_paginator().items().send().try_collect().await.classified()?;
+    let listed = all!(call).await.classified()?;
     Ok(listed.into_iter().map(|member| (owned(member.logical_resource_id()), member)).collect())
 }
 

@@ -7,6 +7,7 @@ use meshwright_provider::Result;
 use super::{filter, route_tables};
 use crate::error::Answer;
 use crate::owned;
+use crate::paging::all;
 
 #[derive(Debug, PartialEq)]
 pub enum EgressRoute {
@@ -21,8 +22,7 @@ pub enum EgressRoute {
 /// Those of the subnets that exist, each with its egress route. They are taken to be of one VPC.
 pub async fn ways_out(ec2: &Client, ids: &[String]) -> Result<Vec<(Subnet, EgressRoute)>> {
     let by_id = Filter::builder().name("subnet-id").set_values(Some(ids.to_vec())).build();
-    let subnets =
-        ec2.describe_subnets().filters(by_id).into_paginator().items().send().try_collect().await.classified()?;
+    let subnets = all!(ec2.describe_subnets().filters(by_id)).await.classified()?;
     let Some(first) = subnets.first() else { return Ok(Vec::new()) };
     let tables = route_tables(ec2, Some(vec![filter("vpc-id", &owned(first.vpc_id()))])).await?;
     Ok(subnets.iter().map(|subnet| (subnet.clone(), egress_route(&tables, subnet))).collect())

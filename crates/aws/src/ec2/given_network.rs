@@ -14,6 +14,7 @@ use super::zones::REFUSED_BY_EKS;
 use super::{EgressRoute, filter, vpc, ways_out};
 use crate::clients::ScopeClients;
 use crate::error::Answer;
+use crate::paging::all;
 use crate::{Scope, owned};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -82,7 +83,7 @@ impl GivenNetwork {
             ProviderError::blocked("NoDefaultVpc", format!("the account has no default VPC in {}", self.scope.region))
         })?;
         let call = ec2.describe_subnets().filters(filter("vpc-id", &vpc_id));
-        let mut subnets = call.into_paginator().items().send().try_collect().await.classified()?;
+        let mut subnets = all!(call).await.classified()?;
         subnets.retain(|subnet| subnet.default_for_az() == Some(true) && !is_refused(subnet) && !is_local(subnet));
         // The cluster stands in the subnets chosen earlier, so those stay in front.
         let chosen = last.map(|last| last.subnets).unwrap_or_default();
@@ -136,7 +137,7 @@ async fn addresses(ec2: &Client, nat_gateways: BTreeSet<String>) -> Result<Vec<S
         return Ok(Vec::new());
     }
     let call = ec2.describe_nat_gateways().set_nat_gateway_ids(Some(nat_gateways.into_iter().collect()));
-    let gateways = call.into_paginator().items().send().try_collect().await.classified()?;
+    let gateways = all!(call).await.classified()?;
     let addresses = gateways.iter().flat_map(|gateway| gateway.nat_gateway_addresses()).filter_map(|it| it.public_ip());
     Ok(addresses.map(|address| format!("{address}/32")).collect::<BTreeSet<_>>().into_iter().collect())
 }

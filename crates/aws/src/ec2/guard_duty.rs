@@ -9,6 +9,7 @@ use meshwright_provider::{ProviderError, Result};
 use super::{filter, security_group};
 use crate::error::{Answer, Classify};
 use crate::owned;
+use crate::paging::all;
 
 /// Part of the name of the endpoint's service, in any region.
 const SERVICE: &str = ".guardduty-data";
@@ -20,7 +21,7 @@ fn made_in(vpc: &str) -> Option<Vec<Filter>> {
 /// Starts to delete the endpoint, and tells whether there was one to delete.
 pub(super) async fn delete_endpoint(ec2: &Client, vpc: &str) -> Result<bool> {
     let call = ec2.describe_vpc_endpoints().set_filters(made_in(vpc));
-    let found = call.into_paginator().items().send().try_collect().await.classified()?;
+    let found = all!(call).await.classified()?;
     // EC2 writes these states in lower case, and its model does not.
     let is_going =
         |it: &VpcEndpoint| it.state().is_some_and(|state| state.as_str().to_lowercase().starts_with("delet"));
@@ -43,7 +44,7 @@ pub(super) async fn delete_endpoint(ec2: &Client, vpc: &str) -> Result<bool> {
 /// Deletes the security group, and tells whether there was one.
 pub(super) async fn delete_group(ec2: &Client, vpc: &str) -> Result<bool> {
     let call = ec2.describe_security_groups().set_filters(made_in(vpc));
-    let found = call.into_paginator().items().send().try_collect().await.classified()?;
+    let found = all!(call).await.classified()?;
     let Some(group) = found.first() else { return Ok(false) };
     security_group::delete(ec2, &owned(group.group_id())).await.map(|()| true)
 }

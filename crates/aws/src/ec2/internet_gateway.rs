@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Identified, filter, interfaces, ours, retag, tag_differences, tag_specification};
 use crate::clients::ScopeClients;
 use crate::error::{Answer, name_blockers};
+use crate::paging::all;
 use crate::{Scope, Tags, differs, owned};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -85,14 +86,7 @@ impl Resource for InternetGateway {
 }
 
 async fn find(ec2: &Client, cx: &Context) -> Result<Vec<types::InternetGateway>> {
-    ec2.describe_internet_gateways()
-        .set_filters(ours(cx))
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await
-        .classified()
+    all!(ec2.describe_internet_gateways().set_filters(ours(cx))).await.classified()
 }
 
 fn attached_vpc(gateway: &types::InternetGateway) -> Option<&str> {

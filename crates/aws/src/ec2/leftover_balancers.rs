@@ -12,6 +12,7 @@ use super::{filter, interfaces, security_groups};
 use crate::clients::ScopeClients;
 use crate::eks::names::CONTROLLER_TAG;
 use crate::error::Answer;
+use crate::paging::all;
 use crate::{Tags, owned};
 
 /// The most resources whose tags Elastic Load Balancing tells in one call.
@@ -28,8 +29,7 @@ impl ClusterLeftovers {
     pub(super) async fn next_of_load_balancing(&self, cx: &Context) -> Result<Vec<Leftover>> {
         let (elb, vpc) = (self.scope.elb(cx).await?, Some(self.vpc.get()?.as_str()));
         let classic = self.classic_balancers(cx).await?;
-        let balancers =
-            elb.describe_load_balancers().into_paginator().items().send().try_collect().await.classified()?;
+        let balancers = all!(elb.describe_load_balancers()).await.classified()?;
         let balancers = balancers.into_iter().filter(|balancer| balancer.vpc_id() == vpc);
         let balancers = self.tagged(&elb, balancers.filter_map(|it| it.load_balancer_arn).collect()).await?;
 
@@ -41,8 +41,7 @@ impl ClusterLeftovers {
         }
 
         // A target group need not wait for other load balancers than its own, and one of those may be its target.
-        let mut groups =
-            elb.describe_target_groups().into_paginator().items().send().try_collect().await.classified()?;
+        let mut groups = all!(elb.describe_target_groups()).await.classified()?;
         groups.retain(|it| it.vpc_id() == vpc && !it.load_balancer_arns().iter().any(|arn| balancers.contains(arn)));
         let groups = self.tagged(&elb, groups.into_iter().filter_map(|it| it.target_group_arn).collect()).await?;
         let classic = classic.iter().map(|it| Leftover::ClassicLoadBalancer(owned(it.load_balancer_name())));
@@ -56,7 +55,7 @@ impl ClusterLeftovers {
 
     async fn classic_balancers(&self, cx: &Context) -> Result<Vec<LoadBalancerDescription>> {
         let (elb, vpc) = (self.scope.classic_elb(cx).await?, Some(self.vpc.get()?.as_str()));
-        let mut all = elb.describe_load_balancers().into_paginator().items().send().try_collect().await.classified()?;
+        let mut all = all!(elb.describe_load_balancers()).await.classified()?;
         all.retain(|it| it.vpc_id() == vpc);
         let mut ours = Vec::new();
         for batch in all.chunks(TAGS_PER_CALL) {

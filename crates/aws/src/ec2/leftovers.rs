@@ -16,6 +16,7 @@ use super::{filter, interfaces, security_group, security_group_rule, security_gr
 use crate::clients::ScopeClients;
 use crate::eks::names::{CONTROLLER_TAG, cluster_tag};
 use crate::error::{Answer, name_blockers};
+use crate::paging::all;
 use crate::{Scope, Tags, eks, owned};
 
 /// How the rules start that the AWS Load Balancer Controller adds to the nodes' groups.
@@ -219,7 +220,7 @@ impl ClusterLeftovers {
 /// The PrivateLink services that depend on a load balancer.
 async fn endpoint_services(ec2: &Client, balancer: &str) -> Result<Vec<String>> {
     let call = ec2.describe_vpc_endpoint_service_configurations();
-    let services = call.into_paginator().items().send().try_collect().await.classified()?;
+    let services = all!(call).await.classified()?;
     let on_it =
         services.iter().filter(|service| service.network_load_balancer_arns().iter().any(|arn| arn == balancer));
     Ok(on_it.map(|service| format!("the endpoint service {}", owned(service.service_id()))).collect())
@@ -231,7 +232,7 @@ pub(super) async fn rules(
     is_left: impl Fn(&SecurityGroupRule) -> bool,
 ) -> Result<Vec<Leftover>> {
     let call = ec2.describe_security_group_rules().filters(filter("group-id", group));
-    let rules = call.into_paginator().items().send().try_collect().await.classified()?;
+    let rules = all!(call).await.classified()?;
     let leftover = |rule: SecurityGroupRule| Leftover::Rule {
         id: owned(rule.security_group_rule_id()),
         group: group.to_owned(),

@@ -1,6 +1,7 @@
 //! EC2: the network, its firewalls, and what nodes are launched from.
 
 use crate::clients::ScopeClients;
+use crate::paging::all;
 mod address;
 mod egress_route;
 mod generated_ssh_key;
@@ -126,7 +127,7 @@ async fn unmark(cx: &Context, scope: &Scope, id: &str) -> Result<()> {
 }
 
 pub(super) async fn interfaces(ec2: &Client, filter: Filter) -> Result<Vec<NetworkInterface>> {
-    ec2.describe_network_interfaces().filters(filter).into_paginator().items().send().try_collect().await.classified()
+    all!(ec2.describe_network_interfaces().filters(filter)).await.classified()
 }
 
 /// Nearly all that can block a network's deletion has an interface in it, which says whose it is.
@@ -143,9 +144,9 @@ async fn interface_names(ec2: &Client, filter: Filter) -> Result<Vec<String>> {
 }
 
 async fn security_groups(ec2: &Client, filter: Filter) -> Result<Vec<aws_sdk_ec2::types::SecurityGroup>> {
-    ec2.describe_security_groups().filters(filter).into_paginator().items().send().try_collect().await.classified()
+    all!(ec2.describe_security_groups().filters(filter)).await.classified()
 }
 
 async fn route_tables(ec2: &Client, filters: Option<Vec<Filter>>) -> Result<Vec<aws_sdk_ec2::types::RouteTable>> {
-    ec2.describe_route_tables().set_filters(filters).into_paginator().items().send().try_collect().await.classified()
+    all!(ec2.describe_route_tables().set_filters(filters)).await.classified()
 }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Identified, filter, ours, retag, route_tables, tag_differences, tag_specification};
 use crate::clients::ScopeClients;
 use crate::error::Answer;
+use crate::paging::all;
 use crate::unknown::is_unknown;
 use crate::{Scope, Tags, owned, unknown};
 
@@ -39,7 +40,7 @@ impl Resource for NatGateway {
 
     async fn observe(&self, cx: &Context) -> Result<Observed<Identified>> {
         let call = self.scope.ec2(cx).await?.describe_nat_gateways().set_filter(ours(cx));
-        let mut found = call.into_paginator().items().send().try_collect().await.classified()?;
+        let mut found = all!(call).await.classified()?;
         // EC2 lists deleted and failed gateways for an hour. They hold nothing, so only the failure of the one
         // that we are waiting for matters.
         let given_up = cx.entry().intent.as_ref().is_some_and(|intent| intent.operation == Operation::Delete);

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{filter, interface_names, ours, retag, security_groups, tag_differences, tag_specification};
 use crate::clients::ScopeClients;
 use crate::error::{Answer, name_blockers};
+use crate::paging::all;
 use crate::{Scope, Tags, owned};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,7 +46,7 @@ impl Resource for SecurityGroup {
 
     async fn observe(&self, cx: &Context) -> Result<Observed<SecurityGroupOutputs>> {
         let call = self.scope.ec2(cx).await?.describe_security_groups().set_filters(ours(cx));
-        let found = call.into_paginator().items().send().try_collect().await.classified()?;
+        let found = all!(call).await.classified()?;
         let Some((group, duplicates)) = cx.choose(found, |group| owned(group.group_id())) else {
             return Ok(Observed::Absent);
         };

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{filter, retag, tag_differences, tag_map, tag_specification};
 use crate::clients::ScopeClients;
 use crate::error::Answer;
+use crate::paging::all;
 use crate::{Scope, Tags, differs, owned, tags};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -113,7 +114,7 @@ impl Resource for SecurityGroupRule {
     async fn observe(&self, cx: &Context) -> Result<Observed<()>> {
         let (group, allowed) = (self.group.get()?, self.allowed()?);
         let call = self.scope.ec2(cx).await?.describe_security_group_rules().filters(filter("group-id", group));
-        let rules = call.into_paginator().items().send().try_collect().await.classified()?;
+        let rules = all!(call).await.classified()?;
         let (ours, others): (Vec<_>, Vec<_>) = rules.iter().partition(|rule| tags::are_ours(cx, &tag_map(rule.tags())));
         let Some((rule, duplicates)) = cx.choose(ours, |rule| owned(rule.security_group_rule_id())) else {
             return Ok(others.into_iter().find(|rule| Allowed::by(rule) == allowed).map_or(Observed::Absent, |same| {

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::filter;
 use crate::clients::{ATTEMPT_TIMEOUT, ScopeClients};
 use crate::error::Answer;
+use crate::paging::all;
 use crate::{Scope, eks, entry_difference, tags};
 
 /// How the tags begin by which the load balancer controller of any cluster in a VPC finds its subnets.
@@ -85,7 +86,7 @@ impl SharedResourceTag {
         }
         let by_id = Filter::builder().name("subnet-id").set_values(Some(ids.clone())).build();
         let call = self.scope.ec2(cx).await?.describe_subnets().filters(by_id);
-        let subnets = call.into_paginator().items().send().try_collect().await.classified()?;
+        let subnets = all!(call).await.classified()?;
         let vpcs = BTreeSet::from_iter(subnets.iter().filter_map(|subnet| subnet.vpc_id.clone()));
         let others = self.other_clusters(cx, &vpcs).await?;
         if !others.is_empty() {
@@ -100,7 +101,7 @@ impl SharedResourceTag {
     /// may be anywhere.
     async fn other_clusters(&self, cx: &Context, vpcs: &BTreeSet<String>) -> Result<Vec<String>> {
         let (client, mut others) = (self.scope.eks(cx).await?, Vec::new());
-        for name in client.list_clusters().into_paginator().items().send().try_collect().await.classified()? {
+        for name in all!(client.list_clusters()).await.classified()? {
             let cluster = match eks::describe_cluster(&client, &name).await.unless("AccessDeniedException")? {
                 Some(Some(cluster)) => cluster,
                 Some(None) => continue,
@@ -128,7 +129,7 @@ impl SharedResourceTag {
             return Ok(Vec::new());
         }
         let call = self.scope.ec2(cx).await?.describe_tags().filters(filter("key", &self.key));
-        let tags = call.into_paginator().items().send().try_collect().await.classified()?;
+        let tags = all!(call).await.classified()?;
         let missing = wanted.iter().filter(|id| tags.iter().all(|tag| tag.resource_id.as_ref() != Some(*id)));
         Ok(missing.filter_map(|id| Difference::between(format!("resources.{id}"), &self.value, ())).collect())
     }

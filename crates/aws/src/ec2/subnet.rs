@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Identified, filter, guard_duty, interface_names, ours, retag, tag_differences, tag_specification};
 use crate::clients::ScopeClients;
 use crate::error::{Answer, name_blockers};
+use crate::paging::all;
 use crate::unknown::is_unknown;
 use crate::{Scope, Tags, owned, unknown};
 
@@ -40,7 +41,7 @@ impl Resource for Subnet {
 
     async fn observe(&self, cx: &Context) -> Result<Observed<Identified>> {
         let call = self.scope.ec2(cx).await?.describe_subnets().set_filters(ours(cx));
-        let found = call.into_paginator().items().send().try_collect().await.classified()?;
+        let found = all!(call).await.classified()?;
         let Some((subnet, duplicates)) = cx.choose(found, |subnet| owned(subnet.subnet_id())) else {
             return Ok(Observed::Absent);
         };

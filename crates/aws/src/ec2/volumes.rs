@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{filter, tag_map};
 use crate::clients::ScopeClients;
 use crate::error::Answer;
+use crate::paging::all;
 use crate::{Scope, eks, owned, time};
 
 /// The CSI driver puts the first on every volume that it makes, and Kubernetes' own driver put the second, before it.
@@ -49,7 +50,7 @@ impl ClusterVolumes {
         let Some(lifetime) = Lifetime::of_cluster(cx).await? else { return Ok(Vec::new()) };
         let call = self.scope.ec2(cx).await?.describe_volumes();
         let call = call.filters(filter(&format!("tag:{}", eks::names::cluster_tag(&self.cluster)), "owned"));
-        let found = call.into_paginator().items().send().try_collect().await.classified()?;
+        let found = all!(call).await.classified()?;
         // Asked second, so that a namesake is seen if any of its volumes was.
         let namesake = eks::describe_cluster(&self.scope.eks(cx).await?, &self.cluster).await?;
         let lifetime = lifetime.ended_by(namesake.map(|cluster| time(cluster.created_at()).unwrap_or_default()));

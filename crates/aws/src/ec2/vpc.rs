@@ -16,6 +16,7 @@ use super::{
 };
 use crate::clients::ScopeClients;
 use crate::error::{Answer, name_blockers};
+use crate::paging::all;
 use crate::unknown::is_unknown;
 use crate::{Scope, Tags, differs, owned, unknown};
 
@@ -41,15 +42,7 @@ impl Resource for Vpc {
 
     async fn observe(&self, cx: &Context) -> Result<Observed<Identified>> {
         let ec2 = self.scope.ec2(cx).await?;
-        let found = ec2
-            .describe_vpcs()
-            .set_filters(ours(cx))
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .classified()?;
+        let found = all!(ec2.describe_vpcs().set_filters(ours(cx))).await.classified()?;
         let Some((vpc, duplicates)) = cx.choose(found, |vpc| owned(vpc.vpc_id())) else { return Ok(Observed::Absent) };
         let id = owned(vpc.vpc_id());
         let mut differences = tag_differences(cx, &self.tags, vpc.tags());
@@ -120,8 +113,7 @@ async fn contents(ec2: &Client, id: &str) -> Result<Vec<String>> {
     let inside = || filter("vpc-id", id);
     let mut names = interface_names(ec2, inside()).await?;
 
-    let subnets =
-        ec2.describe_subnets().filters(inside()).into_paginator().items().send().try_collect().await.classified()?;
+    let subnets = all!(ec2.describe_subnets().filters(inside())).await.classified()?;
     names.extend(subnets.iter().map(|subnet| owned(subnet.subnet_id())));
 
     let groups = security_groups(ec2, inside()).await?;
@@ -136,15 +128,7 @@ async fn contents(ec2: &Client, id: &str) -> Result<Vec<String>> {
         ec2.describe_internet_gateways().filters(filter("attachment.vpc-id", id)).send().await.classified()?;
     names.extend(gateways.internet_gateways().iter().map(|gateway| owned(gateway.internet_gateway_id())));
 
-    let endpoints = ec2
-        .describe_vpc_endpoints()
-        .filters(inside())
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await
-        .classified()?;
+    let endpoints = all!(ec2.describe_vpc_endpoints().filters(inside())).await.classified()?;
     let is_gone = |it: &VpcEndpoint| it.state().is_some_and(|state| state.as_str().eq_ignore_ascii_case("deleted"));
     let endpoints = endpoints.iter().filter(|endpoint| !is_gone(endpoint));
     names.extend(endpoints.map(|it| format!("{} ({})", owned(it.vpc_endpoint_id()), owned(it.service_name()))));

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::filter;
 use crate::clients::ScopeClients;
 use crate::error::Answer;
+use crate::paging::all;
 use crate::{Scope, owned};
 
 /// EKS places no control plane here. Ids, unlike names, mean the same zone in every account.
@@ -112,7 +113,7 @@ pub async fn offerings(ec2: &aws_sdk_ec2::Client, types: &BTreeSet<&str>) -> Res
     let call = ec2.describe_instance_type_offerings().location_type(LocationType::AvailabilityZone);
     let call = call.filters(Filter::builder().name("instance-type").set_values(Some(names)).build());
     let mut zones = Offerings::new();
-    for offer in call.into_paginator().items().send().try_collect().await.classified()? {
+    for offer in all!(call).await.classified()? {
         let instance_type = owned(offer.instance_type().map(|it| it.as_str()));
         zones.entry(instance_type).or_default().extend(offer.location);
     }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{CLUSTER_BUSY, retag};
 use crate::clients::ScopeClients;
 use crate::error::Answer;
+use crate::paging::all;
 use crate::{Scope, Tags, entry_difference, owned, required, tags};
 
 pub const CLUSTER_ADMIN_POLICY: &str = "AmazonEKSClusterAdminPolicy";
@@ -132,14 +133,7 @@ impl Resource for AccessEntry {
 impl AccessEntry {
     async fn policies(&self, eks: &Client) -> Result<AccessPolicies> {
         let call = eks.list_associated_access_policies().cluster_name(self.cluster.get()?);
-        let listed = call
-            .principal_arn(self.principal.get()?)
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .classified()?;
+        let listed = all!(call.principal_arn(self.principal.get()?)).await.classified()?;
         let entries = listed.iter().map(|policy| {
             let namespaces = policy.access_scope().map(AccessScope::namespaces).unwrap_or_default();
             (owned(policy.policy_arn().and_then(|arn| arn.rsplit('/').next())), namespaces.iter().cloned().collect())

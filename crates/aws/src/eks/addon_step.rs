@@ -6,6 +6,7 @@ use meshwright_provider::{ProviderError, Result};
 
 use super::describe_cluster;
 use crate::error::Answer;
+use crate::paging::all;
 
 const STEPWISE: &str = "vpc-cni";
 
@@ -23,7 +24,7 @@ pub async fn next_version(
     };
     let kubernetes = describe_cluster(eks, cluster).await?.and_then(|cluster| cluster.version);
     let call = eks.describe_addon_versions().addon_name(addon).set_kubernetes_version(kubernetes);
-    let addons = call.into_paginator().items().send().try_collect().await.classified()?;
+    let addons = all!(call).await.classified()?;
     // EKS lists the newest first.
     let mut offered = addons.iter().flat_map(|addon| addon.addon_versions()).filter_map(|it| it.addon_version());
     offered.find(|version| minor_of(version) == Some(minor)).map(str::to_owned).ok_or_else(|| {

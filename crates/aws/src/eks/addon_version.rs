@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::Scope;
 use crate::clients::ScopeClients;
 use crate::error::Answer;
+use crate::paging::all;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct AddonVersion {
@@ -33,8 +34,7 @@ impl Resource for AddonVersion {
     async fn observe(&self, cx: &Context) -> Result<Observed<AddonVersionOutputs>> {
         let kubernetes = self.kubernetes.get()?.to_string();
         let call = self.scope.eks(cx).await?.describe_addon_versions().addon_name(&self.addon);
-        let addons =
-            call.kubernetes_version(&kubernetes).into_paginator().items().send().try_collect().await.classified()?;
+        let addons = all!(call.kubernetes_version(&kubernetes)).await.classified()?;
         let offered = || addons.iter().flat_map(|addon| addon.addon_versions());
         let is_default = |version: &&AddonVersionInfo| {
             version.compatibilities().iter().any(|it| it.default_version && it.cluster_version() == Some(&kubernetes))

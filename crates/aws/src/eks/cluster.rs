@@ -22,6 +22,7 @@ use super::description::parse_version;
 use super::{Issues, api_name, describe_cluster, description, protection, update};
 use crate::clients::ScopeClients;
 use crate::error::{Answer, name_blockers};
+use crate::paging::all;
 use crate::unknown::is_unknown;
 use crate::{Scope, Tags, owned, required, tags, time, unknown};
 
@@ -267,18 +268,9 @@ impl Cluster {
 
     /// What EKS wants gone before the cluster. Ours are by now, so these are other people's.
     async fn occupants(&self, eks: &Client) -> Result<Vec<String>> {
-        let groups = eks
-            .list_nodegroups()
-            .cluster_name(&self.name)
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .classified()?;
-        let profiles = eks.list_fargate_profiles().cluster_name(&self.name).into_paginator().items().send();
-        let profiles =
-            profiles.try_collect().await.classified()?.into_iter().map(|name| format!("Fargate profile {name}"));
+        let groups = all!(eks.list_nodegroups().cluster_name(&self.name)).await.classified()?;
+        let profiles = all!(eks.list_fargate_profiles().cluster_name(&self.name)).await.classified()?;
+        let profiles = profiles.into_iter().map(|name| format!("Fargate profile {name}"));
         Ok(groups.into_iter().map(|name| format!("node group {name}")).chain(profiles).collect())
     }
 }

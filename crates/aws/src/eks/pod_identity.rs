@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{CLUSTER_BUSY, retag};
 use crate::clients::ScopeClients;
 use crate::error::Answer;
+use crate::paging::all;
 use crate::{Scope, Tags, differs, required, tags};
 
 /// How EKS refuses a role, or a change to its trust, that is too new for it to see.
@@ -107,7 +108,7 @@ impl PodIdentity {
     async fn find(&self, eks: &Client) -> Result<Option<String>> {
         let call = eks.list_pod_identity_associations().cluster_name(self.cluster.get()?);
         let call = call.namespace(&self.namespace).service_account(&self.service_account);
-        let found = call.into_paginator().items().send().try_collect().await.optional()?;
+        let found = all!(call).await.optional()?;
         Ok(found.into_iter().flatten().find_map(|summary| summary.association_id))
     }
 }

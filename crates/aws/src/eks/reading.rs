@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::{addon, describe_cluster, description, fargate_profile};
 use crate::error::Answer;
+use crate::paging::all;
 use crate::unknown::is_unknown;
 use crate::{Clients, Scope, required, tags};
 
@@ -102,9 +103,7 @@ fn unsupported_cluster(cluster: &types::Cluster) -> Option<&'static str> {
 
 async fn node_groups(eks: &Client, cluster: &str, version: &str, warnings: &mut Vec<String>) -> Result<Parts> {
     let mut parts = Parts::default();
-    for name in
-        eks.list_nodegroups().cluster_name(cluster).into_paginator().items().send().try_collect().await.classified()?
-    {
+    for name in all!(eks.list_nodegroups().cluster_name(cluster)).await.classified()? {
         let found = eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(&name).send().await.optional()?;
         let Some(group) = found.and_then(|answer| answer.nodegroup) else { continue };
         if let Some(reason) = unsupported(&group) {
@@ -172,9 +171,7 @@ fn is_sound(addon: &types::Addon, has_nodes: bool) -> bool {
 
 async fn addons(eks: &Client, cluster: &str, has_nodes: bool, warnings: &mut Vec<String>) -> Result<Parts> {
     let mut parts = Parts::default();
-    for name in
-        eks.list_addons().cluster_name(cluster).into_paginator().items().send().try_collect().await.classified()?
-    {
+    for name in all!(eks.list_addons().cluster_name(cluster)).await.classified()? {
         let found = eks.describe_addon().cluster_name(cluster).addon_name(&name).send().await.optional()?;
         let Some(found) = found.and_then(|answer| answer.addon) else { continue };
         if !is_sound(&found, has_nodes) {
@@ -200,16 +197,7 @@ async fn addons(eks: &Client, cluster: &str, has_nodes: bool, warnings: &mut Vec
 
 async fn fargate_profiles(eks: &Client, cluster: &str, warnings: &mut Vec<String>) -> Result<Parts> {
     let mut parts = Parts::default();
-    for name in eks
-        .list_fargate_profiles()
-        .cluster_name(cluster)
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await
-        .classified()?
-    {
+    for name in all!(eks.list_fargate_profiles().cluster_name(cluster)).await.classified()? {
         let call = eks.describe_fargate_profile().cluster_name(cluster).fargate_profile_name(&name);
         let Some(profile) = call.send().await.optional()?.and_then(|answer| answer.fargate_profile) else { continue };
         if name.len() > fargate_profile::NAME_LIMIT || name == SYSTEM_PROFILE {

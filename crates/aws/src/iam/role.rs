@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::{IamOutputs, STS_AUDIENCE, issuer_of, tag_list, tag_map};
 use crate::clients::ScopeClients;
 use crate::error::Answer;
+use crate::paging::all;
 use crate::tags::Retag;
 use crate::{Scope, Tags, differs, entry_difference, policy, tags};
 
@@ -211,15 +212,7 @@ fn decoded(document: &str) -> String {
 }
 
 async fn attached_policies(iam: &Client, role: &str) -> Result<Vec<String>> {
-    let policies = iam
-        .list_attached_role_policies()
-        .role_name(role)
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await
-        .classified()?;
+    let policies = all!(iam.list_attached_role_policies().role_name(role)).await.classified()?;
     Ok(policies.into_iter().filter_map(|policy| policy.policy_arn).collect())
 }
 
@@ -236,13 +229,12 @@ async fn dismantle(iam: &Client, role: &str) -> Result<()> {
     if let Some(arn) = attached_policies(iam, role).await?.first() {
         return detach(iam, role, arn).await;
     }
-    let inline =
-        iam.list_role_policies().role_name(role).into_paginator().items().send().try_collect().await.classified()?;
+    let inline = all!(iam.list_role_policies().role_name(role)).await.classified()?;
     if let Some(policy) = inline.first() {
         return delete_inline(iam, role, policy).await;
     }
-    let profiles = iam.list_instance_profiles_for_role().role_name(role).into_paginator().items().send();
-    if let Some(profile) = profiles.try_collect().await.classified()?.first() {
+    let profiles = all!(iam.list_instance_profiles_for_role().role_name(role)).await.classified()?;
+    if let Some(profile) = profiles.first() {
         let call = iam.remove_role_from_instance_profile().instance_profile_name(profile.instance_profile_name());
         call.role_name(role).send().await.classified()?;
     } else {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::Scope;
 use crate::clients::ScopeClients;
 use crate::error::Answer;
+use crate::paging::all;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct KeyAlias {
@@ -28,17 +29,7 @@ impl ResourceKind for KeyAlias {
 impl Resource for KeyAlias {
     async fn observe(&self, cx: &Context) -> Result<Observed<()>> {
         let name = name(cx);
-        let aliases = self
-            .scope
-            .kms(cx)
-            .await?
-            .list_aliases()
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .classified()?;
+        let aliases = all!(self.scope.kms(cx).await?.list_aliases()).await.classified()?;
         let Some(alias) = aliases.iter().find(|alias| alias.alias_name() == Some(&name)) else {
             return Ok(Observed::Absent);
         };

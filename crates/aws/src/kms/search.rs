@@ -10,6 +10,7 @@ use meshwright_provider::{Context, Purpose, Result};
 
 use crate::clients::AwsServices;
 use crate::error::Answer;
+use crate::paging::all;
 use crate::{Scope, Tags, tags};
 
 /// How long a key is taken to keep its owner.
@@ -49,7 +50,7 @@ pub(super) async fn find(cx: &Context, scope: &Scope) -> Result<Vec<(KeyMetadata
         found.extend(read(kms, id).await?.filter(|(_, actual)| tags::are_ours(cx, actual)));
     }
     let in_use = cx.entry().was_ready() && cx.purpose != Purpose::Remove && !found.is_empty();
-    let keys = kms.list_keys().into_paginator().items().send().try_collect().await.classified()?;
+    let keys = all!(kms.list_keys()).await.classified()?;
     let mut others: Vec<_> =
         keys.into_iter().filter_map(|key| key.key_id).filter(|id| Some(id) != stored.as_ref()).collect();
     // A create or a delete must not miss a key, so it believes nothing that was read earlier.
@@ -81,7 +82,6 @@ fn may_lack_its_tags(cx: &Context, key: &KeyMetadata) -> bool {
 pub async fn read(kms: &Client, id: &str) -> Result<Option<(KeyMetadata, Tags)>> {
     let key = kms.describe_key().key_id(id).send().await.optional()?.and_then(|answer| answer.key_metadata);
     let Some(key) = key.filter(|key| key.key_manager() != Some(&KeyManagerType::Aws)) else { return Ok(None) };
-    let listed =
-        kms.list_resource_tags().key_id(id).into_paginator().items().send().try_collect().await.classified()?;
+    let listed = all!(kms.list_resource_tags().key_id(id)).await.classified()?;
     Ok(Some((key, listed.into_iter().map(|tag| (tag.tag_key, tag.tag_value)).collect())))
 }

@@ -9,6 +9,7 @@ use meshwright_provider::{Catalog, Result};
 pub use revived_log_group::RevivedLogGroup;
 
 use crate::error::Answer;
+use crate::paging::all;
 use crate::{Tags, required, tags};
 
 pub(super) fn register(catalog: &mut Catalog) {
@@ -22,15 +23,7 @@ pub(super) struct Existing {
 }
 
 pub(super) async fn find(logs: &Client, name: &str) -> Result<Option<Existing>> {
-    let groups = logs
-        .describe_log_groups()
-        .log_group_name_prefix(name)
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await
-        .classified()?;
+    let groups = all!(logs.describe_log_groups().log_group_name_prefix(name)).await.classified()?;
     let Some(group) = groups.iter().find(|group| group.log_group_name() == Some(name)) else { return Ok(None) };
     // The tagging calls refuse the wildcard that the described ARN ends with.
     let arn = required(group.arn().map(|arn| arn.trim_end_matches(":*")), "log group's ARN")?;

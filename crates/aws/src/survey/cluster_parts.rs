@@ -7,6 +7,7 @@ use super::{Survey, any_of, owner};
 use crate::ec2::SecurityGroupRule;
 use crate::eks::CLUSTER_ADMIN_POLICY;
 use crate::error::Answer;
+use crate::paging::all;
 use crate::{Tags, iam, owned, tags};
 
 pub enum ClusterPart {
@@ -70,7 +71,7 @@ impl Survey<'_> {
         let Some(entry) = found.and_then(|answer| answer.access_entry) else { return Ok(None) };
         if is_admin {
             let call = eks.list_associated_access_policies().cluster_name(cluster).principal_arn(principal);
-            let policies = call.into_paginator().items().send().try_collect().await.classified()?;
+            let policies = all!(call).await.classified()?;
             let mut everywhere =
                 policies.iter().filter(|it| it.access_scope().is_none_or(|it| it.namespaces().is_empty()));
             if everywhere.any(|it| it.policy_arn().is_some_and(|arn| arn.ends_with(CLUSTER_ADMIN_POLICY))) {
@@ -100,7 +101,7 @@ impl Survey<'_> {
     async fn equal_rule(&self, wanted: &SecurityGroupRule) -> Result<Option<(String, Tags)>> {
         let of_group = any_of("group-id", &[wanted.group.get()?.as_str()].into());
         let call = self.session().await?.ec2.describe_security_group_rules().filters(of_group);
-        for rule in call.into_paginator().items().send().try_collect().await.classified()? {
+        for rule in all!(call).await.classified()? {
             if wanted.allows_the_same_as(&rule)? {
                 let tags = rule.tags().iter().map(|tag| (owned(tag.key()), owned(tag.value()))).collect();
                 return Ok(Some((owned(rule.security_group_rule_id()), tags)));

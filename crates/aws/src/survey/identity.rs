@@ -6,6 +6,7 @@ use meshwright_provider::{ProviderError, Result};
 
 use super::Survey;
 use crate::error::Answer;
+use crate::paging::all;
 use crate::required;
 
 /// The service's own identity, as STS tells it.
@@ -78,7 +79,7 @@ impl Survey<'_> {
     pub async fn access_policies(&self) -> Result<Arc<Vec<String>>> {
         self.shared("access policies", async {
             let call = self.session().await?.eks.list_access_policies();
-            let listed = call.into_paginator().items().send().try_collect().await.classified()?;
+            let listed = all!(call).await.classified()?;
             Ok(listed.into_iter().filter_map(|policy| policy.name).collect())
         })
         .await

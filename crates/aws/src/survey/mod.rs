@@ -3,6 +3,7 @@
 //! Ids go in filters, because asking by id fails the whole call when one does not exist.
 
 use crate::clients::AwsServices;
+use crate::paging::all;
 mod cluster_parts;
 mod identity;
 mod permissions;
@@ -89,7 +90,7 @@ impl Survey<'_> {
     pub async fn versions(&self) -> Result<Arc<BTreeSet<KubernetesVersion>>> {
         self.shared("versions", async {
             let call = self.session().await?.eks.describe_cluster_versions();
-            let listed = call.into_paginator().items().send().try_collect().await.classified()?;
+            let listed = all!(call).await.classified()?;
             let offered = listed.iter().filter(|it| it.version_status() != Some(&VersionStatus::Unsupported));
             Ok(offered.filter_map(|it| it.cluster_version()?.parse().ok()).collect())
         })
@@ -100,14 +101,7 @@ impl Survey<'_> {
         self.shared(&format!("add-on {addon} for {kubernetes}"), async {
             let kubernetes = kubernetes.to_string();
             let call = self.session().await?.eks.describe_addon_versions().addon_name(addon);
-            let listed = call
-                .kubernetes_version(&kubernetes)
-                .into_paginator()
-                .items()
-                .send()
-                .try_collect()
-                .await
-                .classified()?;
+            let listed = all!(call.kubernetes_version(&kubernetes)).await.classified()?;
             let offered: Vec<_> = listed.iter().flat_map(|it| it.addon_versions()).collect();
             let default = offered.iter().find(|version| {
                 let mut fits = version.compatibilities().iter();
@@ -141,7 +135,7 @@ impl Survey<'_> {
     pub async fn instance_types(&self, types: &BTreeSet<&str>) -> Result<Arc<BTreeMap<String, FoundInstanceType>>> {
         self.shared(&format!("instance types {types:?}"), async {
             let call = self.session().await?.ec2.describe_instance_types().filters(any_of("instance-type", types));
-            let listed = call.into_paginator().items().send().try_collect().await.classified()?;
+            let listed = all!(call).await.classified()?;
             let entries = listed.iter().filter_map(|it| {
                 let architectures = it.processor_info()?.supported_architectures().iter().map(ToString::to_string);
                 let vcpus = it.v_cpu_info().and_then(|it| it.default_v_cpus).unwrap_or_default().unsigned_abs();
@@ -190,7 +184,7 @@ impl Survey<'_> {
     /// All of a VPC's subnets, by id.
     pub async fn subnets(&self, vpc: &str) -> Result<BTreeMap<String, FoundSubnet>> {
         let call = self.session().await?.ec2.describe_subnets().filters(any_of("vpc-id", &[vpc].into()));
-        let listed = call.into_paginator().items().send().try_collect().await.classified()?;
+        let listed = all!(call).await.classified()?;
         let entries = listed.iter().map(|subnet| {
             let found = FoundSubnet {
                 zone: owned(subnet.availability_zone()),
@@ -229,7 +223,7 @@ impl Survey<'_> {
     /// The VPC of each of `ids` that exists.
     pub async fn security_groups(&self, ids: &BTreeSet<&str>) -> Result<BTreeMap<String, String>> {
         let call = self.session().await?.ec2.describe_security_groups().filters(any_of("group-id", ids));
-        let listed = call.into_paginator().items().send().try_collect().await.classified()?;
+        let listed = all!(call).await.classified()?;
         Ok(listed.iter().map(|group| (owned(group.group_id()), owned(group.vpc_id()))).collect())
     }
 
@@ -284,7 +278,7 @@ impl Survey<'_> {
         if [ROLE, r#""Principal":"*""#, r#""AWS":"*""#, r#""AWS":["*"]"#].iter().any(|sign| compact.contains(sign)) {
             return Ok(false);
         }
-        let grants = kms.list_grants().key_id(arn).into_paginator().items().send().try_collect().await.classified()?;
+        let grants = all!(kms.list_grants().key_id(arn)).await.classified()?;
         Ok(!grants.iter().any(|grant| grant.grantee_principal().is_some_and(|grantee| grantee.contains(ROLE))))
     }
 }

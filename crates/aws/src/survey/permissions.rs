@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::Survey;
 use crate::Partition;
 use crate::error::Answer;
+use crate::paging::all;
 
 const POLICY: &str = include_str!("../../aws-policy.json");
 
@@ -222,7 +223,7 @@ impl Survey<'_> {
                 .set_action_names(Some(asked.iter().map(|it| it.action.clone()).collect()))
                 .set_resource_arns((resource != "*").then(|| vec![resource.clone()]))
                 .set_context_entries(Some(context));
-            let results = call.into_paginator().items().send().try_collect().await.classified()?;
+            let results = all!(call).await.classified()?;
             for permission in asked {
                 let result = results.iter().find(|it| it.eval_action_name().eq_ignore_ascii_case(&permission.action));
                 let cause = result.map_or(Some(DeniedBy::NoAllow), cause);

@@ -10,6 +10,7 @@ use meshwright_provider::{ProviderError, Result};
 use super::{Survey, any_of};
 use crate::error::Answer;
 use crate::owned;
+use crate::paging::all;
 
 /// Instance families that share their vCPU quotas.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -217,13 +218,12 @@ impl Survey<'_> {
         let is_own = |owner: Option<&str>| owner.is_none_or(|owner| owner == caller.account_id);
         Ok(match quota {
             Quota::Vpcs => {
-                let listed =
-                    session.ec2.describe_vpcs().into_paginator().items().send().try_collect().await.classified()?;
+                let listed = all!(session.ec2.describe_vpcs()).await.classified()?;
                 count(listed.iter().filter(|vpc| is_own(vpc.owner_id())))
             }
             Quota::InternetGateways => {
                 let call = session.ec2.describe_internet_gateways();
-                let listed = call.into_paginator().items().send().try_collect().await.classified()?;
+                let listed = all!(call).await.classified()?;
                 count(listed.iter().filter(|gateway| is_own(gateway.owner_id())))
             }
             Quota::Addresses => {
@@ -234,9 +234,7 @@ impl Survey<'_> {
                 count(of_aws.filter(|it| it.service_managed().is_none()))
             }
             Quota::NatGateways => self.nat_gateways().await?.into_values().max().unwrap_or_default(),
-            Quota::Clusters => {
-                count(session.eks.list_clusters().into_paginator().items().send().try_collect().await.classified()?)
-            }
+            Quota::Clusters => count(all!(session.eks.list_clusters()).await.classified()?),
             Quota::Vcpus { .. } => {
                 self.instances().await?.iter().filter(|it| it.quota == quota).map(|it| it.vcpus).sum()
             }
@@ -246,8 +244,7 @@ impl Survey<'_> {
     /// How many each zone has. Those that are being made or deleted count too.
     pub async fn nat_gateways(&self) -> Result<BTreeMap<String, u32>> {
         let ec2 = &self.session().await?.ec2;
-        let mut gateways =
-            ec2.describe_nat_gateways().into_paginator().items().send().try_collect().await.classified()?;
+        let mut gateways = all!(ec2.describe_nat_gateways()).await.classified()?;
         gateways.retain(|it| !matches!(it.state(), Some(NatGatewayState::Deleted | NatGatewayState::Failed)));
         let mut by_zone: BTreeMap<String, u32> = BTreeMap::new();
         let ids: BTreeSet<_> = gateways.iter().filter_map(|gateway| gateway.subnet_id()).collect();
@@ -255,7 +252,7 @@ impl Survey<'_> {
             return Ok(by_zone);
         }
         let call = ec2.describe_subnets().filters(any_of("subnet-id", &ids));
-        for subnet in call.into_paginator().items().send().try_collect().await.classified()? {
+        for subnet in all!(call).await.classified()? {
             let inside = gateways.iter().filter(|gateway| gateway.subnet_id() == subnet.subnet_id());
             *by_zone.entry(owned(subnet.availability_zone())).or_default() += count(inside);
         }
@@ -265,7 +262,7 @@ impl Survey<'_> {
     pub async fn instances(&self) -> Result<Vec<FoundInstance>> {
         let states = any_of("instance-state-name", &["pending", "running"].into());
         let call = self.session().await?.ec2.describe_instances().filters(states);
-        let reservations = call.into_paginator().items().send().try_collect().await.classified()?;
+        let reservations = all!(call).await.classified()?;
         let all: Vec<_> = reservations.iter().flat_map(|reservation| reservation.instances()).collect();
         let names: BTreeSet<_> = all.iter().filter_map(|it| Some(it.instance_type()?.as_str())).collect();
         if names.is_empty() {
