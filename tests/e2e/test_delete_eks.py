@@ -37,7 +37,9 @@ def test_controllers_take_down_their_own_and_volumes_are_kept(stack):
     volume = ebs_volume(cloud, "data")
 
     job = api.start_deleting(specs.eks_cluster())
-    api.wait_for_step(job, lambda step: "of Gateway default/slow to go" in (step.get("message") or ""), "the Gateway")
+    api.wait_for_step(
+        job, lambda step: "of Gateway default/slow to be deleted" in (step.get("message") or ""), "the Gateway"
+    )
     assert not cloud.inventory(LOAD_BALANCER)
     for item in (service(), service(type="NodePort"), ingress("alb"), gateway()):
         eventually(lambda item=item: "the cluster is being deleted" in refusal_of(kube, item), "a refusal")

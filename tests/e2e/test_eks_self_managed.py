@@ -118,7 +118,7 @@ def test_a_failed_stack_and_nodes_that_do_not_join_say_why(cluster):
     cluster.aws("kms").schedule_key_deletion(KeyId=key["KeyId"])
 
     job = cluster.edit(selfManagedNodeGroups={"extra": {"disk": None, "publicAddress": False}})
-    why = "leads to an internet gateway, but nodes get no public address"
+    why = "routes to an internet gateway, but nodes get no public address"
     cluster.api.wait_for_step(job, lambda step: why in (step.get("message") or ""), "the reason, before any deadline")
     error = cluster.failure(cluster.edit(selfManagedNodeGroups={"extra": {"capacityTimeout": "1s"}}))
     assert error["code"] == "NodesNotReady"

@@ -205,7 +205,7 @@ def test_a_cluster_with_unknown_values_is_read_for_adoption(clusters):
     answer = other_installation.post("/v1/clusters/shop/adopt?dryRun=true", json={"eks": {"region": "us-west-2"}})
     eks.tag_resource(resourceArn=arn, tags=tags)
     assert expect(answer, 200)["document"]["spec"]["eks"]["logging"]["types"] == ["audit"]
-    assert "the node group main stays yours" in answer.text
+    assert "the node group main is not adopted" in answer.text
 
 
 def test_the_delete_ends_and_no_kind_was_left_out(clusters):

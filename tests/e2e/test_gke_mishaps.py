@@ -205,9 +205,9 @@ def test_a_pools_timeouts_end_each_kind_of_wait_and_unset(light_stack):
     own = {"create": "5m", "update": "10m", "delete": "15m"}
     assert overdue(6, timeouts=own).startswith("gave up after 5m 2s")
     assert overdue(11, timeouts=own, labels={"tier": "web"}).startswith("gave up after 10m 2s")
-    assert overdue(16).endswith("deleted after 15m")
+    assert "deleted after 15m;" in overdue(16)
 
     assert overdue(31, labels={}).startswith("gave up after 30m 2s")
     api.provision(small(forceDrain=True, nodePools={"main": POOL, "extra": POOL | {"timeouts": own}}))
     assert overdue(121, labels={"tier": "web"}).startswith("gave up after 2h 2s")
-    assert overdue(91).endswith("deleted after 1h 30m")
+    assert "deleted after 1h 30m;" in overdue(91)

@@ -85,7 +85,7 @@ def test_a_recorded_cluster_is_adopted_in_each_of_its_states(adopt, name):
         gke, warnings, _ = adopt(cluster)
         windows = {it["name"] for it in cluster["nodePools"] if it["config"]["imageType"].startswith("WINDOWS")}
         assert set(gke["nodePools"]) == {pool["name"] for pool in cluster["nodePools"]} - windows
-        assert sum("stays yours" in warning for warning in warnings) == len(windows)
+        assert sum("is not adopted" in warning for warning in warnings) == len(windows)
 
 
 def pool(name="main", config=None, **fields):
@@ -170,7 +170,7 @@ def test_pools_that_no_spec_describes_stay_with_their_owner(adopt):
     ]
     gke, warnings, _ = adopt(cluster(nodePools=pools, addonsConfig={"networkPolicyConfig": {}}))
     assert gke["nodePools"] == {}
-    assert [warning.split()[3] for warning in warnings if "stays yours" in warning] == [it["name"] for it in pools]
+    assert [warning.split()[3] for warning in warnings if "is not adopted" in warning] == [it["name"] for it in pools]
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ class TestAnEksCluster:
         version = eks.create_addon(**broken)["addon"]["addonVersion"]
         eventually(lambda: eks.describe_addon(**broken)["addon"]["status"] == "CREATE_FAILED", "the add-on to fail")
         answer = read(api)
-        assert "the add-on coredns stays yours, as it is CREATE_FAILED" in answer["warnings"]
+        assert "the add-on coredns is not adopted, as it is CREATE_FAILED" in answer["warnings"]
 
         edit = {"addons": {"coredns": {}}, "adopted": {"addons": {"coredns": version}}}
         edit |= {"logging": {"types": ["scheduler"]}, "managedNodeGroups": {"initial": {"size": {"max": 9}}}}

@@ -122,7 +122,7 @@ def test_cross_cloud_from_nothing_through_rotations_and_back(stack):
     said = {name: step.get("message") for name, step in steps(api, jobs[2]).items()}
     addresses = status["outputs"]["eastWestAddresses"]
     for member in ("hub", "edge"):
-        assert "got its proxy" in said[f"{member}/injection"]
+        assert "was injected with a proxy" in said[f"{member}/injection"]
         assert "publishes the mesh's root" in said[f"{member}/trust"]
         assert addresses[member] in said[f"{member}/east-west/address"]
     assert "of edge" in said["hub/remote-secret/edge/login"]

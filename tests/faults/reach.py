@@ -9,7 +9,7 @@ from devtools.cargo import packages
 
 LOG_FILTER = "warn,meshwright=info,meshwright_engine::converge=debug,meshwright_engine::mutation=debug"
 
-_LOGGED = re.compile(r'about to (?:look|act) kind="(.+?)"(?: operation=(Create|Update|Delete)\b)?')
+_LOGGED = re.compile(r'about to (?:observe|act) kind="(.+?)"(?: operation=(Create|Update|Delete)\b)?')
 _IMPLEMENTATION = re.compile(r"^impl\b[^\n]* ResourceKind for .*? Resource for .*?^}", re.DOTALL | re.MULTILINE)
 
 

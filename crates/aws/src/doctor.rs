@@ -41,7 +41,11 @@ async fn permissions(aws: &Survey<'_>, is_root: bool) -> Vec<Check> {
     match in_time(simulation).await {
         Err(failure) => vec![skipped(NAME, &failure, MAY_SIMULATE)],
         Ok((_, denials)) if denials.is_empty() => {
-            vec![Check::new(NAME, Status::Ok, format!("IAM's simulation allows all {} that are needed", needed.len()))]
+            vec![Check::new(
+                NAME,
+                Status::Ok,
+                format!("IAM's simulation allows all {} actions that are needed", needed.len()),
+            )]
         }
         Ok((principal, denials)) => {
             let mut groups = BTreeMap::<_, Vec<_>>::new();

@@ -22,7 +22,7 @@ const HOLD_SECONDS: i32 = 7200;
 /// How Auto Scaling says that there is no such group, hook or held machine.
 const NOT_THERE: &str = "ValidationError";
 
-/// The ids of a group's machines, but for those on their way out.
+/// The ids of a group's machines, except those that are terminating or detaching.
 pub fn staying(group: &AutoScalingGroup) -> BTreeSet<String> {
     let is_leaving = |state: &str| state.starts_with("Terminat") || state.starts_with("Detach");
     let staying = group.instances().iter().filter(|it| !it.lifecycle_state().is_some_and(|it| is_leaving(it.as_str())));
@@ -143,7 +143,7 @@ impl DrainHook {
                 .instance_id(machine)
                 .lifecycle_action_result("CONTINUE");
             call.send().await.unless(NOT_THERE)?;
-            tracing::info!(machine, "drained a machine and let it go");
+            tracing::info!(machine, "drained a node and released its instance for termination");
             progress.released.insert(machine.to_owned());
         }
         Ok(())

@@ -139,13 +139,18 @@ fn unanswered(error: &(dyn Error + 'static)) -> ProviderError {
     if let Some(credentials) = causes(error).find_map(|cause| cause.downcast_ref::<CredentialsError>()) {
         return no_credentials(credentials);
     }
-    let message = explain(error);
+    let cause = explain(error);
+    let message = format!("no answer from AWS: {cause}");
     // The HTTP client's error types are private, so their text is all that tells. A miss errs on the safe side.
-    if message.contains("client error (Connect)") || message.contains("HTTP connect timeout") {
+    if cause.contains("client error (Connect)") || cause.contains("HTTP connect timeout") {
         ProviderError::new(Class::Transient, "ConnectionFailed", message).in_outage()
     } else {
         ProviderError::new(Class::Unanswered, "NoAnswer", message).in_outage()
     }
+}
+
+fn malformed_request(error: &(dyn Error + 'static)) -> ProviderError {
+    ProviderError::internal(format!("cannot build a request to AWS: {}", explain(error)))
 }
 
 /// Finding none at all may pass too, as that is what the SDK makes of a metadata service that does not answer.
@@ -166,7 +171,7 @@ impl<E: ProvideErrorMetadata + Error + 'static> Classify for SdkError<E, HttpRes
     fn classify(self) -> ProviderError {
         match &self {
             SdkError::ServiceError(answer) => refused(answer.err().meta(), answer.raw()),
-            SdkError::ConstructionFailure(_) => ProviderError::internal(explain(&self)),
+            SdkError::ConstructionFailure(_) => malformed_request(&self),
             _ => unanswered(&self),
         }
     }
@@ -174,7 +179,7 @@ impl<E: ProvideErrorMetadata + Error + 'static> Classify for SdkError<E, HttpRes
 
 impl Classify for BuildError {
     fn classify(self) -> ProviderError {
-        ProviderError::internal(explain(&self))
+        malformed_request(&self)
     }
 }
 

@@ -4,7 +4,7 @@ use aws_sdk_autoscaling::types::ScalingActivityStatusCode;
 use meshwright_provider::{Context, Result};
 
 use crate::clients::ScopeClients;
-use crate::ec2::{EgressRoute, ways_out};
+use crate::ec2::{EgressRoute, egress_routes};
 use crate::error::Answer;
 use crate::{Scope, owned};
 
@@ -37,14 +37,14 @@ impl Joining<'_> {
     }
 
     async fn routes(&self, cx: &Context) -> Result<Vec<String>> {
-        let subnets = ways_out(&self.scope.ec2(cx).await?, self.subnets).await?;
+        let subnets = egress_routes(&self.scope.ec2(cx).await?, self.subnets).await?;
         let findings = subnets.iter().filter_map(|(subnet, way)| {
             let is_public = self.public_address.or(subnet.map_public_ip_on_launch()) == Some(true);
             let fault = match way {
                 _ if subnet.available_ip_address_count() == Some(0) => "has no free address",
                 EgressRoute::Missing => "has no route to the internet",
                 EgressRoute::InternetGateway if !is_public => {
-                    "leads to an internet gateway, but nodes get no public address"
+                    "routes to an internet gateway, but nodes get no public address"
                 }
                 _ => return None,
             };

@@ -47,7 +47,7 @@ pub fn register(catalog: &mut Catalog) {
 
 /// A field that the SDK calls optional, but that AWS always fills in.
 fn required(value: Option<&str>, what: &str) -> Result<String> {
-    value.map(str::to_owned).ok_or_else(|| ProviderError::wait(format!("AWS has not told the {what} yet")))
+    value.map(str::to_owned).ok_or_else(|| ProviderError::wait(format!("waiting for AWS to report the {what}")))
 }
 
 fn owned(value: Option<&str>) -> String {

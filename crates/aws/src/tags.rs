@@ -27,12 +27,12 @@ pub fn are_ours(cx: &Context, actual: &Tags) -> bool {
 }
 
 /// The keys of [`ownership`], for a call that removes tags.
-pub fn mark_keys() -> Vec<String> {
+pub fn ownership_keys() -> Vec<String> {
     vec![OWNER.to_owned(), RESOURCE.to_owned()]
 }
 
 /// For a resource without our tags: the tags to set if it is to be `adopted`, and otherwise that it is foreign.
-/// `judge` gives its health, and how it differs apart from its tags.
+/// `compare` gives its health, and how it differs apart from its tags.
 pub fn not_yet_ours<O>(
     cx: &Context,
     adopted: bool,

@@ -18,12 +18,12 @@ use crate::step::{Outcome, Run};
 const CALLS_PER_CLAIM: usize = 16;
 
 const LEFT_ALONE: &str =
-    "; it may be in use, so it is not made again: mend it and retry the job, or take it out of the spec";
+    "; it may be in use, so it is not recreated: fix it and retry the job, or remove it from the spec";
 
 pub async fn converge(run: &mut Run, id: EntryId, node: Node) -> Result<Outcome> {
     let driver = run.work_on(&node.kind)?;
     let traits = driver.traits();
-    tracing::debug!(kind = traits.kind, "about to look");
+    tracing::debug!(kind = traits.kind, "about to observe");
     run.timeout = node.timeout.unwrap_or(traits.timeout);
 
     let keys: Vec<&str> = node.depends_on.iter().chain([&id.key]).map(Key::as_str).collect();
@@ -87,7 +87,10 @@ impl Converging<'_> {
             }
             Observed::Foreign(what) => Err(ProviderError::blocked(
                 "NameTaken",
-                format!("{what} exists and is not this object's, so it is left alone"),
+                format!(
+                    "{what} exists and is not this object's, so it is left alone; choose another name, or delete it if \
+                     nothing needs it, then retry"
+                ),
             )),
             Observed::Absent if is_early => {
                 Err(ProviderError::wait("waiting to see whether the last call to create it went through"))
@@ -115,12 +118,12 @@ impl Converging<'_> {
     async fn create(&mut self) -> Result<Option<Outcome>> {
         let entry = self.cx.entry().clone();
         if entry.intent.as_ref().is_some_and(|intent| intent.operation == Operation::Create && intent.answered) {
-            return self.give_up_on_intent("it was created, but never appeared").await;
+            return self.give_up_on_intent("the create call succeeded, but the resource never appeared").await;
         }
         if entry.was_ready() && entry.state() != EntryState::Missing && !self.driver.traits().replaceable {
             return Err(ProviderError::blocked(
                 "Vanished",
-                "it was deleted from outside; a repair of the object makes it again",
+                "it was deleted outside Meshwright; repair the object to recreate it",
             ));
         }
         self.cx.entry().record(Event::SeenAbsent);

@@ -36,7 +36,7 @@ pub async fn mutate(driver: &dyn Driver, cx: &Context, mutation: Mutation<'_>) -
 
     note_answer(cx, &result, before);
     if let Err(unsaved) = cx.save().await {
-        tracing::warn!(%unsaved, "cannot record a call, so the step's next worker will look at what came of it");
+        tracing::warn!(%unsaved, "cannot record a call's result; the step's next worker will read the resource again");
         if matches!(mutation, Mutation::Create) {
             // This worker may have been frozen while others finished, or deleted, the object.
             let (db, delay) = (cx.services.store.pool(), cx.services.settings.settle_time);

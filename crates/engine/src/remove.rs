@@ -27,8 +27,8 @@ pub async fn discard(run: &mut Run, id: &EntryId) -> Result<Outcome> {
                 cx.entry().record(Event::SeenRunning);
                 cx.save().await?;
                 let message = format!(
-                    "the plan took {} never to have been created, but it is there and may be in use, so it is left \
-                     alone; plan and apply the spec again to see what removing it means",
+                    "the plan assumed that {} was never created, but it exists and may be in use, so it is not \
+                     deleted; plan and apply the spec again to see the impact of deleting it",
                     found.id
                 );
                 return Err(ProviderError::fatal("MayBeInUse", message));
@@ -64,10 +64,10 @@ pub async fn remove(run: &mut Run, id: &EntryId) -> Result<Outcome> {
     }
     match observed {
         Observed::Found(Found { health: Health::Busy(reason), .. }) => Ok(Outcome::Waiting(reason)),
-        Observed::Found(found) => Ok(Outcome::Waiting(format!("waiting for {} to go", found.id))),
+        Observed::Found(found) => Ok(Outcome::Waiting(format!("waiting for {} to be deleted", found.id))),
         // One whose tags do not show yet looks like someone else's.
         Observed::Absent | Observed::Foreign(_) if is_early => {
-            Err(ProviderError::wait("making sure that it is not about to appear"))
+            Err(ProviderError::wait("waiting to see whether the last call to create it went through"))
         }
         Observed::Absent | Observed::Foreign(_) => {
             cx.entry().record(Event::Deleted);

@@ -44,7 +44,7 @@ pub async fn unmark(run: &Run, entries: Vec<Entry>, since: DateTime<Utc>) -> Res
             Class::Wait | Class::Transient | Class::Unanswered => has_progressed || has_time(1),
         };
         if goes_on {
-            let message = format!("removing Meshwright's marks from {}: {}", entry.id.key, failure.message);
+            let message = format!("removing Meshwright's ownership tags from {}: {}", entry.id.key, failure.message);
             return Err(ProviderError { class: Class::Deferred, message, ..failure });
         }
         left.push((failure.to_string(), marks::name(entry)));
@@ -73,7 +73,9 @@ async fn unmark_one(run: &Run, entry: &Entry) -> Result<()> {
             }
             Ok(())
         }
-        _ if is_early => Err(ProviderError::wait("making sure that no marks are about to show")),
+        _ if is_early => {
+            Err(ProviderError::wait("waiting to see whether the last call to create or tag it went through"))
+        }
         Observed::Absent | Observed::Foreign(_) => Ok(()),
     }
 }

@@ -206,7 +206,7 @@ impl Api<'_> {
         tracing::debug!(account, project, location, method, succeeded = answer.is_ok(), "called Google Cloud");
         answer.map_err(|error| {
             if error::needs_new_session(&error) {
-                // Mended credentials are read by the next session.
+                // Replaced credentials are read by the next session.
                 self.clients.sessions().remove(account);
             }
             error::classify(&error, mutating)

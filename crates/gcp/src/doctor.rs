@@ -69,7 +69,11 @@ async fn permissions(google: &Survey<'_>) -> Vec<Check> {
         Err(failure) => return vec![skipped(NAME, &failure, MAY_LOOK)],
     };
     if missing.is_empty() {
-        return vec![Check::new(NAME, Status::Ok, format!("all that are needed are held on {}", google.scope.project))];
+        return vec![Check::new(
+            NAME,
+            Status::Ok,
+            format!("the service has all the permissions that it needs on {}", google.scope.project),
+        )];
     }
     let checks = missing.into_iter().map(|grant| {
         let message = format!("missing from {}: {}", grant.role, grant.permissions.join(", "));

@@ -12,7 +12,7 @@ pub(super) const SERVICE_DISABLED: &str = "SERVICE_DISABLED";
 const THROTTLED: [&str; 3] = ["RATE_LIMIT_EXCEEDED", "rateLimitExceeded", "userRateLimitExceeded"];
 
 /// Other refusals that pass by themselves. Compute Engine spells each one way in an answer and another in an operation.
-const PASSING_REASONS: [&str; 5] = [
+const TRANSIENT_REASONS: [&str; 5] = [
     "CLUSTER_ALREADY_HAS_OPERATION",
     "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE",
     "RESOURCE_NOT_READY",
@@ -29,7 +29,7 @@ const BUSY_WORDS: [&str; 4] = [
     "operation in progress",
 ];
 
-/// Other refusals of GKE's that pass. A stale fingerprint is mended by the next look.
+/// Other refusals of GKE's that pass. A stale fingerprint is replaced by the next read.
 const TRANSIENT_WORDS: [&str; 3] = ["fingerprint", "resource version", "is not ready"];
 
 pub(super) fn classify(error: &Error, mutating: bool) -> ProviderError {
@@ -43,7 +43,7 @@ pub(super) fn classify(error: &Error, mutating: bool) -> ProviderError {
         };
     }
     if error.is_binding() || error.is_serialization() {
-        return ProviderError::internal(error.to_string());
+        return ProviderError::internal(format!("cannot build a request to Google Cloud: {error}"));
     }
     let Some(http) = error.http_status_code() else {
         let class = if error.is_connect() { Class::Transient } else { unanswered };
@@ -53,7 +53,8 @@ pub(super) fn classify(error: &Error, mutating: bool) -> ProviderError {
     let Some(status) = error.status() else {
         // Not the API's own answer but a proxy's, so even a 404 says nothing about the resource.
         let class = if http == 429 { Class::Wait } else { unanswered };
-        return ProviderError { is_outage, ..ProviderError::new(class, format!("Http{http}"), error.to_string()) };
+        let message = format!("unexpected answer from Google Cloud or a proxy: {error}");
+        return ProviderError { is_outage, ..ProviderError::new(class, format!("Http{http}"), message) };
     };
 
     if let Some(failure) = status.details.iter().find_map(|detail| api_disabled(detail, &status.message)) {
@@ -61,7 +62,8 @@ pub(super) fn classify(error: &Error, mutating: bool) -> ProviderError {
     }
 
     if http == 404 && is_about_the_project(&status.message) {
-        let advice = "restore the project and retry or, if it is gone for good, delete its clusters with orphan";
+        let advice =
+            "restore the project and retry or, if it is gone for good, delete its clusters with orphan=true (--orphan)";
         return ProviderError::blocked(
             "ProjectNotFound",
             format!("{}; {advice}", status.message.trim_end_matches('.')),
@@ -98,7 +100,11 @@ pub(super) fn classify(error: &Error, mutating: bool) -> ProviderError {
 /// Whether a sign-in was refused for credentials that have run out, and that something else may yet replace.
 fn has_expired(error: &(dyn std::error::Error + 'static)) -> bool {
     let mut causes = std::iter::successors(Some(error), |&error| error.source());
-    causes.any(|cause| says(&cause.to_string(), &["invalid_grant", "expired", "401 unauthorized"]))
+    causes.any(|cause| {
+        let status = cause.downcast_ref::<reqwest::Error>().and_then(reqwest::Error::status);
+        // The words are those of Google's token endpoint.
+        status == Some(reqwest::StatusCode::UNAUTHORIZED) || says(&cause.to_string(), &["invalid_grant", "expired"])
+    })
 }
 
 /// Whether the session's credentials are of no more use. Those that have failed for good stay so.
@@ -137,7 +143,7 @@ pub(super) fn is_throttled(error: &Error) -> bool {
 }
 
 fn is_transient(reason: &str) -> bool {
-    THROTTLED.contains(&reason) || PASSING_REASONS.contains(&reason)
+    THROTTLED.contains(&reason) || TRANSIENT_REASONS.contains(&reason)
 }
 
 /// The failure of a call that was accepted.

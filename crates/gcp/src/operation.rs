@@ -101,7 +101,10 @@ pub(super) async fn limit_delete(cx: &Context, limit: Duration) -> Result<()> {
     match cx.memo() {
         Some(Memo::Following(followed)) if followed.deletes && cx.now() > followed.since + limit => {
             cx.remember(Memo::Following(Followed { since: cx.now(), ..followed })).await?;
-            let message = format!("it is still being drained and deleted after {}", humantime::format_duration(limit));
+            let message = format!(
+                "it is still being drained and deleted after {}; retry the job to wait longer",
+                humantime::format_duration(limit)
+            );
             Err(ProviderError::blocked("DeadlineExceeded", message))
         }
         _ => Ok(()),

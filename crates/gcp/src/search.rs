@@ -1,4 +1,4 @@
-//! Finds everything with our marks in a project.
+//! Finds everything with our labels or descriptions in a project.
 
 use std::collections::HashMap;
 
@@ -48,7 +48,7 @@ pub async fn tagged_in_project(services: &Services, account: &str, project: &str
     let rest = Rest::open(services, &everywhere).await?;
     for (kind, collection) in COLLECTIONS {
         for item in rest.list(&format!("projects/{project}/{collection}"), None).await? {
-            let (owner, fingerprint) = compute::marks_in(text(&item, "description")).unzip();
+            let (owner, fingerprint) = compute::ownership_in(text(&item, "description")).unzip();
             found.extend(Tagged::new(kind, path_of(text(&item, "selfLink")), owner, fingerprint));
         }
     }

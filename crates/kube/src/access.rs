@@ -68,7 +68,8 @@ impl Reach for ClusterAccess {
             _ => services.platforms.cluster_token(services, self).await?.map(Login::Token),
         };
         login.ok_or_else(|| {
-            let message = format!("the cluster's kubeconfig no longer leads to {}: refresh the cluster", self.endpoint);
+            let message =
+                format!("the cluster's kubeconfig no longer points to {}: refresh the cluster", self.endpoint);
             ProviderError::blocked("EndpointChanged", message)
         })
     }
@@ -81,8 +82,9 @@ impl Reach for ClusterAccess {
         if !matches!(self.identity, Identity::External { .. }) {
             return Ok(None);
         }
-        let server =
-            self.endpoint.parse().map_err(|error| ProviderError::internal(format!("{}: {error}", self.endpoint)))?;
+        let server = self.endpoint.parse().map_err(|error| {
+            ProviderError::internal(format!("the cluster's endpoint {} is not a valid URL: {error}", self.endpoint))
+        })?;
         Ok(Some(Tunnel::open(&Guard::of(&services.settings), &server).await?))
     }
 

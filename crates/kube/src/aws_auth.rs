@@ -131,7 +131,10 @@ fn section(live: &Value, name: &str) -> Result<Vec<Value>> {
     let lines: Option<Vec<Value>> = serde_saphyr::from_str(text).map_err(|_| {
         ProviderError::blocked(
             "UnreadableAwsAuth",
-            format!("{name} of the aws-auth ConfigMap is not a YAML list; mend it"),
+            format!(
+                "{name} of the aws-auth ConfigMap is not a YAML list; fix it with `kubectl edit configmap aws-auth \
+                 --namespace kube-system`, then retry"
+            ),
         )
     })?;
     // An account's id is often written without quotes.
@@ -165,7 +168,10 @@ fn merge(live: &Value, wanted: &Lines, claimed: &mut Claimed) -> Result<BTreeMap
         let mut lines = before.clone();
         for Difference { field, wanted, actual } in differences.iter().filter(|it| section_of(&it.field) == name) {
             if claimed.insert(field.clone()) && !actual.is_null() {
-                let message = format!("the aws-auth ConfigMap maps {field} differently already, so it is left alone");
+                let message = format!(
+                    "the aws-auth ConfigMap already has a different entry for {field}; remove that entry or make the \
+                     spec match it, then retry"
+                );
                 return Err(ProviderError::blocked("AwsAuthConflict", message));
             }
             let mut line = wanted.clone();
@@ -176,7 +182,9 @@ fn merge(live: &Value, wanted: &Lines, claimed: &mut Claimed) -> Result<BTreeMap
             lines.extend(Some(line).filter(|line| !line.is_null()));
         }
         if lines != before {
-            let text = serde_saphyr::to_string(&lines).map_err(|error| ProviderError::internal(error.to_string()))?;
+            let text = serde_saphyr::to_string(&lines).map_err(|error| {
+                ProviderError::internal(format!("cannot write {name} of the aws-auth ConfigMap: {error}"))
+            })?;
             data.insert(name, text);
         }
     }

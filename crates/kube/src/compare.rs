@@ -1,6 +1,6 @@
 //! Finds the edits that others made to an object, and tells them from what is meant to change.
 //!
-//! A local comparison of the fields that we set finds suspects. The API server judges those in a dry run, as only
+//! A local comparison of the fields that we set finds suspects. The API server checks those in a dry run, as only
 //! it knows its defaults, how it spells quantities, how lists merge and what admission rewrites.
 
 use meshwright_core::inventory::Difference;
@@ -26,7 +26,7 @@ pub async fn edits(api: &Connection, wanted: &Value, live: &Value) -> Result<Vec
     if suspects.is_empty() {
         return Ok(Vec::new());
     }
-    let applied = match api.validate_with_placeholders(&wanted).await {
+    let applied = match api.dry_run_apply(&wanted).await {
         Ok(applied) => without_platform_exclusions(applied, &wanted),
         // Such as an edit to a field that cannot be changed back.
         Err(failure) if failure.class == Class::Fatal => wanted,

@@ -126,7 +126,7 @@ impl Connection {
     }
 
     /// What [`Self::apply`] would store. Changes nothing.
-    pub async fn validate_with_placeholders(&self, object: &Value) -> Result<Value> {
+    pub async fn dry_run_apply(&self, object: &Value) -> Result<Value> {
         self.patch(&ObjectRef::of(object), &format!("{FORCED}&dryRun=All"), APPLY, object).await
     }
 

@@ -148,7 +148,7 @@ pub async fn drain_before_removal(cx: &Context, cluster: &ClusterAccess, nodes: 
     }
 }
 
-/// Read from the newest spec, as a group that is on its way out has only the settings that it last had.
+/// Read from the newest spec, as a group that is being deleted has only the settings that it last had.
 pub async fn is_drain_forced(cx: &impl Lease) -> Result<bool> {
     let spec = objects::get(cx.services().store.pool(), cx.owner()).await?.typed_spec()?;
     Ok(cx.is_spec_current() && matches!(spec, Spec::Cluster(cluster) if cluster.forces_drains()))

@@ -140,7 +140,7 @@ impl Exposure {
             return Ok(Observed::Absent);
         }
         Ok(if objects.iter().all(Fields::is_terminating) {
-            Observed::found(&names, Health::Busy(format!("waiting for the load balancers of {names} to go")))
+            Observed::found(&names, Health::Busy(format!("waiting for the load balancers of {names} to be deleted")))
         } else {
             Observed::ready(names, ())
         })

@@ -100,8 +100,12 @@ impl ExternalCluster {
     ) -> Result<(String, ExternalClusterOutputs)> {
         let (access, api) = Self::connect(services, team, cluster, secret).await?;
         let ClusterAccess { endpoint, certificate_authority, .. } = access.clone();
-        let not_kubernetes =
-            || ProviderError::blocked("NotKubernetes", format!("{endpoint} is not a Kubernetes API server"));
+        let not_kubernetes = || {
+            ProviderError::blocked(
+                "NotKubernetes",
+                format!("{endpoint} is not a Kubernetes API server; check the server in the kubeconfig"),
+            )
+        };
         // Anyone may read the version, so it is this that shows the login to work.
         let system = api.read("/api/v1/namespaces/kube-system").await?.ok_or_else(not_kubernetes)?;
         require_pinned(services, cluster, secret, system.text("/metadata/uid")).await?;
@@ -124,8 +128,8 @@ async fn require_pinned(services: &Services, cluster: ObjectUid, secret: &Secret
     let pinned = accounts::pinned(services.store.pool(), cluster, KUBERNETES).await?;
     let Some(pinned) = pinned.filter(|pinned| pinned != id) else { return Ok(()) };
     let message = format!(
-        "the secret {} leads to another cluster than the one that was registered (its kube-system has the uid {id}, \
-         not {pinned}); put that one's kubeconfig back and retry, or register the other as a new cluster",
+        "the secret {} points to a different cluster than the one that was registered (its kube-system has the uid \
+         {id}, not {pinned}); restore the original kubeconfig and retry, or register this cluster as a new one",
         secret.0
     );
     Err(ProviderError::blocked(WRONG_CLUSTER, message))

@@ -42,7 +42,8 @@ impl GeneratedSecret {
     }
 
     fn missing_data(&self, live: &Value) -> Result<BTreeMap<String, String>> {
-        let bytes = random_bytes().map_err(|error| ProviderError::internal(error.to_string()))?;
+        let bytes = random_bytes()
+            .map_err(|error| ProviderError::internal(format!("cannot generate a password or key: {error}")))?;
         let random = BASE64_URL_SAFE_NO_PAD.encode(&bytes[..RANDOM_BYTES]);
         let entry = |key: &String| (key.clone(), BASE64_STANDARD.encode(self.plain.get(key).unwrap_or(&random)));
         Ok(self.missing_keys(live).map(entry).collect())

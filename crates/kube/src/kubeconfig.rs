@@ -11,7 +11,7 @@ use url::Url;
 
 use crate::access::Login;
 
-const WITH_FILES: &str = "names a file; `kubectl config view --minify --flatten` puts its contents in";
+const WITH_FILES: &str = "names a file; embed its contents with `kubectl config view --minify --flatten`";
 const WITH_IMPERSONATION: &str = "impersonates another user, which is not supported";
 
 /// The section, the field, and the words for a kubeconfig that has it.
@@ -22,7 +22,7 @@ const REFUSED: [(&str, &str, &str); 13] = [
         "auth-provider",
         "has an auth provider, which the service does not run; use a token or a client certificate",
     ),
-    ("user", "tokenFile", "names a file; put the token itself in"),
+    ("user", "tokenFile", "names a file; embed the token itself"),
     ("user", "client-certificate", WITH_FILES),
     ("user", "client-key", WITH_FILES),
     ("user", "as", WITH_IMPERSONATION),
@@ -30,7 +30,11 @@ const REFUSED: [(&str, &str, &str); 13] = [
     ("user", "as-groups", WITH_IMPERSONATION),
     ("user", "as-user-extra", WITH_IMPERSONATION),
     ("cluster", "certificate-authority", WITH_FILES),
-    ("cluster", "insecure-skip-tls-verify", "turns off the check of the server's certificate"),
+    (
+        "cluster",
+        "insecure-skip-tls-verify",
+        "turns off the check of the server's certificate; use certificate-authority-data instead",
+    ),
     ("cluster", "proxy-url", "has a proxy, which a mesh's other members could not use"),
     ("cluster", "tls-server-name", "has a server name of its own; use an address that the certificate names"),
 ];
@@ -65,7 +69,7 @@ impl Kubeconfig {
         }
         let named = |section: &str, name: &Value| {
             let found = entries(section).iter().find(|entry| entry["name"] == *name).map(|entry| &entry[section]);
-            found.ok_or_else(|| Unusable(format!("is not a kubeconfig whose current-context leads to a {section}")))
+            found.ok_or_else(|| Unusable(format!("is not a kubeconfig whose current-context resolves to a {section}")))
         };
         let context = named("context", &file["current-context"])?;
         let (cluster, user) = (named("cluster", &context["cluster"])?, named("user", &context["user"])?);

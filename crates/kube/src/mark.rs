@@ -91,7 +91,7 @@ impl ResourceKind for Mark {
         .identity(&["cluster", "target", "section", "key"])
         .rolling(&["value"])
         .impact(Impact::Rolling, Impact::Rolling)
-        .on_removal("what the label or annotation turned on ends, such as sidecars for new pods");
+        .on_removal("the label or annotation loses its effect, such as sidecar injection for new pods");
     type Outputs = ();
 }
 

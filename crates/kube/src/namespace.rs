@@ -54,7 +54,7 @@ impl Namespace {
     }
 }
 
-/// Whether Kubernetes or Istio made `object` unasked. Where it has an owner in the namespace, that is judged instead.
+/// Whether Kubernetes or Istio made `object` unasked. Where it has an owner in the namespace, that is checked instead.
 fn is_by_product(kind: &str, object: &Value) -> bool {
     let follows_owner = object.items("/metadata/ownerReferences").iter().any(|owner| {
         matches!(owner.text("/kind"), "Deployment" | "ReplicaSet" | "DaemonSet" | "StatefulSet" | "Service" | "Pod")
@@ -79,7 +79,7 @@ fn is_by_product(kind: &str, object: &Value) -> bool {
 impl ResourceKind for Namespace {
     const TRAITS: Traits = Traits::new("kube/namespace", Role::Owned)
         .identity(&["cluster", "name"])
-        .on_removal("it stays if it holds anything that is not the service's");
+        .on_removal("it is kept if it holds anything that Meshwright did not create");
     type Outputs = ();
 }
 

@@ -103,7 +103,7 @@ pub fn of_kind(api_version: &str, kind: &str, mut item: Value) -> Value {
     item
 }
 
-/// What to report of an object that cannot be worked on, as it is on its way out or someone else's.
+/// What to report of an object that cannot be worked on, as it is terminating or someone else's.
 pub fn unavailable<O>(cx: &Context, live: &Value) -> Option<Observed<O>> {
     let target = ObjectRef::of(live);
     if !live.is_ours(cx) {
@@ -119,6 +119,6 @@ pub fn awaiting_removal(live: &Value) -> String {
     match live.condition("NamespaceContentRemaining", "True") {
         Some(remaining) => format!("{waiting}: {}", remaining.text("/message")),
         None if finalizers.is_empty() => waiting,
-        None => format!("{waiting}: it is held by {}", finalizers.join(", ")),
+        None => format!("{waiting}: it still has the finalizers {}", finalizers.join(", ")),
     }
 }

@@ -41,7 +41,7 @@ fn unfinished(live: &Value) -> Option<String> {
     } else if updates_all && updated < wanted {
         Some(format!("{updated} of {wanted} pods are up to date"))
     } else if updates_all && present > updated {
-        Some(format!("{} old pods wait for the new ones", present - updated))
+        Some(format!("{} old pods are pending termination", present - updated))
     } else {
         (available < wanted).then(|| format!("{available} of {wanted} pods are available"))
     }
@@ -88,7 +88,7 @@ mod tests {
         assert_eq!(unfinished(&deployment(2, 2, 2, 2)), None);
         assert_eq!(unfinished(&deployment(1, 2, 2, 2)).unwrap(), "its controller has not seen the change yet");
         assert_eq!(unfinished(&deployment(2, 3, 1, 2)).unwrap(), "1 of 2 pods are up to date");
-        assert_eq!(unfinished(&deployment(2, 4, 2, 2)).unwrap(), "2 old pods wait for the new ones");
+        assert_eq!(unfinished(&deployment(2, 4, 2, 2)).unwrap(), "2 old pods are pending termination");
         assert_eq!(unfinished(&deployment(2, 2, 2, 1)).unwrap(), "1 of 2 pods are available");
     }
 

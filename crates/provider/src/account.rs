@@ -33,7 +33,13 @@ pub async fn admit(cx: &Context) -> Result<Expected> {
 pub fn require_open_to(services: &Services, team: &str, settings: &Value) -> Result<()> {
     let closed = named_in(settings).find(|account| !services.settings.is_open(account, team));
     closed.map_or(Ok(()), |account| {
-        Err(ProviderError::blocked("AccountNotOpen", format!("no account named {account} is open to the team {team}")))
+        Err(ProviderError::blocked(
+            "AccountNotOpen",
+            format!(
+                "no account named {account} is open to the team {team}; add the team to the account's teams in the \
+                 configuration file, then retry"
+            ),
+        ))
     })
 }
 
@@ -85,7 +91,7 @@ impl Expected {
         Ok(expected)
     }
 
-    /// For the cluster `uid`, which need not be stored yet. An external one is judged by its stored kubeconfig.
+    /// For the cluster `uid`, which need not be stored yet. An external one is identified by its stored kubeconfig.
     pub async fn of_cluster(services: &Services, uid: ObjectUid, spec: &ClusterSpec) -> Result<Self> {
         let mut expected = Self::default();
         match &spec.platform {
@@ -139,7 +145,7 @@ pub fn is_mismatch(failure: &ProviderError) -> bool {
 /// The id of the AWS account that holds the context's resource.
 pub async fn aws_id(cx: &Context, scope: &AwsScope) -> Result<String> {
     let pinned = accounts::pinned(cx.services.store.pool(), cx.owner(), &place(&scope.account)).await?;
-    pinned.ok_or_else(|| ProviderError::internal("the object is pinned to no account"))
+    pinned.ok_or_else(|| ProviderError::internal("no AWS account id is recorded for the object"))
 }
 
 /// An object that has made something already, without an ARN to tell where, is pinned only once that is found.
@@ -159,8 +165,8 @@ async fn pin(cx: &Context, scope: &AwsScope) -> Result<String> {
     if !made.is_empty() && !finds_any(cx, &made).await? {
         let ids: Vec<_> = made.iter().filter_map(|entry| entry.cloud_id.as_deref()).collect();
         let message = format!(
-            "the AWS account {actual} has none of what was made for the cluster ({}); give the service the \
-             credentials that it was made with and retry or, if all of that is gone, delete the cluster with orphan",
+            "the AWS account {actual} has none of the cluster's resources ({}); give the service the credentials that \
+             created them and retry or, if they are all gone, delete the cluster with orphan=true (--orphan)",
             ids.join(", ")
         );
         return Err(ProviderError::blocked(WRONG_ACCOUNT, message));

@@ -24,7 +24,7 @@ pub fn is_open(cx: &Context) -> bool {
 pub fn obstacle<O>(what: &str, health: &Health<O>, differences: &[Difference]) -> Option<ProviderError> {
     let unwell = |reason: &str| {
         let message =
-            format!("{what} is not healthy, and is left alone: {reason}; mend it or leave it out of the spec");
+            format!("{what} is not healthy, so it is not adopted: {reason}; fix it, or remove it from the spec");
         Some(ProviderError::blocked("NotHealthy", message))
     };
     match health {
@@ -37,13 +37,13 @@ pub fn obstacle<O>(what: &str, health: &Health<O>, differences: &[Difference]) -
             let told = told.collect::<Vec<_>>().join("; ");
             Some(ProviderError::blocked(
                 "NotAsDescribed",
-                format!("{what} is not as the spec says, and is left alone: {told}"),
+                format!("{what} differs from the spec, so it is not adopted: {told}; change the spec to match it"),
             ))
         }
     }
 }
 
-/// Fails on an [`obstacle`]. A trial goes on, as its caller judges all parts together.
+/// Fails on an [`obstacle`]. A trial goes on, as its caller validates all parts together.
 pub fn take_over<O>(cx: &Context, what: &str, health: &Health<O>, differences: &[Difference]) -> Result<()> {
     if let Some(failure) = obstacle(what, health, differences).filter(|_| !cx.is_trial()) {
         return Err(failure);
@@ -55,7 +55,14 @@ pub fn take_over<O>(cx: &Context, what: &str, health: &Health<O>, differences: &
 
 /// For the create of a cluster that was to be adopted: there is none to take over, and none must be made.
 pub fn refuse_to_create(cx: &Context, what: &str) -> Result<()> {
-    if is_open(cx) { Err(ProviderError::blocked("NothingToAdopt", format!("{what} does not exist"))) } else { Ok(()) }
+    if is_open(cx) {
+        Err(ProviderError::blocked(
+            "NothingToAdopt",
+            format!("{what} does not exist, so it cannot be adopted; check its name and location in the spec"),
+        ))
+    } else {
+        Ok(())
+    }
 }
 
 /// Drops nulls and empty maps and lists, which in a spec mean the same as nothing. `keep` names the exceptions.

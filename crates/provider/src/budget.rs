@@ -90,7 +90,7 @@ impl Budget {
                 tokio::time::sleep(delay).await;
             }
             // Without the database no step gets far, so the few calls that slip through do no harm.
-            Err(error) => tracing::debug!(%error, "cannot book a call"),
+            Err(error) => tracing::debug!(%error, "cannot reserve a call in the rate budget"),
         }
     }
 

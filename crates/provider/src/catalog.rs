@@ -43,7 +43,11 @@ impl Catalog {
     }
 
     pub fn driver(&self, kind: &str) -> Result<&dyn Driver> {
-        let unknown = || ProviderError::internal(format!("this release does not know resources of kind {kind}"));
+        let unknown = || {
+            ProviderError::internal(format!(
+                "this release does not know resources of kind {kind}; run the release that created them, or a later one"
+            ))
+        };
         self.drivers.get(kind).map(Box::as_ref).ok_or_else(unknown)
     }
 
@@ -90,7 +94,10 @@ impl<R: Resource> Typed<R> {
     }
 
     fn malformed(error: serde_json::Error) -> ProviderError {
-        ProviderError::internal(format!("malformed data for {}: {error}", R::TRAITS.kind))
+        ProviderError::internal(format!(
+            "the settings or outputs of a resource of kind {} are malformed: {error}",
+            R::TRAITS.kind
+        ))
     }
 }
 

@@ -22,7 +22,7 @@ pub enum Purpose {
     Converge,
     /// A drift check: nothing will be changed.
     Inspect,
-    /// It is on its way out: only whether it exists and is busy matters.
+    /// It is being deleted: only whether it exists and is busy matters.
     Remove,
 }
 

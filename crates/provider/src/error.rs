@@ -34,7 +34,7 @@ pub enum Class {
     Transient,
     /// No answer, or one that leaves open whether the call took effect. Spends an attempt.
     Unanswered,
-    /// Refused until someone mends the cause outside the spec, such as a permission or a quota.
+    /// Refused until someone fixes the cause outside the spec, such as a permission or a quota.
     Blocked,
     /// Refused for good: only another spec can help.
     Fatal,
@@ -79,7 +79,10 @@ impl ProviderError {
     }
 
     pub fn no_such_secret(name: &SecretRef) -> Self {
-        Self::blocked("NoSuchSecret", format!("the object's team has no secret named {}", name.0))
+        Self::blocked(
+            "NoSuchSecret",
+            format!("the object's team has no secret named {0}; create it with `meshwright secret put {0}`", name.0),
+        )
     }
 
     /// A fault of Meshwright's own.

@@ -50,7 +50,7 @@ fn is_upgrade(edit: &Edit) -> bool {
 
 fn evicts(edit: &Edit) -> bool {
     let [before, after] = [edit.before, edit.after].map(|taints| Vec::<Taint>::deserialize(taints).unwrap_or_default());
-    // Drift gives a GKE pool's taints as a map, which `LOST_TAINTS` judges.
+    // Drift gives a GKE pool's taints as a map, which `LOST_TAINTS` covers.
     !edit.before.is_object()
         && after.iter().any(|taint| taint.effect == TaintEffect::NoExecute && !before.contains(taint))
 }

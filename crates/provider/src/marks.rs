@@ -39,8 +39,9 @@ pub fn staying<'a>(resources: impl IntoIterator<Item = (&'a str, &'a str)>) -> V
     for (reason, name) in resources {
         by_reason.entry(reason).or_default().push(name);
     }
-    let sentence =
-        |(reason, names): (&str, Vec<&str>)| format!("Meshwright's marks stay on {}: {reason}", names.join(", "));
+    let sentence = |(reason, names): (&str, Vec<&str>)| {
+        format!("Meshwright's ownership tags stay on {}: {reason}", names.join(", "))
+    };
     by_reason.into_iter().map(sentence).collect()
 }
 
@@ -73,7 +74,7 @@ pub fn to_restore(cx: &Context) -> BTreeMap<String, Option<String>> {
 
 /// What the plan of a delete says that lets go of `inventory`.
 pub fn foresee_orphaning(inventory: &Inventory, catalog: &Catalog) -> Vec<String> {
-    let mut warnings = vec!["what stays in the cloud is no longer looked after".to_owned()];
+    let mut warnings = vec!["the resources that stay in the cloud are no longer managed".to_owned()];
     let marked = inventory.all().filter(|entry| Marks::of(entry, catalog).are_removable());
     let marked: Vec<_> = marked.map(|entry| entry.id.key.as_str()).collect();
     if !marked.is_empty() {

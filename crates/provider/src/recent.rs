@@ -33,7 +33,7 @@ impl Recent {
             slots.entry(question).or_insert_with(|| (Instant::now(), Slot::default())).1.clone()
         };
         let answer = slot.get_or_try_init(|| async { Ok::<_, ProviderError>(Arc::new(ask.await?) as _) }).await?;
-        answer.clone().downcast().map_err(|_| ProviderError::internal("two look-ups share a name"))
+        answer.clone().downcast().map_err(|_| ProviderError::internal("two cached look-ups have the same key"))
     }
 
     /// For an answer that may change at any time: it is shared only by those who ask while the call is under way.

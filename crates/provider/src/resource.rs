@@ -57,7 +57,7 @@ pub trait Resource: ResourceKind + Send + Sync + 'static {
 
     /// Takes our marks off `id`, which stays. It may be repeated, and fails with a wait until the marks are gone.
     fn unmark(&self, _cx: &Context, _id: &str) -> impl Future<Output = Result<()>> + Send {
-        async { Err(ProviderError::internal(format!("{} has no marks to remove", Self::TRAITS.kind))) }
+        async { Err(ProviderError::internal(format!("{} has no ownership tags to remove", Self::TRAITS.kind))) }
     }
 }
 

@@ -120,7 +120,9 @@ impl Secrets {
         }
         if let Some(lost) = versions_in(&config).into_iter().find(|version| self.value(version).is_none()) {
             let SecretVersion { secret_ref, written_at } = lost;
-            let message = format!("the object has no secret {secret_ref} of {written_at}: apply it again");
+            let message = format!(
+                "the object has no copy of the secret {secret_ref} as written at {written_at}; apply its spec again"
+            );
             return Err(ProviderError::blocked("NoSuchSecret", message));
         }
         Ok(substitute(&config, &|part| self.value(&SecretVersion::of(part)?).map(Value::from)))

@@ -33,7 +33,10 @@ pub fn next_to_delete(cx: &Context, volumes: &[Volume]) -> Observed<()> {
         return Observed::ready(&free.id, ());
     }
     if let Some(changing) = volumes.iter().find(|volume| deletes && volume.is_changing) {
-        return Observed::found(&changing.id, Health::Busy(format!("waiting for volume {} to go", changing.id)));
+        return Observed::found(
+            &changing.id,
+            Health::Busy(format!("waiting for volume {} to be detached or deleted", changing.id)),
+        );
     }
     if !volumes.is_empty() {
         let listed: Vec<_> = volumes.iter().map(Volume::description).collect();

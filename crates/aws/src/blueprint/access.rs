@@ -19,7 +19,11 @@ impl Drawing<'_> {
         let access = &self.eks.access;
         let was_closed = self.reached().is_some_and(|cluster| cluster.authentication_mode == AuthenticationMode::Api);
         if was_closed && access.needs_config_map() {
-            self.fault("spec.eks.access", "needs the aws-auth ConfigMap, which this cluster ignores for good");
+            self.fault(
+                "spec.eks.access",
+                "needs the aws-auth ConfigMap, but the cluster's authentication mode is API, which ignores it and \
+                 cannot be changed back",
+            );
         }
         let mode = if was_closed || access.entries_only {
             AuthenticationMode::Api

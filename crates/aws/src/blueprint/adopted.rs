@@ -33,7 +33,8 @@ impl<'a> Drawing<'a> {
             ("disk.keyArn", machines.disk.key_arn.is_some()),
         ];
         for (field, _) in in_a_template.into_iter().filter(|(_, is_set)| *is_set) {
-            let message = "needs a launch template of ours; strike the group from spec.eks.adopted to have it replaced";
+            let message = "needs a launch template that Meshwright manages; remove the group from spec.eks.adopted to \
+                           have it replaced";
             self.fault(&format!("spec.eks.{}.{field}", group.path), message);
         }
         let template = found.launch_template.as_ref();

@@ -170,7 +170,7 @@ impl Drawing<'_> {
             cluster: self.name.to_owned(),
             vpc: network.vpc.clone(),
             security_groups: Input::list(firewall.made.clone()),
-            lent_groups: self.lent_groups(),
+            shared_groups: self.shared_groups(),
         };
         Key::from(
             &self.graph.add("cleanup/network", leftovers).after_all(network.under_load_balancers.clone()).handle(),

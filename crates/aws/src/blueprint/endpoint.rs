@@ -27,7 +27,8 @@ impl Drawing<'_> {
         if let Some(nodes) = &node_cidrs {
             self.blueprint.resolve("nodeCidrs", nodes);
             if self.has_public_nodes() {
-                let message = "must be true beside publicCidrs: nodes with public addresses could not be on that list";
+                let message =
+                    "must be true when publicCidrs is set, as the nodes' public addresses cannot be added to that list";
                 self.fault("spec.eks.endpoint.private", message);
             }
         }
@@ -78,8 +79,9 @@ impl Drawing<'_> {
         }
         if ranges.len() > MOST_PUBLIC_CIDRS {
             let count = ranges.len();
-            let message =
-                format!("has {count} ranges with the service's and the mesh's; EKS allows {MOST_PUBLIC_CIDRS}");
+            let message = format!(
+                "has {count} ranges, including those added for the service and the mesh; EKS allows {MOST_PUBLIC_CIDRS}"
+            );
             self.fault(CIDRS_FIELD, message);
         }
         self.blueprint.resolve("publicCidrs", &ranges);

@@ -30,7 +30,7 @@ pub struct Group {
     name: String,
     pub id: Input<String>,
     /// Whether it is the user's.
-    is_lent: bool,
+    is_shared: bool,
 }
 
 /// The other end of a rule, with its name in the rule's key.
@@ -61,7 +61,7 @@ impl Drawing<'_> {
         // All parts of an adopted cluster are in the group that EKS made for it, which is open to itself.
         let shared = |name: &str| {
             let id = self.eks.adopted.as_ref()?.security_group.clone().into();
-            Some(Group { name: name.to_owned(), id, is_lent: true })
+            Some(Group { name: name.to_owned(), id, is_shared: true })
         };
         let (control_plane, nodes) = (
             shared("control-plane"),
@@ -72,7 +72,7 @@ impl Drawing<'_> {
             .unwrap_or_else(|| self.security_group("control-plane", network, self.named_tags("control-plane")));
         let nodes = nodes.unwrap_or_else(|| self.nodes_group(network));
         let mut made: Vec<_> =
-            [&control_plane, &nodes].iter().filter(|it| !it.is_lent).map(|it| it.id.clone()).collect();
+            [&control_plane, &nodes].iter().filter(|it| !it.is_shared).map(|it| it.id.clone()).collect();
         let ssh_groups = self.ssh_groups(network);
         made.extend(ssh_groups.values().cloned());
 
@@ -142,7 +142,7 @@ impl Drawing<'_> {
         if self.runs_on_fargate() {
             return Vec::new();
         }
-        let fargate = Group { name: "fargate".to_owned(), id: cluster_group, is_lent: true };
+        let fargate = Group { name: "fargate".to_owned(), id: cluster_group, is_shared: true };
         vec![
             self.allow(&firewall.nodes, EVERYTHING_IN, fargate.end(), "Fargate pods to nodes and their pods"),
             self.allow(&fargate, EVERYTHING_IN, firewall.nodes.end(), "Nodes and their pods to Fargate pods"),
@@ -150,7 +150,7 @@ impl Drawing<'_> {
     }
 
     /// The user's security groups that the cluster's machines are in.
-    pub(super) fn lent_groups(&self) -> Vec<String> {
+    pub(super) fn shared_groups(&self) -> Vec<String> {
         let (control_plane, nodes) = (&self.eks.firewall.control_plane, &self.eks.firewall.nodes);
         let of_groups = self.eks.node_groups().flat_map(|group| group.security_groups);
         let all = of_groups.chain(&control_plane.security_groups).chain(&nodes.security_groups);
@@ -169,7 +169,7 @@ impl Drawing<'_> {
         let tag = SharedResourceTag { scope: self.scope(), resources, key, value: "shared".to_owned() };
         self.graph.add("firewall/nodes/tag", tag).after_all(network.checked_by.clone());
         self.blueprint.output("nodeSecurityGroup", &id);
-        Group { name: "nodes".to_owned(), id: id.into(), is_lent: true }
+        Group { name: "nodes".to_owned(), id: id.into(), is_shared: true }
     }
 
     fn ssh_groups(&mut self, network: &Network) -> BTreeMap<String, Input<String>> {
@@ -205,7 +205,7 @@ impl Drawing<'_> {
             self.blueprint.output(&format!("{output}Name"), group.name());
             self.blueprint.output(&format!("{output}Arn"), group.arn());
         }
-        Group { name: name.to_owned(), id: group.id(), is_lent: false }
+        Group { name: name.to_owned(), id: group.id(), is_shared: false }
     }
 
     fn users_rule(&mut self, firewall: &Firewall, name: &str, rule: &FirewallRule) {
@@ -239,7 +239,7 @@ impl Drawing<'_> {
         let way = if traffic.direction == Direction::Ingress { "from" } else { "to" };
         let key = Key::from(format!("firewall/{}/{protocol}{ports}-{way}-{other}", group.name));
         if self.graph.get(&key).is_none() {
-            let may_exist = group.is_lent;
+            let may_exist = group.is_shared;
             let (scope, group, description) = (self.scope(), group.id.clone(), description.to_owned());
             self.graph.add(
                 key.clone(),

@@ -29,7 +29,10 @@ impl Drawing<'_> {
         let reached = self.inputs.inventory.reached::<GivenNetwork>(LOOKUP).filter(|_| self.reached().is_some());
         if matches!(reached, Some(GivenNetwork { vpc: GivenVpc::Default { zones: was }, .. }) if was != usize::from(zones))
         {
-            self.fault("spec.eks.network.defaultVpc.zones", "cannot be changed: the cluster stands in its zones");
+            self.fault(
+                "spec.eks.network.defaultVpc.zones",
+                "cannot be changed: EKS cannot move a control plane to other zones",
+            );
         }
         let found = self.look_at(GivenVpc::Default { zones: zones.into() });
         self.blueprint.resolve("subnets", found.subnets());

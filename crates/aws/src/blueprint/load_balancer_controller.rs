@@ -98,7 +98,9 @@ impl Drawing<'_> {
         };
         for (key, value) in &self.spec.tags {
             if key.contains('=') {
-                self.warn(&format!("load balancers do not get the tag {key:?}: their controller takes no = in a key"));
+                self.warn(&format!(
+                    "load balancers do not get the tag {key:?}: their controller does not accept = in a key"
+                ));
             } else {
                 tags.insert(carried(key), carried(value));
             }

@@ -18,7 +18,7 @@ const CIDR_FIELD: &str = "spec.eks.network.create.cidr";
 pub struct Network {
     pub vpc: Input<String>,
     pub control_plane_subnets: Input<Vec<String>>,
-    /// The spec field that decides where the control plane stands for good.
+    /// The spec field that decides the control plane's zones, which cannot change.
     pub subnets_field: &'static str,
     pub node_subnets: Input<Vec<String>>,
     /// For nodes with public addresses, where those need other subnets.

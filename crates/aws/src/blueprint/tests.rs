@@ -49,7 +49,7 @@ fn the_example() {
 }
 
 #[test]
-fn only_nodes_wait_for_the_way_out() {
+fn only_nodes_wait_for_the_egress_route() {
     let edges = graph(&drawn(&example(), &inputs([]))).edges();
     let waits_for_nat = |key: &str| edges.reachable(&Key::from(key)).contains(&Key::from("network/nat-gateway/1"));
     assert!(!waits_for_nat("cluster"));

@@ -1,6 +1,6 @@
 //! A group's schedules, scaling policies and alarms as they are, held against what its stack says of them.
 //!
-//! CloudFormation compares only templates, so it mends nothing that was changed or deleted behind its back. One update
+//! CloudFormation compares only templates, so it repairs nothing that was changed or deleted outside it. One update
 //! therefore takes such a resource out of the stack, and the next look finds it missing from the template.
 
 use std::collections::{BTreeMap, BTreeSet};

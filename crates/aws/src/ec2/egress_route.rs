@@ -20,7 +20,7 @@ pub enum EgressRoute {
 }
 
 /// Those of the subnets that exist, each with its egress route. They are taken to be of one VPC.
-pub async fn ways_out(ec2: &Client, ids: &[String]) -> Result<Vec<(Subnet, EgressRoute)>> {
+pub async fn egress_routes(ec2: &Client, ids: &[String]) -> Result<Vec<(Subnet, EgressRoute)>> {
     let by_id = Filter::builder().name("subnet-id").set_values(Some(ids.to_vec())).build();
     let subnets = all!(ec2.describe_subnets().filters(by_id)).await.classified()?;
     let Some(first) = subnets.first() else { return Ok(Vec::new()) };

@@ -11,7 +11,7 @@ use meshwright_spec::eks::ExistingVpc;
 use serde::{Deserialize, Serialize};
 
 use super::zones::REFUSED_BY_EKS;
-use super::{EgressRoute, filter, vpc, ways_out};
+use super::{EgressRoute, egress_routes, filter, vpc};
 use crate::clients::ScopeClients;
 use crate::error::Answer;
 use crate::paging::all;
@@ -63,7 +63,7 @@ impl Resource for GivenNetwork {
         };
         let for_nodes: Vec<_> = given.node_subnets().iter().chain(&self.other_subnets).cloned().collect();
         let named = [for_nodes.as_slice(), &given.control_plane_subnets, &given.public_subnets].concat();
-        let found = ways_out(&ec2, &named).await?;
+        let found = egress_routes(&ec2, &named).await?;
         self.validate(&ec2, &given, &named, &found).await?;
 
         let nats = found.iter().filter_map(|(subnet, way)| match way {
@@ -80,12 +80,19 @@ impl GivenNetwork {
     async fn default_vpc(&self, ec2: &Client, zones: usize, last: Option<GivenNetworkOutputs>) -> Result<ExistingVpc> {
         let vpcs = ec2.describe_vpcs().filters(filter("is-default", "true")).send().await.classified()?.vpcs;
         let vpc_id = vpcs.into_iter().flatten().find_map(|vpc| vpc.vpc_id).ok_or_else(|| {
-            ProviderError::blocked("NoDefaultVpc", format!("the account has no default VPC in {}", self.scope.region))
+            ProviderError::blocked(
+                "NoDefaultVpc",
+                format!(
+                    "the account has no default VPC in {}; create one with `aws ec2 create-default-vpc`, or choose \
+                     another spec.eks.network",
+                    self.scope.region
+                ),
+            )
         })?;
         let call = ec2.describe_subnets().filters(filter("vpc-id", &vpc_id));
         let mut subnets = all!(call).await.classified()?;
         subnets.retain(|subnet| subnet.default_for_az() == Some(true) && !is_refused(subnet) && !is_local(subnet));
-        // The cluster stands in the subnets chosen earlier, so those stay in front.
+        // The cluster is in the subnets chosen earlier, so those stay in front.
         let chosen = last.map(|last| last.subnets).unwrap_or_default();
         let rank = |subnet: &Subnet| chosen.iter().position(|id| Some(id) == subnet.subnet_id.as_ref());
         subnets.sort_by_key(|subnet| (rank(subnet).unwrap_or(usize::MAX), subnet.availability_zone.clone()));

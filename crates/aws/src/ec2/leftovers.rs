@@ -33,8 +33,8 @@ pub struct ClusterLeftovers {
     /// The groups of the control plane and the nodes. They stay; what controllers put in them goes.
     pub security_groups: Input<Vec<String>>,
     /// The user's groups that the spec names. They stay whatever their tags; only controllers' rules go.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub lent_groups: Vec<String>,
+    #[serde(rename = "lentGroups", default, skip_serializing_if = "Vec::is_empty")]
+    pub shared_groups: Vec<String>,
 }
 
 pub(super) enum Leftover {
@@ -133,7 +133,7 @@ impl ClusterLeftovers {
 
     /// Whether a controller may have opened it to load balancers. They choose the group by the cluster's tag.
     pub(super) fn is_for_nodes(&self, group: &SecurityGroup) -> bool {
-        self.lent_groups.contains(&owned(group.group_id()))
+        self.shared_groups.contains(&owned(group.group_id()))
             || tag_map(group.tags()).contains_key(&cluster_tag(&self.cluster))
     }
 
@@ -160,7 +160,7 @@ impl ClusterLeftovers {
         let (ec2, vpc, kept) = (&self.scope.ec2(cx).await?, self.vpc.get()?, self.security_groups.get()?);
         let groups = security_groups(ec2, filter("vpc-id", vpc)).await?;
         let id = |group: &SecurityGroup| owned(group.group_id());
-        let stays = |id: &String| kept.contains(id) || self.lent_groups.contains(id);
+        let stays = |id: &String| kept.contains(id) || self.shared_groups.contains(id);
         let left: Vec<_> = groups.iter().filter(|group| self.made_group(group) && !stays(&id(group))).collect();
         let of_cluster: Vec<_> = left.iter().copied().map(id).chain(kept.iter().cloned()).collect();
 

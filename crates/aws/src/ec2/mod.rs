@@ -29,7 +29,7 @@ mod zones;
 pub use address::Address;
 use aws_sdk_ec2::Client;
 use aws_sdk_ec2::types::{Filter, NetworkInterface, ResourceType, Tag, TagSpecification};
-pub(super) use egress_route::{EgressRoute, ways_out};
+pub(super) use egress_route::{EgressRoute, egress_routes};
 pub use generated_ssh_key::GeneratedSshKey;
 pub use given_network::{GivenNetwork, GivenNetworkOutputs, GivenVpc};
 pub use internet_gateway::InternetGateway;

@@ -93,7 +93,7 @@ fn health(cx: &Context, gateway: &types::NatGateway) -> Health<Identified> {
         Some(NatGatewayState::Available) => Health::Ready(Identified { id }),
         Some(NatGatewayState::Failed) => Health::CreateFailed(ProviderError::blocked(
             gateway.failure_code().unwrap_or("NatGatewayFailed"),
-            gateway.failure_message().unwrap_or("EC2 gave no reason"),
+            format!("NAT gateway {id} failed: {}", gateway.failure_message().unwrap_or("EC2 gave no reason")),
         )),
         Some(NatGatewayState::Deleting) => Health::Busy(format!("waiting for NAT gateway {id} to be deleted")),
         Some(state) if is_unknown(state.as_str(), NatGatewayState::values()) => {

@@ -78,7 +78,7 @@ impl Resource for Zones {
         let ec2 = self.scope.ec2(cx).await?;
         let mut usable = usable_zones(&ec2).await?;
 
-        // Subnets stand in the zones chosen earlier, so those stay, even one that is impaired today.
+        // Subnets are in the zones chosen earlier, so those stay, even one that is impaired today.
         let mut names = cx.last_outputs::<ZonesOutputs>().map(|outputs| outputs.names).unwrap_or_default();
         names.retain(|name| name.starts_with(&self.scope.region));
         usable.retain(|name| !names.contains(name));
@@ -88,7 +88,10 @@ impl Resource for Zones {
         names.extend(usable);
         if names.len() < self.count {
             let (region, found, wanted) = (&self.scope.region, names.len(), self.count);
-            let message = format!("{region} has {found} availability zones that EKS can use, not {wanted}");
+            let message = format!(
+                "{region} has {found} availability zones that EKS can use, not {wanted}; lower \
+                 spec.eks.network.create.zones"
+            );
             return Err(ProviderError::fatal("TooFewZones", message));
         }
         names.truncate(self.count);

@@ -46,7 +46,7 @@ impl ResourceKind for Addon {
         .rolling(&SOFTWARE)
         .harmless(&["preserve", "mayBeDegraded", "adopted", "tags"])
         .impact(Impact::Rolling, Impact::Destructive)
-        .on_removal("its software is removed from the cluster, unless it is to be preserved")
+        .on_removal("its software is removed from the cluster, unless preserve is set")
         .timeout(Duration::from_mins(40));
     type Outputs = ();
 }

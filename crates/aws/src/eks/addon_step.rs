@@ -28,7 +28,10 @@ pub async fn next_version(
     // EKS lists the newest first.
     let mut offered = addons.iter().flat_map(|addon| addon.addon_versions()).filter_map(|it| it.addon_version());
     offered.find(|version| minor_of(version) == Some(minor)).map(str::to_owned).ok_or_else(|| {
-        let message = format!("{addon} gets to {wanted} only by way of v1.{minor}, which EKS does not offer here");
+        let message = format!(
+            "{addon} can move to {wanted} only through v1.{minor}, which EKS does not offer for this cluster; choose \
+             another version"
+        );
         ProviderError::blocked("NoAddonPath", message)
     })
 }

@@ -44,7 +44,10 @@ impl Resource for AddonVersion {
         let version = chosen.ok_or_else(|| {
             ProviderError::fatal(
                 "NoSuchAddon",
-                format!("EKS offers no add-on {} for Kubernetes {kubernetes}", self.addon),
+                format!(
+                    "EKS offers no add-on {} for Kubernetes {kubernetes}; check its name in spec.eks.addons",
+                    self.addon
+                ),
             )
         })?;
         Ok(Observed::ready(version, AddonVersionOutputs { version: version.to_owned() }))

@@ -121,7 +121,7 @@ impl ResourceKind for Cluster {
             Rule::destructive(
                 "authenticationMode",
                 ignores_config_map,
-                "all who are only in the aws-auth ConfigMap lose their access",
+                "principals that are only in the aws-auth ConfigMap lose their access",
             ),
             Rule::rolling("authenticationMode", rule::changed, "a change of the authentication mode cannot be undone"),
             Rule::rolling(
@@ -239,7 +239,7 @@ impl Cluster {
         let service_cidr = required(services, "cluster's service range")?.parse();
         Ok(ClusterOutputs {
             service_cidr: service_cidr
-                .map_err(|error| ProviderError::internal(format!("the service range {error}")))?,
+                .map_err(|error| ProviderError::internal(format!("the service CIDR that EKS reports {error}")))?,
             name: self.name.clone(),
             arn: owned(cluster.arn()),
             first_created_at: lifetime::first_created_at(cx, time(cluster.created_at())),

@@ -1,4 +1,4 @@
-//! What differs between a cluster and its settings, and the calls that mend it.
+//! What differs between a cluster and its settings, and the calls that update it.
 
 use std::collections::BTreeSet;
 
@@ -77,7 +77,10 @@ impl Cluster {
 
     async fn encrypt(&self, cx: &Context, eks: &Client, difference: &Difference) -> Result<()> {
         let (Some(key), None) = (self.key()?, difference.actual.as_str()) else {
-            let message = format!("the cluster is encrypted with {}, which EKS cannot change", difference.actual);
+            let message = format!(
+                "the cluster is encrypted with {}, which EKS cannot change; set spec.eks.encryption.keyArn to that key",
+                difference.actual
+            );
             return Err(ProviderError::fatal("KeyIsPermanent", message));
         };
         let call =

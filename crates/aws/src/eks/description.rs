@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::required;
 
 pub fn network(cluster: &Cluster) -> Result<&VpcConfigResponse> {
-    cluster.resources_vpc_config().ok_or_else(|| ProviderError::wait("EKS has not told the network yet"))
+    cluster.resources_vpc_config().ok_or_else(|| ProviderError::wait("waiting for EKS to report the cluster's network"))
 }
 
 /// Only those that a spec can name. Others are left as they are.

@@ -35,7 +35,7 @@ pub(super) async fn unmark(cx: &Context, scope: &Scope, arn: &str) -> Result<()>
     let replaced: HashMap<_, _> =
         before.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))).collect();
     let mut added: Vec<_> = before.into_keys().filter(|key| !replaced.contains_key(key)).collect();
-    added.extend(tags::mark_keys());
+    added.extend(tags::ownership_keys());
     added.sort();
     added.dedup();
     if !replaced.is_empty() {

@@ -98,7 +98,7 @@ impl NodeGroup {
         let Some(hook) = self.drain_hook(&cx.services, cx.last_outputs()).await? else { return Ok(()) };
         match hook.withdraw().await {
             Err(failure) if failure.class == Class::Blocked => {
-                tracing::warn!("a drain hook may stay: {}", failure.message);
+                tracing::warn!("cannot remove the node group's drain hook: {}", failure.message);
                 Ok(())
             }
             outcome => outcome,

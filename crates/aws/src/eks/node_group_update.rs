@@ -1,4 +1,4 @@
-//! What differs between a managed node group and its settings, and the two calls that mend it.
+//! What differs between a managed node group and its settings, and the two calls that update it.
 
 use aws_sdk_eks::Client;
 use aws_sdk_eks::types::{self, UpdateLabelsPayload, UpdateTaintsPayload};

@@ -41,7 +41,10 @@ impl Resource for NodeImage {
             found.and_then(|parameter| parameter.value.clone()).ok_or_else(|| {
                 ProviderError::fatal(
                     "NoSuchImage",
-                    format!("AWS publishes no such image: there is no SSM parameter {name}"),
+                    format!(
+                        "AWS publishes no such image: there is no SSM parameter {name}; choose another amiType or \
+                         version"
+                    ),
                 )
             })
         });

@@ -107,7 +107,7 @@ async fn node_groups(eks: &Client, cluster: &str, version: &str, warnings: &mut 
         let found = eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(&name).send().await.optional()?;
         let Some(group) = found.and_then(|answer| answer.nodegroup) else { continue };
         if let Some(reason) = unsupported(&group) {
-            warnings.push(format!("the node group {name} stays yours, as {reason}"));
+            warnings.push(format!("the node group {name} is not adopted, as {reason}"));
             continue;
         }
         let bounds = group
@@ -176,12 +176,12 @@ async fn addons(eks: &Client, cluster: &str, has_nodes: bool, warnings: &mut Vec
         let Some(found) = found.and_then(|answer| answer.addon) else { continue };
         if !is_sound(&found, has_nodes) {
             let status = found.status().map_or("in no known state", AddonStatus::as_str);
-            warnings.push(format!("the add-on {name} stays yours, as it is {status}"));
+            warnings.push(format!("the add-on {name} is not adopted, as it is {status}"));
             continue;
         }
         let configuration = addon::configuration(&found);
         if !configuration.is_object() {
-            warnings.push(format!("the add-on {name} stays yours, as its configuration cannot be read"));
+            warnings.push(format!("the add-on {name} is not adopted, as its configuration cannot be read"));
             continue;
         }
         // A null or an empty map may mean something in a configuration.
@@ -201,9 +201,9 @@ async fn fargate_profiles(eks: &Client, cluster: &str, warnings: &mut Vec<String
         let call = eks.describe_fargate_profile().cluster_name(cluster).fargate_profile_name(&name);
         let Some(profile) = call.send().await.optional()?.and_then(|answer| answer.fargate_profile) else { continue };
         if name.len() > fargate_profile::NAME_LIMIT || name == SYSTEM_PROFILE {
-            warnings.push(format!("the Fargate profile {name} stays yours, as a spec cannot have its name"));
+            warnings.push(format!("the Fargate profile {name} is not adopted, as a spec cannot have its name"));
         } else if let Some(status) = profile.status().filter(|status| **status != FargateProfileStatus::Active) {
-            warnings.push(format!("the Fargate profile {name} stays yours, as it is {status}"));
+            warnings.push(format!("the Fargate profile {name} is not adopted, as it is {status}"));
         } else {
             let selectors: Vec<_> =
                 fargate_profile::selectors(&profile).iter().map(|it| tidied(json!(it), &[])).collect();

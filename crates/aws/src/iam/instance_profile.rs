@@ -104,7 +104,7 @@ impl Resource for InstanceProfile {
 
     async fn unmark(&self, cx: &Context, name: &str) -> Result<()> {
         let call = self.scope.iam(cx).await?.untag_instance_profile().instance_profile_name(name);
-        call.set_tag_keys(Some(tags::mark_keys())).send().await.optional().map(drop)
+        call.set_tag_keys(Some(tags::ownership_keys())).send().await.optional().map(drop)
     }
 }
 

@@ -82,6 +82,6 @@ impl Resource for OidcProvider {
 
     async fn unmark(&self, cx: &Context, arn: &str) -> Result<()> {
         let call = self.scope.iam(cx).await?.untag_open_id_connect_provider().open_id_connect_provider_arn(arn);
-        call.set_tag_keys(Some(tags::mark_keys())).send().await.optional().map(drop)
+        call.set_tag_keys(Some(tags::ownership_keys())).send().await.optional().map(drop)
     }
 }

@@ -179,7 +179,7 @@ impl Resource for IamRole {
 
     async fn unmark(&self, cx: &Context, name: &str) -> Result<()> {
         let call = self.scope.iam(cx).await?.untag_role().role_name(name);
-        call.set_tag_keys(Some(tags::mark_keys())).send().await.optional().map(drop)
+        call.set_tag_keys(Some(tags::ownership_keys())).send().await.optional().map(drop)
     }
 }
 

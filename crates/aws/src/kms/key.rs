@@ -49,7 +49,7 @@ impl ResourceKind for KmsKey {
         .rules(&[Rule::rolling(
             "policy",
             rule::changed,
-            "the cluster stops working if the new policy keeps it from its key",
+            "the cluster stops working if the new policy denies it the use of the key",
         )])
         .impact(Impact::Destructive, Impact::Destructive)
         .on_removal("what it encrypted can no longer be read");
@@ -144,7 +144,7 @@ impl Resource for KmsKey {
 
     async fn unmark(&self, cx: &Context, id: &str) -> Result<()> {
         let call = self.scope.kms(cx).await?.untag_resource().key_id(id);
-        call.set_tag_keys(Some(tags::mark_keys())).send().await.optional().map(drop)
+        call.set_tag_keys(Some(tags::ownership_keys())).send().await.optional().map(drop)
     }
 }
 

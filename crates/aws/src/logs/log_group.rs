@@ -84,7 +84,7 @@ impl Resource for LogGroup {
 
     async fn unmark(&self, cx: &Context, arn: &str) -> Result<()> {
         let call = self.scope.logs(cx).await?.untag_resource().resource_arn(arn);
-        call.set_tag_keys(Some(tags::mark_keys())).send().await.optional().map(drop)
+        call.set_tag_keys(Some(tags::ownership_keys())).send().await.optional().map(drop)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Add-ons: that EKS offers them, and that their configuration fits their own schema.
 
-use jsonschema::error::ValidationErrorKind;
+use jsonschema::JsonType;
+use jsonschema::error::{TypeKind, ValidationErrorKind};
 use jsonschema::paths::LocationSegment;
 use meshwright_provider::preflight::{Asked, Checks, listed, newly};
 use meshwright_provider::secrets::{STAND_IN, with_stand_ins};
@@ -101,13 +102,13 @@ fn violations(
             );
             faults.extend(unexpected.iter().map(|key| ValidationError::new(format!("{path}.{key}"), &message)));
         } else {
-            let reason = error.to_string();
-            let lacks_quotes =
-                reason.ends_with(r#"type "string""#) && (error.instance().is_number() || error.instance().is_boolean());
+            let wants_text =
+                matches!(error.kind(), ValidationErrorKind::Type { kind: TypeKind::Single(JsonType::String) });
+            let lacks_quotes = wants_text && (error.instance().is_number() || error.instance().is_boolean());
             let advice = if lacks_quotes { "; put it in quotes" } else { "" };
             faults.push(ValidationError::new(
                 path,
-                format!("does not fit the schema of {name} {version}: {reason}{advice}"),
+                format!("does not fit the schema of {name} {version}: {error}{advice}"),
             ));
         }
     }

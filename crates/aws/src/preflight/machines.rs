@@ -74,7 +74,10 @@ impl<'a> Write<'a> {
             let lacking: Vec<_> = zones.iter().filter(|zone| !offered.contains(zone.as_str())).collect();
             // Auto Scaling makes do with the zones that have a type, but EKS refuses a managed group.
             let message = if !found.architectures.contains(architecture) {
-                format!("{name} runs {} images, but the group's is for {architecture}", listed(&found.architectures))
+                format!(
+                    "{name} runs {} images, but the group's image is for {architecture}",
+                    listed(&found.architectures)
+                )
             } else if !lacking.is_empty() && (instance.is_managed || lacking.len() == zones.len()) {
                 let (lacking, offered, way_on) = (listed(lacking), listed(offered), self.way_to_other_zones());
                 format!("{name} is offered in {offered}, but not in the group's {lacking}; {way_on}")

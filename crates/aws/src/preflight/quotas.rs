@@ -113,7 +113,7 @@ impl<'a> Write<'a> {
             };
             let command = quota.increase_command(&self.eks.region, needed);
             let message = format!(
-                "comes to {needed} {what} with the cluster's own, but the quota is {limit}. Use fewer, or raise it: \
+                "needs {needed} {what}, including the cluster's own, but the quota is {limit}. Use fewer, or raise it: \
                  {command}"
             );
             faults.extend((needed > limit).then(|| ValidationError::new(path, message)));
@@ -147,8 +147,8 @@ impl<'a> Write<'a> {
         }
         for role in crowded.into_iter().filter(|role| policies(role) > quotas.policies_per_role) {
             let message = format!(
-                "gives a role {} managed policies with those that it needs anyway, but the account allows {}. Merge \
-                 some, or raise IAM's quota in Service Quotas",
+                "gives a role {} managed policies, including those that it always has, but the account allows {}. \
+                 Merge some, or raise IAM's quota in Service Quotas",
                 policies(role),
                 quotas.policies_per_role
             );

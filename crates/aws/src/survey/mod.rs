@@ -200,7 +200,7 @@ impl Survey<'_> {
     /// For subnets of one VPC.
     pub async fn routes(&self, subnets: &[String]) -> Result<Routes> {
         let mut routes = Routes::default();
-        for (subnet, way) in ec2::ways_out(&self.session().await?.ec2, subnets).await? {
+        for (subnet, way) in ec2::egress_routes(&self.session().await?.ec2, subnets).await? {
             match way {
                 ec2::EgressRoute::InternetGateway => routes.public.extend(subnet.subnet_id),
                 ec2::EgressRoute::Missing => routes.isolated.extend(subnet.subnet_id),

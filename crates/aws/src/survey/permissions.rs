@@ -111,7 +111,7 @@ impl fmt::Display for DeniedBy {
             Self::ExplicitDeny => "a policy denies it",
             Self::Boundary => "the permissions boundary does not allow it",
             Self::Organization => "a service control policy of the organization does not allow it",
-            Self::Condition => "it depends on a condition that a simulation cannot judge",
+            Self::Condition => "it depends on a condition that a simulation cannot evaluate",
         })
     }
 }

@@ -129,8 +129,10 @@ impl Drawing<'_> {
         let list: BTreeMap<_, _> = added.chain(own).map(|(range, name)| (range.to_string(), name.to_owned())).collect();
         if list.len() > MOST_AUTHORIZED_NETWORKS {
             let count = list.len();
-            let message =
-                format!("has {count} ranges with the service's and the mesh's; GKE allows {MOST_AUTHORIZED_NETWORKS}");
+            let message = format!(
+                "has {count} ranges, including those added for the service and the mesh; GKE allows \
+                 {MOST_AUTHORIZED_NETWORKS}"
+            );
             self.faults.push(ValidationError::new("spec.gke.authorizedNetworks", message));
         }
         self.blueprint.resolve("authorizedNetworks", list.keys().collect::<Vec<_>>());

@@ -69,7 +69,7 @@ impl Resource for ClusterLeftovers {
             let operation = rest.get(&path).await?.unwrap_or_default();
             let target = path_of(text(&operation, "targetLink"));
             if matches!(text(&operation, "status"), "PENDING" | "RUNNING") {
-                return Ok(Observed::found(target, Health::Busy(format!("waiting for {target} to go"))));
+                return Ok(Observed::found(target, Health::Busy(format!("waiting for {target} to be deleted"))));
             }
             let causes = list(&operation["error"], "errors");
             if let Some(cause) = causes.iter().find(|cause| text(cause, "code") != "RESOURCE_NOT_FOUND") {

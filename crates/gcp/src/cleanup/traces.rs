@@ -73,7 +73,7 @@ impl Resource for ClusterTraces {
             Observed::Absent
         } else {
             if let Err(silence) = traces.ask(cx, access, scope).await {
-                tracing::debug!(%silence, "the cluster does not tell its controllers' ids");
+                tracing::debug!(%silence, "cannot read the ids of the cluster's controllers");
             }
             Observed::ready(name, ())
         };
@@ -120,17 +120,17 @@ impl Traces {
         let is_node = |machine: &String| machine.rsplit_once('-').is_some_and(|(stem, _)| stems.contains(stem));
 
         // One group speaks for all with its marks, so another cluster in the project costs few calls.
-        let mut judged = BTreeSet::new();
+        let mut classified = BTreeSet::new();
         for holder in holders.iter().filter(|holder| !holder.marks.is_empty()) {
             let is_described = self.uid.is_some() && holder.cluster_uid().is_some();
-            if is_described || judged.contains(&holder.marks) {
+            if is_described || classified.contains(&holder.marks) {
                 continue;
             }
             let machines = machines_of(&rest, holder).await?;
             if machines.is_empty() {
                 continue;
             }
-            judged.insert(&holder.marks);
+            classified.insert(&holder.marks);
             if machines.iter().any(is_node) {
                 self.marks.extend(holder.marks.iter().cloned());
                 self.uid = self.uid.take().or(holder.cluster_uid().map(str::to_owned));

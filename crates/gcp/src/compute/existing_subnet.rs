@@ -55,8 +55,12 @@ impl ResourceKind for ExistingSubnet {
 impl Resource for ExistingSubnet {
     async fn observe(&self, cx: &Context) -> Result<Observed<ExistingSubnetOutputs>> {
         let (api, path, network) = (self.scope.api(cx).await?, self.path(), self.network_path());
-        let unusable =
-            |problem: String| Err(ProviderError::blocked("UnusableSubnet", format!("the subnet {path} {problem}")));
+        let unusable = |problem: String| {
+            Err(ProviderError::blocked(
+                "UnusableSubnet",
+                format!("the subnet {path} {problem}; check spec.gke.network.existing"),
+            ))
+        };
         let Some(subnet) = model::Subnetwork::get(&api, &self.name).await? else {
             return unusable("does not exist".to_owned());
         };

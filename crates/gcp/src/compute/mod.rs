@@ -49,7 +49,7 @@ fn description(cx: &Context) -> String {
 }
 
 /// The owner and the fingerprint in a [`description`].
-pub(super) fn marks_in(description: &str) -> Option<(&str, &str)> {
+pub(super) fn ownership_in(description: &str) -> Option<(&str, &str)> {
     description.strip_prefix(MADE_FOR)?.strip_suffix(')')?.rsplit_once('(')?.1.split_once('/')
 }
 
@@ -58,7 +58,7 @@ fn leads_to(link: Option<&str>, path: &str) -> bool {
     link.is_some_and(|link| link.ends_with(path))
 }
 
-/// Finds this entry's resource, and has `judge` say how it stands. `judge` is given its path too.
+/// Finds this entry's resource, and has `describe` report its state. `describe` is given its path too.
 async fn observe<T: Collection, O>(
     cx: &Context,
     scope: &Scope,

@@ -63,16 +63,21 @@ trait TokenSource: Debug + Send + Sync {
 async fn token_from(server: &str, request: reqwest::RequestBuilder, field: &str) -> Result<AccessToken> {
     let silent = |error| CredentialsError::new(true, format!("{server} did not answer"), error);
     let response = request.send().await.map_err(silent)?;
-    let status = response.status();
+    let (status, refusal) = (response.status(), response.error_for_status_ref().err());
     let answer: Value = response.json().await.unwrap_or_default();
     if let Some(token) = answer[field].as_str() {
         return Ok(AccessToken { token: token.to_owned() });
     }
-    let may_pass =
+    let is_transient =
         !status.is_client_error() || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT);
     let reason = answer["error"]["message"].as_str().or(answer["error_description"].as_str());
     let reason = reason.unwrap_or("no reason was given");
-    Err(CredentialsError::from_msg(may_pass, format!("{server} answered {status} ({reason})")))
+    let message = format!("{server} answered {status} ({reason})");
+    Err(match refusal {
+        // As in the library's own errors, the source carries the status.
+        Some(source) => CredentialsError::new(is_transient, message, source.without_url()),
+        None => CredentialsError::from_msg(is_transient, message),
+    })
 }
 
 #[derive(Debug)]

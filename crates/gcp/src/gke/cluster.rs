@@ -94,17 +94,17 @@ impl ResourceKind for Cluster {
         ])
         .rules(&[
             impacts::UPGRADE,
-            Rule::rolling("releaseChannel", rule::changed, "GKE upgrades the cluster as the new channel has it"),
+            Rule::rolling("releaseChannel", rule::changed, "GKE upgrades the cluster on the new channel's schedule"),
             Rule::rolling("calico", rule::changed, "GKE replaces every node"),
             Rule::rolling("shieldedNodes", rule::changed, "GKE replaces every node"),
             Rule::rolling("endpoint", shuts_out, "some clients may lose their access to the API"),
             Rule::rolling("legacyAbac", rule::reduced, "some clients may lose their access to the API"),
             Rule::rolling("workloadIdentity", rule::reduced, "pods lose their Google credentials"),
-            Rule::rolling("addons", rule::reduced, "what relies on the add-on is no longer looked after"),
+            Rule::rolling("addons", rule::reduced, "objects that rely on the add-on are no longer reconciled"),
             Rule::destructive(
                 "initialPools",
                 drops_pool,
-                "a node pool that came with the cluster's create is deleted, and made again if the spec still has it",
+                "a node pool that was created with the cluster is deleted, and recreated if the spec still has it",
             ),
         ])
         .volatile(&["version", "exactVersion"])
@@ -124,10 +124,10 @@ impl Resource for Cluster {
             return Ok(Observed::found(path, Health::Busy(awaited)));
         }
         let Some(cluster) = super::get_cluster(&api, &self.name).await? else { return Ok(Observed::Absent) };
-        let is_marked = is_marked(cx, &cluster);
+        let has_our_labels = has_our_labels(cx, &cluster);
         let is_free = !cluster.resource_labels.contains_key(super::OWNER_LABEL);
         let is_to_adopt = is_free && self.adopted.as_ref() == Some(&cluster.id) && adoption::is_open(cx);
-        if !is_marked && !is_to_adopt {
+        if !has_our_labels && !is_to_adopt {
             return Ok(Observed::Foreign(format!("the cluster {path}")));
         }
         let situation = format!("the cluster is {}", cluster.status);
@@ -142,7 +142,7 @@ impl Resource for Cluster {
         let is_comparable = cx.purpose != Purpose::Remove && cluster.status != Status::Error;
         let changes = if is_comparable { self.changes(cx, &cluster).await? } else { Vec::new() };
         let differences: Vec<_> = changes.into_iter().map(|change| change.difference).collect();
-        if !is_marked {
+        if !has_our_labels {
             let others: Vec<_> = differences.iter().filter(|it| it.field != "labels").cloned().collect();
             adoption::take_over(cx, &format!("the cluster {path}"), &health, &others)?;
         }
@@ -164,7 +164,7 @@ impl Resource for Cluster {
         // Several calls want a fresh fingerprint, or replace a whole of which we set only a part.
         let cluster = super::existing_cluster(&api, &self.name).await?;
         let Some(change) = self.changes(cx, &cluster).await?.into_iter().next() else { return Ok(()) };
-        if !is_marked(cx, &cluster) {
+        if !has_our_labels(cx, &cluster) {
             let former = |key: &String| (key.clone(), cluster.resource_labels.get(key).cloned());
             marks::note_former(cx, self.labels.keys().map(former));
         }
@@ -184,7 +184,7 @@ impl Resource for Cluster {
             return Err(ProviderError::wait(awaited));
         }
         let cluster = super::existing_cluster(&api, &self.name).await?;
-        if !is_marked(cx, &cluster) {
+        if !has_our_labels(cx, &cluster) {
             return Ok(());
         }
         let mut labels: BTreeMap<_, _> = cluster.resource_labels.into_iter().collect();
@@ -227,7 +227,7 @@ impl Cluster {
 
 /// An object has one cluster, so its uid is enough: a restored database may not know the incarnation that runs. Only
 /// the removal of one incarnation, in an object that stays, has to tell them apart.
-fn is_marked(cx: &Context, cluster: &model::Cluster) -> bool {
+fn has_our_labels(cx: &Context, cluster: &model::Cluster) -> bool {
     let label = |key: &str| cluster.resource_labels.get(key).cloned();
     let takes_any = cx.purpose != Purpose::Remove || cx.is_deleting_object();
     label(ENTRY_LABEL) == Some(cx.fingerprint())

@@ -1,4 +1,4 @@
-//! What differs between a cluster and its settings, each with the call that mends it. GKE takes one change per call.
+//! What differs between a cluster and its settings, each with the call that updates it. GKE takes one change per call.
 
 use std::collections::BTreeMap;
 

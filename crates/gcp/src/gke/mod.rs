@@ -124,8 +124,9 @@ fn ailment(situation: String, conditions: &[StatusCondition]) -> ProviderError {
 }
 
 fn minor_of(version: &str) -> Result<KubernetesVersion> {
-    KubernetesVersion::of_release(version)
-        .ok_or_else(|| ProviderError::internal(format!("GKE reports the version {version:?}")))
+    KubernetesVersion::of_release(version).ok_or_else(|| {
+        ProviderError::internal(format!("GKE reports the version {version:?}, which is not a Kubernetes version"))
+    })
 }
 
 /// A version is a floor, so an automatic upgrade is no difference.

@@ -26,8 +26,8 @@ use crate::rest::{Rest, path_of};
 use crate::{Scope, operation};
 
 const NAME_LIMIT: usize = 40;
-const OUTDATED: &str = "it was made with the cluster, and with other settings than the spec has; give it those \
-                        settings, or delete it in GKE and retry the job";
+const OUTDATED: &str = "the node pool was created with the cluster, with settings that differ from the spec; put those \
+                        settings back in the spec, or delete the pool in GKE and retry the job";
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,4 +1,4 @@
-//! What differs between a node pool and its settings, each with the call that mends it.
+//! What differs between a node pool and its settings, each with the call that updates it.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use serde_json::json;
 use super::pool_settings::{by_key_and_effect, has_private_nodes, has_workload_identity};
 use super::{NodePool, PoolSettings, below_floor, merged};
 
-/// The call that mends a difference.
+/// The call that removes a difference.
 pub(super) enum Call {
     Autoscaling(model::NodePoolAutoscaling),
     Management(model::NodeManagement),
@@ -19,7 +19,7 @@ pub(super) enum Call {
 }
 
 impl NodePool {
-    /// What differs, in the order in which to mend it: what replaces no node goes first.
+    /// What differs, in the order in which to update it: what replaces no node goes first.
     pub(super) fn changes(&self, cx: &Context, pool: &model::NodePool) -> Result<Vec<(Difference, Call)>> {
         let (wanted, config) = (&self.settings, pool.config.clone().unwrap_or_default());
         let autoscaling = pool.autoscaling.clone().unwrap_or_default();

@@ -32,7 +32,10 @@ fn require_adoptable(cluster: &model::Cluster, egress: &[Ipv4Net]) -> Result<()>
         return Err(ProviderError::fatal("AlreadyOwned", message));
     }
     if cluster.autopilot.as_ref().is_some_and(|autopilot| autopilot.enabled) {
-        return Err(ProviderError::fatal("Autopilot", "it is an Autopilot cluster, whose nodes are Google's"));
+        return Err(ProviderError::fatal(
+            "Autopilot",
+            "it is an Autopilot cluster, whose nodes Google manages; register it as an external cluster instead",
+        ));
     }
     let Endpoint { public, authorized, dns_only, .. } = Endpoint::of(cluster);
     if dns_only && !public {
@@ -76,7 +79,7 @@ fn read(cluster: &model::Cluster, scope: &Scope) -> Result<Reading> {
                 format!("a spec cannot describe it: {}: {}", fault.path, fault.message)
             }
         };
-        warnings.push(format!("the node pool {} stays yours, as {reason}", pool.name));
+        warnings.push(format!("the node pool {} is not adopted, as {reason}", pool.name));
     }
     if channel_of(cluster).is_none() {
         warnings

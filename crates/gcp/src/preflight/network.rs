@@ -177,7 +177,7 @@ impl<'a> Write<'a> {
             return Ok(faults);
         };
         if let Some(purpose) = &subnet.reserved_for {
-            fault("subnetwork", format!("the subnet {name} is reserved for {purpose}; name one that takes machines"));
+            fault("subnetwork", format!("the subnet {name} is reserved for {purpose}; name one that can hold nodes"));
         }
         for (field, range) in [("podRange", &wanted.pod_range), ("serviceRange", &wanted.service_range)] {
             if let Some(range) = range.as_ref().filter(|range| !subnet.secondary.contains_key(*range)) {

@@ -229,7 +229,7 @@ impl<'a> Write<'a> {
         let (quotas, needs) = tokio::try_join!(self.quotas(reach), self.needs())?;
         let fault = |quota: &Quota| {
             let (needed, path) = shortage(needs, quota, Need::certain)?;
-            Some(ValidationError::new(path, format!("this write needs {}", self.describe(needed, quota, reach))))
+            Some(ValidationError::new(path, format!("this change needs {}", self.describe(needed, quota, reach))))
         };
         Ok(quotas.iter().filter_map(fault).collect())
     }

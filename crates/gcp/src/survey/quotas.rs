@@ -65,7 +65,7 @@ impl Survey<'_> {
         if quotas.is_empty() {
             return Err(ProviderError::blocked(
                 "NoQuotas",
-                format!("Compute Engine did not tell the quotas of {path}"),
+                format!("Compute Engine did not report the quotas of {path}"),
             ));
         }
         Ok(quotas)

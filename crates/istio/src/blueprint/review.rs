@@ -52,7 +52,11 @@ pub fn warnings(site: &Site, all: &[Site]) -> Vec<String> {
     }
     let version = |site: &Site| site.mesh.spec.version_of(site.member);
     if let Some(primary) = others().find(|other| other.name == site.primary() && version(other) != version(site)) {
-        warnings.push(format!("its proxies have the version of {}, {}, not its own", primary.name, version(primary)));
+        warnings.push(format!(
+            "its proxies get the Istio version of {}, its primary, which is {}",
+            primary.name,
+            version(primary)
+        ));
     }
     if site.is_primary() && all.len() > 1 && version(site).minor == 30 && version(site).patch <= 3 {
         warnings.push(format!(

@@ -149,8 +149,8 @@ impl Roots {
             let warning = "a root rotation is under way: the change to rootCa starts another once that has ended";
             blueprint.warnings.push(warning.to_owned());
         } else if self.is_distrusted {
-            let warning = "the intermediate of a member that has left is trusted until the root rotation has ended; \
-                           a shorter certificates.rotationWait hurries that";
+            let warning = "the intermediate of a member that has left is trusted until the root rotation has ended; a \
+                           shorter certificates.rotationWait ends it sooner";
             blueprint.warnings.push(warning.to_owned());
         } else if *phase == (Phase::TrustingBoth { until: None }) {
             let warning =

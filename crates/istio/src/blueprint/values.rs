@@ -37,7 +37,7 @@ pub fn roll(
     let begun = inventory.current(&TURN.into()).and_then(|entry| entry.config["meaning"].as_str());
     let begun = begun.and_then(|meaning| meaning.strip_prefix(MEANING));
     if begun.is_some() || waiting.len() > 1 {
-        // No stage can end while a member is broken, and the new values may be what mends it.
+        // No stage can end while a member is broken, and the new values may be what fixes it.
         let first: Vec<&str> = match begun {
             Some(names) => names.split(", ").filter(|name| spec.members.contains_key(*name)).collect(),
             None => waiting.iter().filter(|member| !member.is_healthy(inventory)).map(|member| member.name).collect(),

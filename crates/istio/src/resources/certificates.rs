@@ -45,7 +45,11 @@ impl Authority {
         let mut next = rest.iter().position(|(_, it)| it.public_key().raw == pair.subject_public_key_info());
         let mut chain = Vec::new();
         loop {
-            let missing = if chain.is_empty() { "holds no certificate for its key" } else { "lacks the root" };
+            let missing = if chain.is_empty() {
+                "holds no certificate for its key"
+            } else {
+                "lacks the root certificate of its chain"
+            };
             let (block, certificate) = rest.swap_remove(next.ok_or(missing)?);
             chain.push(to_pem(block));
             check_fit_to_sign(&certificate, chain.len(), now)?;

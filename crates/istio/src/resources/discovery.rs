@@ -85,7 +85,7 @@ impl DiscoveryCheck {
             let listed = Listing::Clusters.item_of(clusters, member);
             let status = listed.map_or("unknown", |cluster| cluster.text("/syncStatus"));
             (status != "synced").then(|| {
-                format!("read {member}, whose status there is {status}; it needs a route to that member's API server")
+                format!("sync {member}, whose sync status is {status}; it needs a route to that member's API server")
             })
         })
     }
@@ -130,7 +130,7 @@ impl DiscoveryCheck {
         }
         let members = Vec::from_iter(self.members.iter().map(String::as_str)).join(", ");
         let gateways = if self.gateways.is_empty() { "" } else { ", and knows the gateway of each" };
-        cx.note(format!("istiod has read {members}{gateways}"));
+        cx.note(format!("istiod has synced {members}{gateways}"));
         Ok(Health::Ready(()))
     }
 }

@@ -113,7 +113,7 @@ pub(super) async fn trial(api: &Connection, namespace: &str) -> Result<Result<Va
     let waiting = |cause: &str| Ok(Err(format!("waiting for sidecar injection to answer: {cause}")));
     match dry_run(api, &namespace, &probe()).await {
         Ok(pod) if pod.items("/spec/containers").iter().all(|it| it["image"] != PLACEHOLDER) => Ok(Ok(pod)),
-        Ok(_) => waiting("a trial pod came back unchanged"),
+        Ok(_) => waiting("a dry-run pod was not injected"),
         // What admission says while the webhook is unreachable or the namespace has no service account yet.
         Err(failure) if matches!(failure.code.as_str(), "ServerError" | "Forbidden") => waiting(&failure.message),
         Err(failure) => Err(failure),
@@ -124,7 +124,7 @@ impl InjectionCheck {
     async fn look(&self, cx: &Context) -> Result<Observed<()>> {
         let trial = trial(&Connection::to(cx, &self.cluster).await?, &self.namespace).await?;
         if trial.is_ok() {
-            cx.note("a trial pod got its proxy");
+            cx.note("a dry-run pod was injected with a proxy");
         }
         Ok(Observed::found(&self.namespace, trial.map_or_else(Health::Starting, |_| Health::Ready(()))))
     }

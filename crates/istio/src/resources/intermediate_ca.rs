@@ -158,7 +158,7 @@ fn has_been_ready(cx: &Context) -> bool {
 }
 
 async fn remedies(cx: &Context, api: &Connection, live: &Value) -> Result<Vec<Remedy>> {
-    // A change of root cuts workloads off from each other, so no job makes one unless it is putting drift right.
+    // A change of root cuts workloads off from each other, so no job makes one unless it is repairing drift.
     let is_asked_for = match cx.purpose {
         Purpose::Inspect => true,
         Purpose::Converge => cx.entry().drift.is_some(),

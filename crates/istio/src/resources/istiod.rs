@@ -54,7 +54,7 @@ impl Istiod {
         let (forward, mut reports) = (PortForward::open(&cx.services, cluster).await?, Vec::new());
         for pod in &pods {
             let unusable =
-                |cause: &str| ProviderError::wait(format!("waiting for {} to show {page}: {cause}", pod.name()));
+                |cause: &str| ProviderError::wait(format!("waiting for {} to serve {page}: {cause}", pod.name()));
             let answer = match forward.get(pod, MONITORING_PORT, page).await {
                 Ok(answer) => answer,
                 Err(failure) if failure.code == "Forbidden" => return Ok(Err(failure.message)),

@@ -1,7 +1,7 @@
 //! Keeps a database that was restored from taking back what the members have been given since.
 //!
 //! A root that the service itself put in a member, and that the database does not know, is from after the backup. It is
-//! live, and no job replaces it. A root from anyone else is drift, which a repair mends.
+//! live, and no job replaces it. A root from anyone else is drift, which a repair undoes.
 
 use futures::{StreamExt, stream};
 use meshwright_core::access::ClusterAccess;
@@ -178,8 +178,8 @@ impl<'a> LiveRoots<'a> {
                 "{member} trusts a root that the service gave it but this database does not have, as after a restore, \
                  so no root is changed. Restore a later backup, or if the root is your own CA, name it in rootCa. If \
                  it is lost, run `kubectl annotate secret {SECRET} {GIVEN_UP}=true --namespace {namespace}` in every \
-                 primary (restart istiod where that Secret is gone), retry, and then restart istiod and all \
-                 workloads: requests between them fail until you have"
+                 primary (restart istiod where that Secret is gone), retry, and then restart istiod and all workloads: \
+                 requests between them fail until then"
             );
             return Ok(ProviderError::blocked("UnknownRoot", message));
         }

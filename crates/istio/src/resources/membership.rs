@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::needs;
 
-/// Long enough for someone to mend and retry the cluster.
+/// Long enough for someone to fix and retry the cluster.
 const CLUSTER_TIMEOUT: Duration = Duration::from_hours(6);
 
 pub fn register(catalog: &mut Catalog) {
@@ -75,7 +75,7 @@ impl MemberNeed {
         Ok(jobs::reapply_if_idle(cx.services.store.pool(), &self.cluster).await?)
     }
 
-    /// A mesh does not wait for a cluster that is failed or on its way out: it lets go.
+    /// A mesh does not wait for a cluster that is failed or being deleted: it lets go.
     async fn observe_withdrawal(&self, cx: &Context, cluster: &Object) -> Result<Observed<()>> {
         let need = self.need.get()?;
         if cluster.deleted_at.is_some() {

@@ -50,7 +50,7 @@ impl ProxyCheck {
         // Only the injector knows what is current: values may set the tag, and a remote has its primary's.
         let trial = injection::trial(&api, &self.namespace).await?;
         let Some(current) = trial.as_ref().ok().and_then(proxy_version) else {
-            let cause = trial.err().unwrap_or_else(|| "a trial pod came back without a proxy".to_owned());
+            let cause = trial.err().unwrap_or_else(|| "a dry-run pod has no istio-proxy container".to_owned());
             return Ok(Observed::found(&self.member, Health::Starting(cause)));
         };
 

@@ -160,7 +160,7 @@ async fn issuer(monitor: &Monitor, intermediate: &Authority, chain: &str) -> Res
         Some(root) => inventory::secret(store, mesh, &root.id).await?,
         None => None,
     };
-    let message = "its root is not in this database, as after a restore; a repair of the mesh says how to go on";
+    let message = "its root is not in this database, as after a restore; repair the mesh to see how to recover";
     Authority::from_secret(&key.ok_or_else(|| ProviderError::blocked("UnknownRoot", message))?)
 }
 

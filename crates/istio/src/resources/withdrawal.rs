@@ -59,7 +59,10 @@ impl GatewayWithdrawal {
                 return Err(ProviderError::wait(format!("waiting for the API of {member}: {}", failure.message)));
             }
             Err(failure) => {
-                cx.note(format!("{member} leaves without notice to its callers: {}", failure.message));
+                cx.note(format!(
+                    "the gateway of {member} could not be withdrawn, so requests to it may fail as it leaves: {}",
+                    failure.message
+                ));
                 return Ok(self.found(Health::Ready(()), None));
             }
         };

@@ -1,4 +1,4 @@
-//! What is left to mend once `cacerts` is sound again, if istiod started without it or with another root.
+//! What is left to repair once `cacerts` is sound again, if istiod started without it or with another root.
 //!
 //! A running istiod reloads the Secret only if it started with one, and only if the old roots are among the new or the
 //! new among the old (`handleEvent` in Istio's pilot/pkg/bootstrap/istio_ca.go).

@@ -103,7 +103,7 @@ pub async fn offered(settings: &Settings, repository: &str, charts: &[&Chart]) -
 }
 
 fn too_slow() -> ProviderError {
-    ProviderError::new(Class::Transient, CODE, "it took too long").in_outage()
+    ProviderError::new(Class::Transient, CODE, "the request timed out").in_outage()
 }
 
 /// A tag cannot hold a plus.
@@ -178,7 +178,8 @@ async fn manifest(client: &Client, reference: &str) -> Result<Layer> {
     let (mut answer, mut token) = (get(client, &manifest, None).await?, None);
     if answer.status() == StatusCode::UNAUTHORIZED {
         let challenge = answer.headers().get(WWW_AUTHENTICATE).and_then(|it| it.to_str().ok()).unwrap_or_default();
-        let issuer = token_url(challenge, name).ok_or_else(|| unavailable("the registry wants a login"))?;
+        let issuer = token_url(challenge, name)
+            .ok_or_else(|| unavailable("the registry requires a login, and only anonymous pulls are supported"))?;
         let issued = json(get(client, &issuer, None).await?).await?;
         token = issued["token"].as_str().or(issued["access_token"].as_str()).map(str::to_owned);
         answer = get(client, &manifest, token.as_deref()).await?;
@@ -203,7 +204,7 @@ fn token_url(challenge: &str, name: &str) -> Option<Url> {
 }
 
 /// Registries and release pages keep their files elsewhere. The client does not follow them there: each such place is
-/// a new request, judged like the first.
+/// a new request, checked like the first.
 async fn get(client: &Client, first: &Url, token: Option<&str>) -> Result<Response> {
     let mut url = first.clone();
     for _ in 0..=MOST_REDIRECTS {
@@ -247,7 +248,7 @@ async fn json(response: Response) -> Result<Value> {
 
 fn address(base: Option<&Url>, link: &str) -> Result<Url> {
     let url = Url::options().base_url(base).parse(link).ok().filter(|url| matches!(url.scheme(), "https" | "http"));
-    url.ok_or_else(|| unavailable("it leads to an address that is not https:// or http://"))
+    url.ok_or_else(|| unavailable("it links or redirects to an address that is not https:// or http://"))
 }
 
 fn unavailable(problem: &str) -> ProviderError {

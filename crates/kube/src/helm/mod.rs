@@ -123,7 +123,9 @@ impl HelmRelease {
         if let Some(until) = helm_may_run_until(cx, history.as_ref()) {
             let status = history.as_ref().map_or("not installed", History::status_text);
             let until = until.to_rfc3339_opts(SecondsFormat::Secs, true);
-            return busy(format!("the release is {status}, and an earlier helm may be at work on it until {until}"));
+            return busy(format!(
+                "the release is {status}, and an earlier helm command may still be running until {until}"
+            ));
         }
         if history.is_none() || cx.purpose == Purpose::Remove {
             let services = self.load_balancers(&api).await?;
@@ -264,7 +266,7 @@ impl Resource for HelmRelease {
         let api = Connection::to(cx, &self.cluster).await?;
         let Some(history) = self.own_history(cx, &api).await? else { return Ok(()) };
         if helm_may_run_until(cx, Some(&history)).is_some() {
-            return Err(ProviderError::wait("another helm has begun to work on the release"));
+            return Err(ProviderError::wait("waiting for another helm operation on the release to finish"));
         }
         match (history.status(), history.last_deployed()) {
             (Status::Deployed, _) if differences.iter().any(|it| it.field == EARLIER_REVISIONS) => {

@@ -128,7 +128,8 @@ impl History {
         let secret = secret.ok_or_else(|| ProviderError::wait("the release changed while it was being read"))?;
         let decoded = tokio::task::spawn_blocking(move || Record::decode(secret.text("/data/release"))).await;
         // The cause is left out, as it could quote a Secret of the manifest.
-        let unreadable = || ProviderError::blocked("UnreadableRelease", format!("Helm's record {name} cannot be read"));
+        let unreadable =
+            || ProviderError::blocked("UnreadableRelease", format!("Helm's release Secret {name} cannot be decoded"));
         decoded.ok().flatten().ok_or_else(unreadable)
     }
 }

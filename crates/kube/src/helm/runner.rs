@@ -248,7 +248,7 @@ pub async fn helm_version(services: &Services) -> Result<String> {
         Some(_) => Err(ProviderError::blocked("HelmTooOld", format!("helm is {version}: install {HELM_PACKAGE}"))),
         None => Err(ProviderError::blocked(
             "HelmNotStarted",
-            format!("helm does not tell its version: install {HELM_PACKAGE}"),
+            format!("helm does not report its version: install {HELM_PACKAGE}"),
         )),
     }
 }

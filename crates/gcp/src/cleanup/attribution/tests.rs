@@ -132,13 +132,17 @@ fn what_a_user_named_is_the_users_whatever_it_says_or_uses() {
 }
 
 #[test]
-fn a_twin_with_a_copy_of_the_mark_keeps_its_target_pools() {
+fn another_cluster_with_a_copy_of_the_mark_keeps_its_target_pools() {
     let (pool, check) = ("a0123456789abcdef0123456789abcde", "httpHealthChecks/k8s-b74c81ed5ad4dc2c-node");
     let parts =
         || vec![part(&format!("targetPools/{pool}"), json!({ "healthChecks": [link(check)] })), part(check, json!({}))];
-    assert_eq!(doomed(Some(UID), parts(), Vec::new()).len(), 2, "with no sign of a twin, both are the cluster's");
+    assert_eq!(
+        doomed(Some(UID), parts(), Vec::new()).len(),
+        2,
+        "with no sign of another cluster, both are the cluster's"
+    );
 
-    let its_rule = part(&format!("firewalls/k8s-fw-{pool}"), json!({ "targetTags": ["gke-twin-99999999-node"] }));
+    let its_rule = part(&format!("firewalls/k8s-fw-{pool}"), json!({ "targetTags": ["gke-other-99999999-node"] }));
     assert!(doomed(Some(UID), parts(), vec![its_rule]).is_empty());
     let cluster = Subject { strangers: [pool.to_owned()].into(), ..shop(Some(UID)) };
     assert!(search(&cluster, &mut first_clues(), parts(), Vec::new()).is_empty());

@@ -31,8 +31,8 @@ pub fn draw(drawing: &mut Drawing, wanted: &Prometheus) -> Key {
         drawing.rule(&[&AGENT], json!({ "methods": ["POST"], "paths": [WRITE_PATH] })),
         drawing.viewers_rule(json!({ "paths": ["/api/v1/*", "/-/healthy", "/-/ready"], "notPaths": [WRITE_PATH] })),
     ];
-    let guard = drawing.guard(hub, &PROMETHEUS, &rules);
-    let (mut values, mut after) = (server_values(hub.site.name), vec![guard]);
+    let policy = drawing.authorization_policy(hub, &PROMETHEUS, &rules);
+    let (mut values, mut after) = (server_values(hub.site.name), vec![policy]);
     if let Some((claim, made)) = drawing.volume(&METRICS, &wanted.values) {
         values["server"]["persistentVolume"] = json!({ "enabled": true, "existingClaim": claim });
         after.push(made);
@@ -41,8 +41,12 @@ pub fn draw(drawing: &mut Drawing, wanted: &Prometheus) -> Key {
     let intake = drawing.intake(hub, &INTAKE);
 
     for sender in drawing.senders() {
-        let mut after =
-            vec![server.clone(), intake.clone(), drawing.intake(sender, &INTAKE), drawing.guard(sender, &AGENT, &[])];
+        let mut after = vec![
+            server.clone(),
+            intake.clone(),
+            drawing.intake(sender, &INTAKE),
+            drawing.authorization_policy(sender, &AGENT, &[]),
+        ];
         after.extend(sender.linked.iter().cloned());
         drawing.release(sender, &AGENT, wanted.agent_chart(), agent_values(sender.site.name), after);
     }

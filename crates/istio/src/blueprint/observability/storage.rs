@@ -107,12 +107,14 @@ fn obstacle(hub: &Site) -> Option<String> {
     let name = hub.name;
     match &hub.spec.platform {
         Platform::Eks(eks) if !eks.oidc_provider && !eks.addons.contains_key(EBS_DRIVER) => {
-            Some(format!("the EBS CSI driver needs a role, and so oidcProvider: true in {name}"))
+            Some(format!("the EBS CSI driver needs an IAM role, which requires oidcProvider: true in {name}"))
         }
         Platform::Gke(gke)
             if !gke.node_pools.is_empty() && gke.node_pools.values().all(|it| it.is_hyperdisk_only()) =>
         {
-            Some(format!("the machines of {name} take no Persistent Disk, which GKE's default class makes"))
+            Some(format!(
+                "the machine types of {name} do not support Persistent Disk, which GKE's default storage class uses"
+            ))
         }
         Platform::Eks(_) | Platform::Gke(_) | Platform::External(_) => None,
     }

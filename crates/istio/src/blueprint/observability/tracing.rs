@@ -34,9 +34,9 @@ pub fn draw(drawing: &mut Drawing, wanted: &Tracing) -> Key {
         "to": [{ "operation": { "ports": [INTAKE.port.to_string()] } }],
     });
     let viewers = drawing.viewers_rule(json!({ "ports": [QUERY_GRPC_PORT.to_string(), JAEGER.port.to_string()] }));
-    let guard = drawing.guard(drawing.hub, &JAEGER, &[any_workload, viewers]);
+    let policy = drawing.authorization_policy(drawing.hub, &JAEGER, &[any_workload, viewers]);
     let mut values = json!({ "fullnameOverride": JAEGER.name, "jaeger": { "podLabels": pod_labels(&JAEGER) } });
-    let mut after = vec![guard];
+    let mut after = vec![policy];
     if let Some((claim, made)) = drawing.volume(&TRACES, &wanted.values) {
         values["jaeger"]["extraVolumes"] = json!([{ "name": "data", "persistentVolumeClaim": { "claimName": claim } }]);
         values["jaeger"]["extraVolumeMounts"] = json!([{ "name": "data", "mountPath": DATA }]);

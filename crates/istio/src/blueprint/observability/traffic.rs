@@ -45,7 +45,7 @@ impl Drawing<'_> {
     }
 
     /// Closes an add-on in a member to all that the rules do not allow. Its release must come after this.
-    pub fn guard(&mut self, at: &Installed, addon: &Addon, rules: &[Value]) -> Key {
+    pub fn authorization_policy(&mut self, at: &Installed, addon: &Addon, rules: &[Value]) -> Key {
         let mut spec = json!({ "selector": { "matchLabels": { ADDON_LABEL: addon.name } } });
         if !rules.is_empty() {
             spec["rules"] = json!(rules);

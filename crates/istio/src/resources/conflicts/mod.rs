@@ -132,7 +132,7 @@ impl ConflictCheck {
         let made: Inventory = inventory.all().filter(|entry| entry.config["cluster"] == here).cloned().collect();
         let conflicts = self.claims.conflicts(&api, cx.owner(), (&inventory, &made), is_external).await?;
         if conflicts.is_empty() {
-            cx.note("nothing in the cluster is in the way");
+            cx.note("found no conflicts in the cluster");
             return Ok(Observed::ready(&access.endpoint, ()));
         }
         let obstacles: Vec<_> = conflicts.into_iter().map(|(_, obstacle)| obstacle).collect();

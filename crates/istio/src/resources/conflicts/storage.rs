@@ -8,7 +8,7 @@ use meshwright_provider::{Result, Services};
 use meshwright_spec::Kind;
 use meshwright_store::{inventory, objects};
 
-const WAYS_OUT: &str = "name a class in observability.storage.className, or set observability.storage.enabled to false";
+const ADVICE: &str = "name a class in observability.storage.className, or set observability.storage.enabled to false";
 
 /// `None` stands for the default class.
 pub(super) async fn missing_class(api: &Connection, wanted: Option<&str>) -> Result<Option<String>> {
@@ -19,7 +19,7 @@ pub(super) async fn missing_class(api: &Connection, wanted: Option<&str>) -> Res
         None => marks.iter().any(|mark| class.annotation(mark) == Some("true")),
     });
     let missing = wanted.map_or("default storage class".to_owned(), |name| format!("storage class {name}"));
-    Ok((!is_there).then(|| format!("the cluster has no {missing} for the add-ons' data: {WAYS_OUT}")))
+    Ok((!is_there).then(|| format!("the cluster has no {missing} for the add-ons' data: {ADVICE}")))
 }
 
 /// For preflight. The EKS cluster is about to lose the driver that it has for the mesh, which `class` may need too.
@@ -50,5 +50,5 @@ pub async fn foreign_ebs_driver(services: &Services, cluster: &str, addon: &str)
     let inventory = inventory::load(services.store.pool(), cluster.uid).await?;
     let is_ours = inventory.live().any(|entry| entry.id.key.as_str() == format!("addon/{addon}"));
     Ok((driver.is_some() && !is_ours)
-        .then(|| format!("{} has an EBS CSI driver that is not in its spec: {WAYS_OUT}", cluster.name)))
+        .then(|| format!("{} has an EBS CSI driver that is not in its spec: {ADVICE}", cluster.name)))
 }

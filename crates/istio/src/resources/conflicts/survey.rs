@@ -91,8 +91,8 @@ impl Survey<'_> {
         let taken = found.iter().flatten().filter(|live| !is_part_of(live, namespace, name) && !live.is_terminating());
         Ok(listed(taken.map(|live| ObjectRef::of(live).to_string()).collect()).map(|taken| {
             format!(
-                "the Helm release {namespace}/{name} needs names that others hold ({taken}): \
-                 delete those objects if nothing needs them"
+                "the Helm release {namespace}/{name} would create objects that already exist ({taken}): delete those \
+                 objects if nothing needs them"
             )
         }))
     }
