@@ -16,6 +16,7 @@ use super::{filter, interfaces, security_group, security_group_rule, security_gr
 use crate::clients::ScopeClients;
 use crate::eks::names::{CONTROLLER_TAG, cluster_tag};
 use crate::error::{Answer, name_blockers};
+use crate::paging::all;
 use crate::{Scope, Tags, eks, owned};
 
 /// How the rules start that the AWS Load Balancer Controller adds to the nodes' groups.
@@ -32,8 +33,8 @@ pub struct ClusterLeftovers {
     /// The groups of the control plane and the nodes. They stay; what controllers put in them goes.
     pub security_groups: Input<Vec<String>>,
     /// The user's groups that the spec names. They stay whatever their tags; only controllers' rules go.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub lent_groups: Vec<String>,
+    #[serde(rename = "lentGroups", default, skip_serializing_if = "Vec::is_empty")]
+    pub shared_groups: Vec<String>,
 }
 
 pub(super) enum Leftover {
@@ -132,7 +133,7 @@ impl ClusterLeftovers {
 
     /// Whether a controller may have opened it to load balancers. They choose the group by the cluster's tag.
     pub(super) fn is_for_nodes(&self, group: &SecurityGroup) -> bool {
-        self.lent_groups.contains(&owned(group.group_id()))
+        self.shared_groups.contains(&owned(group.group_id()))
             || tag_map(group.tags()).contains_key(&cluster_tag(&self.cluster))
     }
 
@@ -159,7 +160,7 @@ impl ClusterLeftovers {
         let (ec2, vpc, kept) = (&self.scope.ec2(cx).await?, self.vpc.get()?, self.security_groups.get()?);
         let groups = security_groups(ec2, filter("vpc-id", vpc)).await?;
         let id = |group: &SecurityGroup| owned(group.group_id());
-        let stays = |id: &String| kept.contains(id) || self.lent_groups.contains(id);
+        let stays = |id: &String| kept.contains(id) || self.shared_groups.contains(id);
         let left: Vec<_> = groups.iter().filter(|group| self.made_group(group) && !stays(&id(group))).collect();
         let of_cluster: Vec<_> = left.iter().copied().map(id).chain(kept.iter().cloned()).collect();
 
@@ -219,7 +220,7 @@ impl ClusterLeftovers {
 /// The PrivateLink services that depend on a load balancer.
 async fn endpoint_services(ec2: &Client, balancer: &str) -> Result<Vec<String>> {
     let call = ec2.describe_vpc_endpoint_service_configurations();
-    let services = call.into_paginator().items().send().try_collect().await.classified()?;
+    let services = all!(call).await.classified()?;
     let on_it =
         services.iter().filter(|service| service.network_load_balancer_arns().iter().any(|arn| arn == balancer));
     Ok(on_it.map(|service| format!("the endpoint service {}", owned(service.service_id()))).collect())
@@ -231,7 +232,7 @@ pub(super) async fn rules(
     is_left: impl Fn(&SecurityGroupRule) -> bool,
 ) -> Result<Vec<Leftover>> {
     let call = ec2.describe_security_group_rules().filters(filter("group-id", group));
-    let rules = call.into_paginator().items().send().try_collect().await.classified()?;
+    let rules = all!(call).await.classified()?;
     let leftover = |rule: SecurityGroupRule| Leftover::Rule {
         id: owned(rule.security_group_rule_id()),
         group: group.to_owned(),

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::filter;
 use crate::clients::ScopeClients;
 use crate::error::Answer;
+use crate::paging::all;
 use crate::{Scope, owned};
 
 /// EKS places no control plane here. Ids, unlike names, mean the same zone in every account.
@@ -77,7 +78,7 @@ impl Resource for Zones {
         let ec2 = self.scope.ec2(cx).await?;
         let mut usable = usable_zones(&ec2).await?;
 
-        // Subnets stand in the zones chosen earlier, so those stay, even one that is impaired today.
+        // Subnets are in the zones chosen earlier, so those stay, even one that is impaired today.
         let mut names = cx.last_outputs::<ZonesOutputs>().map(|outputs| outputs.names).unwrap_or_default();
         names.retain(|name| name.starts_with(&self.scope.region));
         usable.retain(|name| !names.contains(name));
@@ -87,7 +88,10 @@ impl Resource for Zones {
         names.extend(usable);
         if names.len() < self.count {
             let (region, found, wanted) = (&self.scope.region, names.len(), self.count);
-            let message = format!("{region} has {found} availability zones that EKS can use, not {wanted}");
+            let message = format!(
+                "{region} has {found} availability zones that EKS can use, not {wanted}; lower \
+                 spec.eks.network.create.zones"
+            );
             return Err(ProviderError::fatal("TooFewZones", message));
         }
         names.truncate(self.count);
@@ -112,7 +116,7 @@ pub async fn offerings(ec2: &aws_sdk_ec2::Client, types: &BTreeSet<&str>) -> Res
     let call = ec2.describe_instance_type_offerings().location_type(LocationType::AvailabilityZone);
     let call = call.filters(Filter::builder().name("instance-type").set_values(Some(names)).build());
     let mut zones = Offerings::new();
-    for offer in call.into_paginator().items().send().try_collect().await.classified()? {
+    for offer in all!(call).await.classified()? {
         let instance_type = owned(offer.instance_type().map(|it| it.as_str()));
         zones.entry(instance_type).or_default().extend(offer.location);
     }
