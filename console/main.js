@@ -5,7 +5,7 @@ import { inApi, PLURAL } from "./lib/address.js";
 import { ApiError, call, service } from "./lib/api.js";
 import { h, show } from "./lib/dom.js";
 import { capitalised } from "./lib/format.js";
-import { patiently } from "./lib/poll.js";
+import { withRetries } from "./lib/poll.js";
 import { session } from "./lib/session.js";
 import { addTopBar, setTitle } from "./parts/frame.js";
 import { button, empty, heading, link, loading, muted } from "./parts/layout.js";
@@ -60,7 +60,7 @@ async function render(reason) {
     const { token } = session;
     if (token && !session.caller) {
       /** @type {Caller} */
-      const caller = await patiently(signal, () => call("GET", inApi("whoami"), { signal }));
+      const caller = await withRetries(signal, () => call("GET", inApi("whoami"), { signal }));
       session.begin(token, caller);
     }
     drawTopBar(section);

@@ -1,4 +1,4 @@
-//! Holds the clouds against the database: what has our tags, although no inventory entry knows it?
+//! The orphan scan: finds cloud resources that have our tags but no inventory entry.
 //!
 //! That is what a restored backup has forgotten, what was orphaned, or what another installation owns. It only reads.
 

@@ -29,7 +29,7 @@ export class ApiError extends Error {
   }
 
   /** Whether the same request may work in a moment. */
-  get isPassing() {
+  get isTransient() {
     return [0, 429, 502, 503, 504].includes(this.status);
   }
 }
@@ -56,7 +56,7 @@ export async function request(method, path, { query = {}, body, headers, signal 
   );
   setClockBy(response);
   const error = response.ok ? null : new ApiError(response.status, await response.json().catch(() => ({})));
-  service.dispatchEvent(new Event(error?.isPassing ? "silent" : "answering"));
+  service.dispatchEvent(new Event(error?.isTransient ? "silent" : "answering"));
   if (response.status === 401 && token && token === session.token) service.dispatchEvent(new Event("refused"));
   if (error) throw error;
   return response;

@@ -24,7 +24,7 @@ export class Poller {
     while (!this.#signal.aborted) {
       this.#isHurried = false;
       const pause = await refresh().catch((error) => {
-        if (error instanceof ApiError && error.isPassing) return RETRY_PAUSE;
+        if (error instanceof ApiError && error.isTransient) return RETRY_PAUSE;
         throw error;
       });
       if (pause === null) return;
@@ -54,7 +54,7 @@ export class Poller {
  * @param {AbortSignal} signal
  * @param {() => Promise<T>} load
  */
-export async function patiently(signal, load) {
+export async function withRetries(signal, load) {
   /** @type {T | undefined} */
   let loaded;
   await new Poller(signal).run(async () => {

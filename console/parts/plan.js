@@ -27,7 +27,7 @@ export function planOf({ kind, name, outcome = "", plan }) {
   const body = h(
     "div",
     { class: "plan" },
-    preflight.length > 0 && notice("bad", "The job would fail on these", faultList(preflight)),
+    preflight.length > 0 && notice("bad", "Preflight failed", faultList(preflight)),
     warnings(plan?.warnings),
     consequences.map(consequenceOf),
     document.length > 0 && documentOf(document, outcome === "created"),

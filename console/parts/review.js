@@ -88,7 +88,7 @@ export class Review {
    */
   #verdict(write, planned) {
     if (planned.items.every((item) => item.outcome === "unchanged")) return notice("good", "There is nothing to apply");
-    if (!session.mayWrite) return notice("idle", "Your role can plan, but it takes an operator to apply");
+    if (!session.mayWrite) return notice("idle", "Your role can plan, but only an operator can apply");
     const isDelete = planned.items.some((item) => item.outcome === "deleted");
     const [label, look] = endangered(planned).length
       ? [isDelete ? "Delete…" : "Apply…", "danger solid"]

@@ -90,8 +90,7 @@ export function cause({ code, message, requestId }) {
  */
 export function faultList(faults, placeOf) {
   const items = faults.map((fault) => {
-    const rule = fault.rule && ` (guardrail ${fault.rule})`;
-    return h("li", {}, placeOf?.(fault), fault.path && [h("code", {}, fault.path), " "], fault.message, rule);
+    return h("li", {}, placeOf?.(fault), fault.path && [h("code", {}, fault.path), " "], fault.message);
   });
   return h("ul", {}, items);
 }

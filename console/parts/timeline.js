@@ -1,6 +1,6 @@
 // A job's steps as bars on a common axis.
 
-/** @import { Step } from "../types" */
+/** @import { Kind, Step } from "../types" */
 import { objectAddress } from "../lib/address.js";
 import { h } from "../lib/dom.js";
 import { count, duration } from "../lib/format.js";
@@ -14,12 +14,16 @@ import { cause, icon } from "./status.js";
 /** @param {number} share */
 const percent = (share) => `${(share * 100).toFixed(2)}%`;
 
+/** A mesh's step that waits for a member: its lookup, or a need that the member must meet. */
+const MEMBER_STEP = /(?:^|: )([a-z0-9-]+)\/(?:cluster\b|need\/)/;
+
 export class Timeline {
   #filter = "all";
   /** @type {Set<string>} */
   #opened = new Set();
   /** The one step that Tab stops at. The arrow keys reach the others. */
   #current = "";
+  #isOfMesh = false;
   #redraw;
 
   /** @param {() => void} redraw */
@@ -30,8 +34,10 @@ export class Timeline {
   /**
    * @param {Step[]} steps In the order in which they were planned.
    * @param {number} now
+   * @param {Kind} kind The kind of the job's object.
    */
-  draw(steps, now) {
+  draw(steps, now, kind) {
+    this.#isOfMesh = kind === "Mesh";
     const [scale, critical] = [timeScale(steps, now), criticalPath(steps)];
     /** @param {Step} step */
     const start = (step) => spanOf(step, now)?.start ?? Number.MAX_SAFE_INTEGER;
@@ -87,7 +93,8 @@ export class Timeline {
       h("span", { class: "step-time" }, span && duration(span.end - span.start)),
     );
     const classes = `step ${step.state}${isCritical ? " critical" : ""}`;
-    return h("li", { class: classes, "data-key": step.name }, line, isOpen ? details(step) : news(step));
+    const below = isOpen ? details(step) : news(step, this.#isOfMesh);
+    return h("li", { class: classes, "data-key": step.name }, line, below);
   }
 }
 
@@ -101,7 +108,7 @@ function axis({ ticks }) {
 function key({ paused }) {
   /** @type {(classes: string, text: string) => HTMLElement} */
   const entry = (classes, text) => h("span", { class: classes }, h("span", { class: "bar" }), text);
-  const pause = paused > 0 && h("span", {}, `${duration(paused)} without any step is left out`);
+  const pause = paused > 0 && h("span", {}, `${duration(paused)} of idle time is hidden`);
   const entries = [entry("critical", "Critical path"), entry("", "Other steps"), entry("waiting", "Waiting")];
   return h("p", { class: "key" }, pause, entries);
 }
@@ -109,10 +116,11 @@ function key({ paused }) {
 /**
  * What a step waits for or why it failed, which nobody should have to open it for.
  * @param {Step} step
+ * @param {boolean} isOfMesh
  */
-function news({ state, message, attempts }) {
+function news({ name, state, message, attempts }, isOfMesh) {
   if (!message || !["running", "waiting", "failed"].includes(state)) return null;
-  const cluster = /^waiting for cluster ([a-z0-9-]+) /.exec(message)?.[1];
+  const cluster = isOfMesh && state === "waiting" && MEMBER_STEP.exec(name)?.[1];
   const lead = cluster && [" · ", link(objectAddress("Cluster", cluster), `Open ${cluster}`)];
   return h("p", { class: "step-news" }, message, attempts > 1 && ` (${count(attempts, "attempt")})`, lead);
 }

@@ -1,4 +1,4 @@
-// A form's field for one value, drawn from its JSON Schema. The service judges the value.
+// A form's field for one value, drawn from its JSON Schema. The service validates the value.
 
 /** @import { Fault, Schema } from "../types" */
 import { h, show } from "../lib/dom.js";

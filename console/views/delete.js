@@ -4,7 +4,7 @@
 import { inApi, objectAddress } from "../lib/address.js";
 import { call } from "../lib/api.js";
 import { show } from "../lib/dom.js";
-import { patiently } from "../lib/poll.js";
+import { withRetries } from "../lib/poll.js";
 import { setTitle } from "../parts/frame.js";
 import { heading, link } from "../parts/layout.js";
 import { Review } from "../parts/review.js";
@@ -17,7 +17,7 @@ export async function deleteView(kind, { root, signal, name }) {
   const [address, title] = [objectAddress(kind, name), `Delete ${kind.toLowerCase()} ${name}`];
   setTitle(title);
   /** @type {Managed} */
-  const { metadata } = await patiently(signal, () => call("GET", inApi(address), { signal }));
+  const { metadata } = await withRetries(signal, () => call("GET", inApi(address), { signal }));
   const review = new Review();
   show(root, heading(title, { above: link(address, `${kind} ${name}`) }), review.element);
   // With the uid, a later object of the same name is safe from this page.

@@ -5,7 +5,7 @@
 import { inApi, objectAddress } from "../lib/address.js";
 import { arrival, call, request } from "../lib/api.js";
 import { h, show } from "../lib/dom.js";
-import { patiently } from "../lib/poll.js";
+import { withRetries } from "../lib/poll.js";
 import { parseExactly, toYaml } from "../lib/yaml.js";
 import { documentOf } from "../model/object.js";
 import { Actions } from "../parts/actions.js";
@@ -50,7 +50,7 @@ export async function editView(kind, { root, signal, name }) {
     return { text: toYaml(documentOf(object)), etag: response.headers.get("ETag") };
   };
   const title = `Edit ${kind.toLowerCase()} ${name}`;
-  const first = await patiently(signal, latest);
+  const first = await withRetries(signal, latest);
   edit(root, { title, above: link(address, `${kind} ${name}`), method: "PUT", path: inApi(address), first, latest });
 }
 

@@ -4,7 +4,7 @@
 import { inApi, templateAddress } from "../lib/address.js";
 import { call } from "../lib/api.js";
 import { h, show } from "../lib/dom.js";
-import { patiently } from "../lib/poll.js";
+import { withRetries } from "../lib/poll.js";
 import { session } from "../lib/session.js";
 import { setTitle } from "../parts/frame.js";
 import { heading, link } from "../parts/layout.js";
@@ -22,7 +22,7 @@ export async function instantiateView({ root, signal, name: template }) {
   const [path, title] = [inApi(templateAddress(template)), `Create from ${template}`];
   setTitle(title);
   /** @type {Schema} */
-  const schema = await patiently(signal, () => call("GET", `${path}/schema`, { signal }));
+  const schema = await withRetries(signal, () => call("GET", `${path}/schema`, { signal }));
   const name = new ValueField("name", NAME, true);
   const team = new ValueField("Team", { type: "string", default: session.caller?.team }, false);
   const parameters = Object.entries(schema.properties ?? {}).map(([key, property]) => ({

@@ -44,7 +44,7 @@ export async function jobView({ root, signal, name: id }) {
       const body = h(
         "p",
         {},
-        "Calls that are under way are seen through, and nothing is undone. You can retry it later.",
+        "Cloud calls in progress will finish, and nothing is rolled back. You can retry it later.",
       );
       if (await confirmed({ title: "Cancel this job?", body, action: "Cancel the job" }))
         await call("POST", `${path}/cancel`);
@@ -78,7 +78,7 @@ export async function jobView({ root, signal, name: id }) {
       succession(job),
       warnings(job.warnings),
       summary(job, steps),
-      timeline.draw(steps, now()),
+      timeline.draw(steps, now(), job.kind),
     );
     if (isLive(job)) drawWithin(TICK);
   }

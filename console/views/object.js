@@ -47,7 +47,7 @@ export async function objectView(kind, { root, signal, name }) {
   const offers = ({ spec, status }) => {
     if (status.deletedAt) {
       const mayTakeBack = session.mayWrite && !isLive(status.job);
-      return mayTakeBack ? [link(`${address}/edit`, "Take back the delete", { class: "button" })] : [];
+      return mayTakeBack ? [link(`${address}/edit`, "Undo the delete", { class: "button" })] : [];
     }
     if (!session.mayWrite) return [link(`${address}/edit`, "Plan a change", { class: "button" })];
     return [

@@ -4,7 +4,7 @@
 import { inApi, templateAddress } from "../lib/address.js";
 import { all } from "../lib/api.js";
 import { h, show } from "../lib/dom.js";
-import { patiently } from "../lib/poll.js";
+import { withRetries } from "../lib/poll.js";
 import { session } from "../lib/session.js";
 import { setTitle } from "../parts/frame.js";
 import { empty, heading, link, muted, table } from "../parts/layout.js";
@@ -13,7 +13,7 @@ import { empty, heading, link, muted, table } from "../parts/layout.js";
 export async function templatesView({ root, signal }) {
   setTitle("Templates");
   /** @type {Template[]} */
-  const templates = await patiently(signal, () => all(inApi("templates"), signal));
+  const templates = await withRetries(signal, () => all(inApi("templates"), signal));
   const rows = templates.map(({ metadata: { name }, spec }) => {
     const kinds = spec.documents.map((document) => document.kind).join(", ");
     return { cells: [link(templateAddress(name), name, { class: "name" }), spec.description, muted(kinds)] };

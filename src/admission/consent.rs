@@ -63,7 +63,9 @@ pub(super) fn losses(
         losses.extend(later.resources.iter().map(|key| format!("{key} of {} {}", later.kind, later.name)));
     }
     if allowance.is_unprotected_and_shortened {
-        losses.push(format!("{whole}, which loses its deletionProtection and gets a shorter life at once"));
+        losses.push(format!(
+            "{whole}, whose deletionProtection is turned off and whose ttl is shortened in the same write"
+        ));
     }
     losses
 }

@@ -61,10 +61,12 @@ fn about(object: &Object, r#type: Type, impact: Impact, predicate: &str) -> Cons
 fn of_delete(object: &Object, job: &JobOptions) -> Vec<Consequence> {
     let mut found = vec![match job.orphan || object.is_being_adopted() {
         true if job.hand_back => {
-            let predicate = "will be forgotten now, and goes on running without what its spec has added";
+            let predicate = "will no longer be managed, and keeps running without what its spec added";
             about(object, Type::Deletion, Impact::None, predicate)
         }
-        true => about(object, Type::Deletion, Impact::None, "will be forgotten now, and what it owns goes on running"),
+        true => {
+            about(object, Type::Deletion, Impact::None, "will no longer be managed, and its resources keep running")
+        }
         false => about(object, Type::Deletion, Impact::Destructive, "will be deleted now, with all that it owns"),
     }];
     if job.delete_volumes && !object.is_being_adopted() {
@@ -77,8 +79,8 @@ fn of_edit(before: Option<&Object>, object: &Object) -> Result<Vec<Consequence>>
     let (old, new) = (before.map(Object::typed_spec).transpose()?, object.typed_spec()?);
     let mut found = Vec::new();
     if before.is_some_and(|before| before.deleted_at.is_some()) {
-        let predicate = "will no longer be deleted; what its delete has removed is made again, \
-                         but without the workloads, load balancers and data that went with it";
+        let predicate = "will no longer be deleted; resources that are already deleted are recreated, but without the \
+                         workloads, load balancers and data that went with it";
         found.push(about(object, Type::DeletionTakenBack, Impact::None, predicate));
     }
     if old.as_ref().is_some_and(Spec::is_protected) && !new.is_protected() {
@@ -87,7 +89,7 @@ fn of_edit(before: Option<&Object>, object: &Object) -> Result<Vec<Consequence>>
     }
     let repairs = |spec: &Spec| spec.drift_policy() == DriftPolicy::Repair;
     if repairs(&new) && !old.as_ref().is_some_and(repairs) {
-        let predicate = "will have its drift repaired unasked, which undoes changes that were made by hand";
+        let predicate = "will have its drift repaired automatically, which undoes manual changes";
         found.push(about(object, Type::DriftRepair, Impact::Rolling, predicate));
     }
     Ok(found)
@@ -98,7 +100,7 @@ async fn of_leftovers(db: &mut PgConnection, cluster: &Object) -> Result<Vec<Con
     let mut found = Vec::new();
     for mesh in leftovers::owners(db, cluster.uid).await? {
         if !rules::keeps(&mesh, &cluster.name) {
-            let predicate = format!("will lose Istio and all else that mesh {} had left to go with it", mesh.name);
+            let predicate = format!("will lose Istio and everything else that mesh {} had left in it", mesh.name);
             found.push(about(cluster, Type::MemberChange, Impact::Destructive, &predicate));
         }
     }

@@ -152,7 +152,7 @@ async fn users(db: &mut PgConnection, Stored { kind, name, team, .. }: &Stored) 
     Ok(objects.chain(hooks.iter().map(|hook| format!("{} {}", hook.kind, hook.name))).collect())
 }
 
-/// Judges a definition against the database as the write leaves it, and warns of what its change affects.
+/// Validates a definition against the database as the write leaves it, and warns of what its change affects.
 pub(super) async fn check(
     db: &mut PgConnection,
     services: &Services,
@@ -173,7 +173,9 @@ pub(super) async fn check(
             for hook in hooks_of_template(db, &stored.name).await? {
                 plan.add(environments_follow(&hook));
                 let broken = check_template_fits(db, &hook.team, &hook.typed_spec()?, patterns).await?;
-                plan.warnings.extend(broken.iter().map(|fault| format!("Hook {} no longer fits: {fault}", hook.name)));
+                plan.warnings.extend(
+                    broken.iter().map(|fault| format!("Hook {} no longer matches the template: {fault}", hook.name)),
+                );
             }
         }
         DefinitionSpec::Hook(hook) => {
@@ -187,8 +189,8 @@ pub(super) async fn check(
 
 /// Nobody is there to ask when a hook acts, so accepting this plan is the consent.
 fn environments_follow(hook: &Stored) -> Consequence {
-    let predicate = "will change its environments to match at their next events, and delete those that close, \
-                     without asking before it destroys anything in them";
+    let predicate = "will update each environment at its next event and delete it when its pull request closes, \
+                     without asking before destructive changes";
     Consequence::new(ConsequenceType::HookEnvironments, Impact::Destructive, (hook.kind, &hook.name), predicate)
 }
 

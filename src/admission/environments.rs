@@ -82,8 +82,8 @@ impl Hook {
         let obstacle = match self.carry_out(tx, services, &environment).await {
             Ok(decision) => return Ok(Attempt::Done(decision)),
             Err(AdmissionError::Store(error)) => {
-                tracing::warn!(%error, hook = %self.stored.name, id, "cannot carry out a hook's event");
-                "the service met a fault, which its log has".to_owned()
+                tracing::warn!(%error, hook = %self.stored.name, id, "cannot apply a hook's event");
+                "an internal error occurred; see the service's log".to_owned()
             }
             Err(refusal) => refusal.to_string(),
         };
@@ -126,7 +126,8 @@ pub fn name_of(hook: &str, id: &str) -> String {
 /// Nothing but a hook may create an object under one of that hook's names.
 pub(super) async fn check_unreserved(db: &mut PgConnection, name: &str) -> Result<Option<ValidationError>> {
     let Some((hook, _)) = name.split_once(HOOK_SEPARATOR) else { return Ok(None) };
-    let message = format!("names that begin with {hook}{HOOK_SEPARATOR} are kept for the environments of Hook {hook}");
+    let message =
+        format!("names that begin with {hook}{HOOK_SEPARATOR} are reserved for the environments of Hook {hook}");
     Ok(definitions::find(db, DocumentKind::Hook, hook, None)
         .await?
         .map(|_| ValidationError::new("metadata.name", message)))

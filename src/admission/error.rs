@@ -37,7 +37,7 @@ pub enum AdmissionError {
     Deleting(Kind, String),
     #[error("{0} {1} does not have the uid and generation that were sent; read it again, or leave them out")]
     Stale(DocumentKind, String),
-    #[error("{0} {1} has changed since it was read")]
+    #[error("{0} {1} has changed since it was read; read it again and repeat the change")]
     OtherRevision(DocumentKind, String),
     #[error("{0} {1} is being changed by other requests; try again")]
     Contended(DocumentKind, String),
@@ -47,13 +47,13 @@ pub enum AdmissionError {
     Protected(Kind, String),
     #[error("{0} {1} has no spec.ttl, so it does not expire")]
     NoLifetime(Kind, String),
-    #[error("the plan is not the one that was reviewed; ask for it again with dryRun=true")]
+    #[error("the plan has changed since it was reviewed; review it again with dryRun=true, and send the new digest")]
     PlanChanged,
     #[error("this would destroy {}; send it with allowDestructive=true to go ahead", .0.join(", "))]
     Destructive(Vec<String>),
     #[error("{0}")]
     CannotRotate(String),
-    #[error("job {0} has already ended")]
+    #[error("job {0} has already ended, so it cannot be cancelled")]
     JobEnded(JobId),
     #[error(transparent)]
     Retry(#[from] RetryRefusal),

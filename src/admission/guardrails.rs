@@ -93,7 +93,8 @@ pub(super) async fn limit_expiry(
     let end = TimeDelta::from_std(longest.0).ok().and_then(|longest| object.created_at.checked_add_signed(longest));
     let latest = end.max(object.expires_at).filter(|_| end.is_some()).unwrap_or(wanted);
     if wanted > latest && !settles_for_less {
-        let problem = format!("an object lives {longest} at most, so this one expires by {}", latest.format("%FT%TZ"));
+        let problem =
+            format!("the maximum lifetime is {longest}, so the object must expire by {}", latest.format("%FT%TZ"));
         refuse(vec![Rule::MaxLifetime.fault(&object.team, "", problem)])?;
     }
     Ok(wanted.min(latest))
@@ -107,7 +108,7 @@ pub(super) async fn check_orphaning(db: &mut PgConnection, caller: &Caller, team
         rules.max_nodes.map(|_| Rule::MaxNodes),
         rules.max_lifetime.map(|_| Rule::MaxLifetime),
     ];
-    let problem = "would leave it running where no limit holds, so only an admin may";
+    let problem = "needs the role admin, as the resources would keep running outside the team's limits";
     let faults = evaded.into_iter().flatten().map(|rule| rule.fault(team, "orphan", problem));
     if caller.role == Role::Admin { Ok(()) } else { refuse(faults.collect()) }
 }
@@ -166,7 +167,7 @@ async fn excesses(db: &mut PgConnection, team: &str, rules: &Guardrails) -> Resu
         (Rule::MaxNodes, nodes, rules.max_nodes, "nodes at full size"),
     ] {
         if let Some(limit) = limit.filter(|limit| total > u64::from(*limit)) {
-            let problem = format!("the team would have {total} {unit}, and may have {limit}");
+            let problem = format!("the team would have {total} {unit}, and the limit is {limit}");
             found.push((rule, rule.fault(team, "spec", problem)));
         }
     }

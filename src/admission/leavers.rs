@@ -48,7 +48,7 @@ pub(super) async fn distrust(
     let is_stuck = successor.is_some_and(|it| [root_of(&roots.current), root_of(exposed)].contains(&Some(it)));
     Ok(is_stuck.then(|| {
         let message = format!(
-            "cannot lose {} yet: an intermediate stays valid for as long as its root is trusted, and the mesh has no \
+            "cannot remove {} yet: an intermediate stays valid for as long as its root is trusted, and the mesh has no \
              other root to rotate to. Write a CA under another root to the secret that rootCa names, or set \
              certificates.rotateOnLeave to false",
             names.join(", ")

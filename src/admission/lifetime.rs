@@ -48,7 +48,9 @@ pub async fn renew(db: &mut PgConnection, object: &Object, until: Until) -> Resu
         Until::At(time) => ("expiresAt", (time - now).to_std().unwrap_or_default()),
     };
     if !LIFETIMES.contains(&left) {
-        return Err(Invalid::from(ValidationError::new(field, "must lead to a time 1s to 3650d from now")).into());
+        return Err(
+            Invalid::from(ValidationError::new(field, "must set an expiry that is 1s to 3650d from now")).into()
+        );
     }
     let expires_at = guardrails::limit_expiry(db, object, now + left, matches!(until, Until::FullTtlAtMost)).await?;
     if expires_at <= before {

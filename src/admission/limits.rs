@@ -79,7 +79,7 @@ impl MaxWeight {
 
     fn require(&self, weight: i64) -> Result<()> {
         let detail = format!(
-            "its objects, with their meshes and all members of those, take {weight} bytes of memory, and may take \
+            "its objects, with their meshes and all members of those, take {weight} bytes of memory, and the limit is \
              {STORED_WEIGHT}. Send fewer documents at a time, or make the largest specs smaller"
         );
         AdmissionError::if_any(Vec::from_iter((weight > self.0).then(|| Limit::StoredSize.fault("", &detail))))
@@ -153,7 +153,7 @@ impl Budget {
             return Ok(());
         }
         let detail = format!(
-            "the settings of its resources come to {nodes} keys and values and {bytes} bytes, and may come to \
+            "the settings of its resources come to {nodes} keys and values and {bytes} bytes, and the limits are \
              {PLAN_NODES} and {PLAN_BYTES}. Send fewer documents at a time, or fewer tags and firewall rules"
         );
         Err(vec![Limit::PlanSize.fault("", &detail)])

@@ -6,7 +6,7 @@ use meshwright_runtime::address_guard::Guard;
 use meshwright_spec::{Spec, ValidationError};
 use url::Url;
 
-/// A repository's host name is judged later, each time that it is resolved.
+/// A repository's host name is checked later, each time that it is resolved.
 pub(super) fn check(settings: &Settings, team: &str, spec: &Spec) -> Vec<ValidationError> {
     let mut faults = Vec::new();
     if let Spec::Cluster(cluster) = spec {

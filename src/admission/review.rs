@@ -1,4 +1,4 @@
-//! The end of every write: its plan is drawn and judged, and the transaction is kept or dropped.
+//! The end of every write: its plan is computed and validated, and the transaction is kept or dropped.
 
 use futures::StreamExt;
 use meshwright_core::crypto;

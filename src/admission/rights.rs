@@ -14,7 +14,7 @@ impl Rights for Caller {
     fn check_may_name(&self, team: Option<&str>) -> Result<()> {
         match team.filter(|team| !self.sees(team)) {
             Some(team) => Err(AdmissionError::Forbidden(format!(
-                "metadata.team is {team}, and the caller's team is {}",
+                "metadata.team is {team}, but the caller's team is {}; remove the field, or use a token of that team",
                 self.team
             ))),
             None => Ok(()),

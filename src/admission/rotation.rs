@@ -18,7 +18,7 @@ use crate::reconcile;
 
 /// What to rotate.
 #[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a JSON object")]
 pub struct Rotation {
     #[schema(inline)]
     pub target: Target,
@@ -63,7 +63,7 @@ pub async fn rotate(store: &Store, caller: &Caller, name: &str, rotation: Rotati
         (Target::Root, true, Some((new, Phase::AwaitingConfirmation | Phase::DroppingOld))) => {
             requests.confirmed_root = new.serial;
         }
-        (Target::Root, true, _) => return refusal("nothing awaits confirmation"),
+        (Target::Root, true, _) => return refusal("no root rotation awaits confirmation"),
     }
     if let Some(why) = obstacle(&mesh, &spec, &inputs).filter(|_| !mesh.job_state.is_live()) {
         let job = mesh.job_id;

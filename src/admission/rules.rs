@@ -1,4 +1,4 @@
-//! The rules that span objects. They judge the database as the write would leave it.
+//! The rules that span objects. They validate the database as the write would leave it.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -81,7 +81,8 @@ async fn check_cloud_name(
         {
             let holder =
                 if caller.sees(&other.team) { format!("cluster {}", other.name) } else { "another cluster".to_owned() };
-            let message = format!("{holder} is already called {cloud_name} in this account and region");
+            let message =
+                format!("{holder} is already called {cloud_name} in this account and region; choose another name");
             return Ok(Some(ValidationError::new("spec.cloudName", message)));
         }
     }
@@ -168,7 +169,7 @@ async fn misfits(db: &mut PgConnection, mesh: &Object, spec: &MeshSpec) -> Resul
     let faults = spec::validate_members(spec, &clusters);
     let of_versions = spec::validate_member_versions(spec, &clusters);
     let field = |fault: &ValidationError| if of_versions.contains(fault) { "spec.version" } else { "spec" };
-    let own = |fault| ValidationError::new(field(fault), format!("does not fit mesh {}: {fault}", mesh.name));
+    let own = |fault| ValidationError::new(field(fault), format!("is not compatible with mesh {}: {fault}", mesh.name));
     Ok(faults.iter().map(own).collect())
 }
 

@@ -94,8 +94,10 @@ pub(super) async fn check(
     }
     for (path, name) in passed_on {
         if let Some(holder) = holders.get(name) {
-            let message =
-                format!("the secret {name} is a credential of {holder}, and stays in the service; use another secret");
+            let message = format!(
+                "the secret {name} is a credential of {holder}, so it cannot be used in values or scripts; \
+                 use another secret"
+            );
             faults.push(ValidationError::new(path, message));
         }
     }

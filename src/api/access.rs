@@ -31,9 +31,9 @@ use crate::admission::Rights;
 const DEFAULT_TTL: Duration = Duration::from_hours(1);
 const MAX_NAMESPACES: usize = 100;
 
-/// The rights that credentials are to have.
+/// The permissions to give the credentials.
 #[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a JSON object")]
 #[schema(as = CredentialsRequest)]
 pub struct Wanted {
     // The fields are read one by one, so that one answer has the faults of all.
@@ -47,7 +47,7 @@ pub struct Wanted {
     ttl: Option<Value>,
 }
 
-/// A way into a cluster that ends by itself.
+/// Short-lived credentials for a cluster.
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Credentials {
@@ -75,7 +75,12 @@ pub async fn get_kubeconfig(
     _: NoParameters,
 ) -> Result<impl IntoResponse> {
     let access = access(&app, &caller, &path.name).await?;
-    let no_plugin = || Problem::new(Code::NotFound, "no plugin can sign in to this cluster; ask for credentials");
+    let no_plugin = || {
+        Problem::new(
+            Code::NotFound,
+            "an external cluster has no exec plugin; ask for credentials instead (meshwright kubeconfig --role)",
+        )
+    };
     Ok(([(CONTENT_TYPE, "application/yaml")], credentials::exec_kubeconfig(&access, &path.name).ok_or_else(no_plugin)?))
 }
 
@@ -136,17 +141,22 @@ async fn access(app: &App, caller: &Caller, name: &str) -> Result<ClusterAccess>
 fn read_request(caller: &Caller, body: &Payload) -> Result<CredentialsRequest, Invalid> {
     let wanted: Wanted = body.json(r#"{"role": "view"}"#)?;
     let mut faults = Vec::new();
-    let role = field("role", wanted.role, &mut faults);
-    let namespaces: Vec<String> =
-        wanted.namespaces.and_then(|names| field("namespaces", names, &mut faults)).unwrap_or_default();
-    let ttl = wanted.ttl.and_then(|ttl| field("ttl", ttl, &mut faults)).map_or(DEFAULT_TTL, |HumanDuration(ttl)| ttl);
+    let role = field("role", wanted.role, "view, edit or admin", &mut faults);
+    let namespaces: Vec<String> = wanted
+        .namespaces
+        .and_then(|names| field("namespaces", names, "a list of namespace names", &mut faults))
+        .unwrap_or_default();
+    let ttl = wanted
+        .ttl
+        .and_then(|ttl| field("ttl", ttl, "a length of time with units, such as 30m or 8h", &mut faults))
+        .map_or(DEFAULT_TTL, |HumanDuration(ttl)| ttl);
 
     if !(MIN_TTL..=MAX_TTL).contains(&ttl) {
         let range = format!("must be from {} to {}", format_duration(MIN_TTL), format_duration(MAX_TTL));
         faults.push(ValidationError::new("ttl", range));
     }
     if namespaces.len() > MAX_NAMESPACES {
-        faults.push(ValidationError::new("namespaces", format!("holds {MAX_NAMESPACES} at most")));
+        faults.push(ValidationError::new("namespaces", format!("must list at most {MAX_NAMESPACES}")));
     }
     for (index, _) in namespaces.iter().enumerate().filter(|(_, name)| !NAME.matches(name)) {
         faults.push(ValidationError::new(format!("namespaces[{index}]"), format!("must be {}", NAME.description)));
@@ -157,8 +167,15 @@ fn read_request(caller: &Caller, body: &Payload) -> Result<CredentialsRequest, I
     Ok(CredentialsRequest { caller, role, namespaces, ttl })
 }
 
-fn field<T: DeserializeOwned>(name: &str, value: Value, faults: &mut Vec<ValidationError>) -> Option<T> {
-    serde_json::from_value(value).map_err(|error| faults.push(ValidationError::new(name, error.to_string()))).ok()
+fn field<T: DeserializeOwned>(
+    name: &str,
+    value: Value,
+    expected: &str,
+    faults: &mut Vec<ValidationError>,
+) -> Option<T> {
+    serde_json::from_value(value)
+        .map_err(|_| faults.push(ValidationError::new(name, format!("must be {expected}"))))
+        .ok()
 }
 
 fn explain(failure: ProviderError) -> Problem {

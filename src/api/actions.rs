@@ -67,15 +67,14 @@ impl IntoResponses for Planned {
         responses.extend(openapi::receipts_or_problems(&[
             (200, "This is a dry run."),
             (409, "`deleting`, `destructive` or `plan-changed`."),
-            (422, "A plan was asked for and cannot be drawn."),
+            (422, "The requested plan cannot be computed."),
         ]));
         responses
     }
 }
 
-/// Compare a {kind} with the cloud
-///
-/// The job changes nothing there, and lists what differs in `status.drift`.
+/// Check a {kind} for drift
+/// The job changes nothing in the cloud, and lists what differs in `status.drift`.
 #[utoipa::path(post, path = "/{name}/drift-check", operation_id = "check{Kind}Drift", params(Named), responses(Queued))]
 pub async fn check_drift(Order { app, caller, kind, name }: Order, _: NoParameters) -> Result<Answer<Receipt>> {
     Ok(Receipt::of_action(admission::check_drift(&app.services.store, &caller, (kind, &name)).await?))
@@ -83,7 +82,7 @@ pub async fn check_drift(Order { app, caller, kind, name }: Order, _: NoParamete
 
 /// Repair a {kind}
 ///
-/// The job compares it with the cloud, and repairs what differs. Its plan goes by the last drift check.
+/// The job compares it with the cloud, and repairs what differs. Its plan is based on the last drift check.
 #[utoipa::path(
     post,
     path = "/{name}/repair",
@@ -97,7 +96,7 @@ pub async fn repair(order: Order, Parameters(asked): Parameters<WriteParameters>
 
 /// Refresh a {kind}
 ///
-/// The job chooses the values of `status.resolved` anew and applies them, which can restart nodes and pods.
+/// The job resolves the values in `status.resolved` again and applies them, which can restart nodes and pods.
 #[utoipa::path(
     post,
     path = "/{name}/refresh",

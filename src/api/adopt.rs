@@ -92,14 +92,14 @@ pub struct Adoption {
     receipt: Receipt,
     /// The `Cluster` document, to keep in git.
     document: Value,
-    /// For a dry run: what stands in the way. A job would fail on these before marking anything.
+    /// For a dry run: the failed preflight checks. A job would fail on these before tagging anything.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     preflight: Vec<ValidationError>,
 }
 
 /// Adopt a running cluster
 ///
-/// Reads an EKS or GKE cluster into a spec, and starts a job that marks it as this object's and changes nothing else.
+/// Reads an EKS or GKE cluster into a spec, and starts a job that tags it as this object's and changes nothing else.
 /// Its network and roles stay yours.
 #[utoipa::path(
     post, path = "/v1/clusters/{name}/adopt", operation_id = "adoptCluster", tag = "Clusters",
@@ -108,7 +108,7 @@ pub struct Adoption {
         (status = 200, description = "A dry run.", body = Adoption),
         (status = 202, description = "The document is stored, and its job has started.", body = Adoption),
         (status = 409, description = "`already-exists` or `deleting`."),
-        (status = 422, description = "The cloud shows no such cluster, it has an owner, or no spec can stand for it."),
+        (status = 422, description = "The cloud shows no such cluster, it has an owner, or no spec can describe it."),
         (status = 502, description = "`cluster-unavailable`: the cloud failed, or did not answer."),
     ),
 )]
@@ -173,7 +173,7 @@ async fn read(services: &Services, caller: &Caller, name: &str, place: &Whereabo
     let name = place.cloud_name.as_deref().unwrap_or(name);
     let account = place.account.clone().unwrap_or_else(|| DEFAULT_ACCOUNT.to_owned());
     let (cloud, location) =
-        place.location().ok_or_else(|| fault("", "must have exactly one of eks and gke".to_owned()))?;
+        place.location().ok_or_else(|| fault("", "the request must have exactly one of eks and gke".to_owned()))?;
     if let Some(objection) = services.settings.objection_to_account(&caller.team, &account, cloud) {
         return Err(fault("account", objection));
     }
@@ -196,7 +196,10 @@ async fn read(services: &Services, caller: &Caller, name: &str, place: &Whereabo
     };
     match found {
         Ok(Some(reading)) => Ok(reading),
-        Ok(None) => Err(fault("cloudName", format!("there is no cluster named {name} there"))),
+        Ok(None) => Err(fault(
+            "cloudName",
+            format!("there is no cluster named {name} there; check the account and the region or location"),
+        )),
         Err(failure) if failure.class == Class::Fatal => {
             Err(fault("cloudName", format!("{name} cannot be adopted: {}", failure.message)))
         }

@@ -77,7 +77,10 @@ impl Allowance {
         let Some(rate) = &self.rate else { return Ok(()) };
         rate.take(&address.0, Instant::now()).map_err(|wait| {
             let most = self.per_second;
-            Problem::too_many(format!("an address may send {most} requests a second without a valid token"), wait)
+            Problem::too_many(
+                format!("rate limit exceeded: an address may send {most} requests a second without a valid token"),
+                wait,
+            )
         })
     }
 

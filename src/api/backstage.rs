@@ -45,7 +45,7 @@ struct EntityMetadata {
     namespace: String,
     /// One line on what and where it is.
     description: String,
-    /// Those of the object's labels that Backstage takes.
+    /// The object's labels that are valid in Backstage.
     labels: BTreeMap<String, String>,
     /// The object's uid, phase and expiry, and for a cluster how to reach it.
     annotations: BTreeMap<String, String>,

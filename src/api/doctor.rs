@@ -44,7 +44,7 @@ impl Place {
             }
         }
         if self.location.is_some() && self.project.is_none() {
-            return Err(bad("location: is a place in Google Cloud, and needs project".to_owned()));
+            return Err(bad("location: applies only to Google Cloud, so project is required too".to_owned()));
         }
         Ok(())
     }
@@ -61,8 +61,8 @@ fn bad(detail: String) -> Problem {
 
 /// Check a cloud account
 ///
-/// Says who the service is there, and checks its permissions, APIs, quotas, `helm` and the chart repositories. It
-/// changes nothing. With neither `region` nor `project`, it tries each of the account's clouds, AWS in `us-east-1`.
+/// Reports the service's identity there, and checks its permissions, APIs, quotas, `helm` and the chart repositories.
+/// It changes nothing. With neither `region` nor `project`, it tries each of the account's clouds, AWS in `us-east-1`.
 #[utoipa::path(
     get, path = "/v1/doctor", operation_id = "checkAccount", tag = "Clusters", params(Place),
     responses((status = 200, description = "Every check, whether or not it passed.", body = Report)),
@@ -78,7 +78,9 @@ pub async fn check_account(
     // Another team's account gets the same words as one that does not exist.
     let open = app.services.settings.accounts_of(caller.confined_to()).find(|(name, _)| *name == account);
     let Some((_, clouds)) = open else {
-        return Err(bad("account: none of that name is open to the caller; /v1/accounts lists those that are".into()));
+        return Err(bad(
+            "account: the caller has no account of that name; GET /v1/accounts lists those that it can use".into(),
+        ));
     };
     for (name, value, cloud) in [("region", &region, Cloud::Aws), ("project", &project, Cloud::Google)] {
         if value.is_some() && !clouds.contains(&cloud) {

@@ -39,7 +39,12 @@ impl Watch {
     /// Covers only what happens from now on, so read the job after this.
     pub fn new(app: &App, caller: &Caller, job: JobId) -> Result<Self> {
         let (streams, credential) = (&app.gate.streams, caller.credential.clone());
-        let full = || format!("a caller may hold {} event streams and waits open", streams.most);
+        let full = || {
+            format!(
+                "a caller may have {} event streams and ?wait= requests open at once; close one first",
+                streams.most
+            )
+        };
         let permit = streams.take(credential.to_string()).ok_or_else(|| Problem::too_many(full(), POLL_INTERVAL))?;
         Ok(Self {
             app: app.clone(),
@@ -85,7 +90,7 @@ pub struct ResumeParameters {
     get, path = "/v1/jobs/{id}/events", operation_id = "followJob", tag = "Jobs",
     params(
         OfJob, ResumeParameters,
-        ("Last-Event-ID" = Option<u32>, Header, nullable = false, description = "Takes the place of `after`."),
+        ("Last-Event-ID" = Option<u32>, Header, nullable = false, description = "Overrides `after`."),
     ),
     responses(
         (status = 200, description = "The events.", content_type = "text/event-stream",
@@ -111,7 +116,7 @@ pub async fn follow_job(
     let job = admission::find_job(app.pool(), &caller, path.id).await?;
     let watch = Watch::new(&app, &caller, job.id)?;
     let stream =
-        stream(app, watch, job.id, after.into()).inspect_err(|error| tracing::warn!(%error, "an event stream broke"));
+        stream(app, watch, job.id, after.into()).inspect_err(|error| tracing::warn!(%error, "an event stream failed"));
     // Without this header, nginx holds events back until its buffer is full.
     Ok(([("x-accel-buffering", "no")], Sse::new(stream).keep_alive(KeepAlive::default())))
 }

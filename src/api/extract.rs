@@ -1,6 +1,7 @@
 //! The parts of a request. Each stands in for one of axum's extractors, and refuses with a [`Problem`].
 
 use std::convert::Infallible;
+use std::error::Error as _;
 
 use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
@@ -15,6 +16,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::form_urlencoded;
 use utoipa::IntoParams;
+use utoipa::openapi::path::{Parameter, ParameterIn};
 
 use super::problem::{Code, Problem, Result};
 use super::trail::Trail;
@@ -39,7 +41,11 @@ impl FromRequestParts<App> for Trail {
 
 /// What the gate, or a layer of the route, has left with the request.
 pub fn left_with<T: Clone + Send + Sync + 'static>(parts: &Parts) -> Result<T> {
-    parts.extensions.get().cloned().ok_or_else(|| Problem::internal("a handler needs more than its rule provides"))
+    parts
+        .extensions
+        .get()
+        .cloned()
+        .ok_or_else(|| Problem::internal("a handler needs a request extension that its route does not set"))
 }
 
 /// The variable part of the path.
@@ -65,7 +71,7 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Segment
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         match Path::from_request_parts(parts, state).await {
             Ok(Path(value)) if !holds_nul(parts.uri.path()) => Ok(Self(value)),
-            _ => Err(Problem::new(Code::NotFound, "nothing can have such a name or id")),
+            _ => Err(Problem::new(Code::NotFound, "the name or id in the path is not valid")),
         }
     }
 }
@@ -77,13 +83,21 @@ pub struct Parameters<T>(pub T);
 #[serde(deny_unknown_fields)]
 pub struct Nothing {}
 
+impl IntoParams for Nothing {
+    fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        Vec::new()
+    }
+}
+
 pub type NoParameters = Parameters<Nothing>;
 
-impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Parameters<T> {
+impl<S: Send + Sync, T: DeserializeOwned + IntoParams> FromRequestParts<S> for Parameters<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        read_query(&query_pairs(parts)?).map(Self)
+        let pairs = query_pairs(parts)?;
+        require_known(&pairs, &names::<T>())?;
+        read_query(&pairs).map(Self)
     }
 }
 
@@ -100,19 +114,21 @@ where
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let (of_first, of_second) = (names::<A>(), names::<B>());
-        let (first, second): (Vec<_>, Vec<_>) =
-            query_pairs(parts)?.into_iter().partition(|(key, _)| of_first.contains(key));
-        if let Some((key, _)) = second.iter().find(|(key, _)| !of_second.contains(key)) {
-            let allowed = [of_first, of_second].concat().join(", ");
-            return Err(Problem::new(Code::BadRequest, format!("unknown parameter `{key}`; allowed: {allowed}")));
-        }
+        let (pairs, of_first) = (query_pairs(parts)?, names::<A>());
+        require_known(&pairs, &[of_first.clone(), names::<B>()].concat())?;
+        let (first, second): (Vec<_>, Vec<_>) = pairs.into_iter().partition(|(key, _)| of_first.contains(key));
         Ok(Self(read_query(&first)?, read_query(&second)?))
     }
 }
 
 fn names<T: IntoParams>() -> Vec<String> {
     T::into_params(|| None).into_iter().map(|parameter| parameter.name).collect()
+}
+
+fn require_known(pairs: &[(String, String)], known: &[String]) -> Result<()> {
+    let Some((key, _)) = pairs.iter().find(|(key, _)| !known.contains(key)) else { return Ok(()) };
+    let advice = if known.is_empty() { "remove it".to_owned() } else { format!("allowed: {}", known.join(", ")) };
+    Err(Problem::new(Code::BadRequest, format!("unknown parameter `{key}`; {advice}")))
 }
 
 /// A repeated `label` comes out in the comma-separated form, as the deserialiser takes each parameter only once.
@@ -130,8 +146,11 @@ fn query_pairs(parts: &Parts) -> Result<Vec<(String, String)>> {
 
 fn read_query<T: DeserializeOwned>(pairs: &[(String, String)]) -> Result<T> {
     let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-    let uri = Uri::try_from(format!("/?{query}")).map_err(|error| Problem::new(Code::BadRequest, error))?;
-    let parsed = Query::try_from_uri(&uri).map_err(|error| Problem::new(Code::BadRequest, error.body_text()))?;
+    let invalid = |cause: String| Problem::new(Code::BadRequest, format!("a query parameter is not valid: {cause}"));
+    let uri = Uri::try_from(format!("/?{query}")).map_err(|error| invalid(error.to_string()))?;
+    // The rejection's source names the parameter, without axum's preamble.
+    let parsed = Query::<T>::try_from_uri(&uri)
+        .map_err(|error| invalid(error.source().map_or_else(|| error.body_text(), |cause| cause.to_string())))?;
     Ok(parsed.0)
 }
 
@@ -146,7 +165,8 @@ pub struct Payload(pub Bytes);
 impl Payload {
     /// Reads a body that is not a document, in any encoding that a document may have. A refusal shows `example`.
     pub fn json<T: DeserializeOwned>(&self, example: &str) -> Result<T, Invalid> {
-        let unreadable = |error| ValidationError::new("", format!("must be JSON such as {example}: {error}"));
+        let unreadable =
+            |error| ValidationError::new("", format!("the request body must be JSON such as {example}: {error}"));
         let text = spec::decode(&self.0)?;
         // Broken JSON would be built up to its mistake, whatever its size.
         serde_json::from_str::<serde::de::IgnoredAny>(&text).map_err(unreadable)?;
@@ -161,10 +181,11 @@ impl FromRequest<App> for Payload {
     async fn from_request(request: Request, app: &App) -> Result<Self> {
         within_body_timeout(app, Bytes::from_request(request, app)).await?.map(Self).map_err(|error| {
             match error.status() {
-                StatusCode::PAYLOAD_TOO_LARGE => {
-                    Problem::new(Code::TooLarge, format!("a body holds {} MiB at most", MAX_BODY_BYTES >> 20))
-                }
-                _ => Problem::new(Code::BadRequest, error.body_text()),
+                StatusCode::PAYLOAD_TOO_LARGE => Problem::new(
+                    Code::TooLarge,
+                    format!("the request body is larger than the limit of {} MiB", MAX_BODY_BYTES >> 20),
+                ),
+                _ => Problem::new(Code::BadRequest, "the request body did not arrive whole; send the request again"),
             }
         })
     }
@@ -173,7 +194,10 @@ impl FromRequest<App> for Payload {
 pub async fn within_body_timeout<T>(app: &App, reading: impl Future<Output = T>) -> Result<T> {
     let limit = app.services.settings.body_timeout;
     tokio::time::timeout(limit, reading).await.map_err(|_| {
-        Problem::new(Code::RequestTimeout, format!("a body must arrive within {}", humantime::format_duration(limit)))
+        Problem::new(
+            Code::RequestTimeout,
+            format!("the request body did not arrive within {}", humantime::format_duration(limit)),
+        )
     })
 }
 

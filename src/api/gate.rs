@@ -51,7 +51,7 @@ impl Gate {
     }
 }
 
-pub async fn guard(State(app): State<App>, path: MatchedPath, request: Request, next: Next) -> Response {
+pub async fn enforce(State(app): State<App>, path: MatchedPath, request: Request, next: Next) -> Response {
     let mut route = app.gate.policy.route(request.method(), path.as_str());
     route.rule = route.rule.given(request.uri().query().unwrap_or_default());
     if matches!(route.rule, Rule::Public) {

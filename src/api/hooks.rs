@@ -1,4 +1,4 @@
-//! Incoming webhooks, and the environments that they keep.
+//! Hooks: the pull request events that they receive, and their environments.
 
 use axum::Json;
 use axum::extract::State;
@@ -21,7 +21,7 @@ use super::trail::Trail;
 use crate::admission::definitions;
 use crate::admission::environments::{Attempt, Hook, name_of};
 
-/// What became of an event.
+/// The result of an event.
 #[derive(Serialize, ToSchema)]
 pub struct HookAnswer {
     result: HookResult,
@@ -32,7 +32,7 @@ pub struct HookAnswer {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(examples("shop--pr42"))]
     environment: Option<String>,
-    /// What became of each of the environment's objects.
+    /// The result for each of the environment's objects.
     items: Vec<Receipt>,
 }
 
@@ -91,7 +91,8 @@ pub async fn deliver(
     Payload(body): Payload,
 ) -> Result<Answer<HookAnswer>> {
     let store = &app.services.store;
-    let stranger = || Problem::new(Code::Unauthenticated, "there is no such hook, or the signature is not its own");
+    let stranger =
+        || Problem::new(Code::Unauthenticated, "there is no such hook, or the signature does not match its secret");
     let hook = Hook::authenticate(store, &path.name, &headers, &body).await?.ok_or_else(stranger)?;
     trail.admit(&hook.caller()).await?;
 
@@ -107,7 +108,7 @@ pub async fn deliver(
                 // Another request has carried it out, or a newer one.
                 Attempt::NothingToDo if is_news => (name, HookResult::Applied, None, Vec::new()),
                 Attempt::NothingToDo => {
-                    let reason = "the event was delivered before, or a later one was".to_owned();
+                    let reason = "this event or a newer one was already delivered".to_owned();
                     (name, HookResult::Ignored, Some(reason), Vec::new())
                 }
             }
@@ -124,7 +125,7 @@ async fn attempt_in_turn(app: &App, hook: Hook, id: String) -> Result<Attempt> {
     let attempt = async move { hook.attempt(&services, &id).await };
     match async { app.queues.writes.join(&team)?.advance().await?.run(attempt).await }.await {
         Ok(outcome) => Ok(outcome.ok_or_else(|| Problem::internal("a handler panicked"))??),
-        Err(_) => Ok(Attempt::Blocked("the team has many writes under way".to_owned())),
+        Err(_) => Ok(Attempt::Blocked("the team's write queue is full".to_owned())),
     }
 }
 

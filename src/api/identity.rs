@@ -46,7 +46,8 @@ pub async fn authenticate(app: &App, headers: &HeaderMap) -> Result<Identity> {
             Rejection::NoKeys => Problem::new(Code::Unavailable, rejection),
         });
     }
-    let unknown = || Problem::new(Code::Unauthenticated, "this service knows neither the token nor its issuer");
+    let unknown =
+        || Problem::new(Code::Unauthenticated, "the token is unknown, and is not from a configured OIDC issuer");
     let mut found = tokens::authenticate(app.pool(), token).await?.ok_or_else(unknown)?;
     // Either may be the first sign of a restore. The check also lets the configured token in again.
     let awaits_check = found.token.configured && found.token.state == TokenState::Unconfirmed;
@@ -91,12 +92,15 @@ impl From<Verified<'_>> for Identity {
 impl Identity {
     pub fn caller(self, Acting { team, person }: Acting) -> Result<Caller> {
         let forbidden = |why: &str| Problem::new(Code::Forbidden, why);
-        let first = self.grants.first().ok_or_else(|| forbidden("no rule of its issuer gives this token a team"))?;
+        let first = self
+            .grants
+            .first()
+            .ok_or_else(|| forbidden("the token matches none of the rules that are configured for its issuer"))?;
         let (team, role, trusted) = match team {
             None => (first.team.clone(), first.role, first.trusted),
             Some(team) => {
                 let grant = self.grants.iter().find(|grant| grant.role == Role::Admin || grant.team == team);
-                let grant = grant.ok_or_else(|| forbidden("asTeam names a team that is not the token's"))?;
+                let grant = grant.ok_or_else(|| forbidden("asTeam names a team that the token does not belong to"))?;
                 (team, grant.role.min(Role::Operator), grant.trusted)
             }
         };
@@ -140,8 +144,8 @@ impl Acting {
             return Err(bad(format!("{ON_BEHALF_OF} must be one line of 1 to {LONGEST_PERSON} bytes")));
         }
         if acting.team.is_some() || acting.person.is_some() {
-            *uri =
-                Uri::try_from(format!("{}?{}", uri.path(), rest.finish())).map_err(|error| bad(error.to_string()))?;
+            *uri = Uri::try_from(format!("{}?{}", uri.path(), rest.finish()))
+                .map_err(|error| bad(format!("the query string is not valid: {error}")))?;
         }
         Ok(acting)
     }

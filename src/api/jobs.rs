@@ -72,7 +72,7 @@ pub struct WaitParameters {
 #[utoipa::path(
     get, path = "/v1/jobs/{id}", operation_id = "getJob", tag = "Jobs", params(OfJob, WaitParameters),
     responses(
-        (status = 200, description = "The job as it stands. Even after a wait, it may not have ended.", body = Job),
+        (status = 200, description = "The job's current state. Even after a wait, it may not have ended.", body = Job),
         (status = 404, description = "There is no such job."),
     ),
 )]
@@ -118,7 +118,7 @@ pub async fn list_steps(
 
 /// Cancel a job
 ///
-/// A call to the cloud that is under way is seen through, and none follows it. Nothing is undone.
+/// A cloud call in progress finishes, and no further one starts. Nothing is rolled back.
 #[utoipa::path(
     post, path = "/v1/jobs/{id}/cancel", operation_id = "cancelJob", tag = "Jobs", params(OfJob),
     responses(
@@ -138,11 +138,11 @@ pub async fn cancel_job(
 
 /// Retry a job
 ///
-/// A failed or cancelled job goes on, under the same id, from the steps that did not succeed.
+/// A failed or cancelled job resumes, under the same id, from the steps that did not succeed.
 #[utoipa::path(
     post, path = "/v1/jobs/{id}/retry", operation_id = "retryJob", tag = "Jobs", params(OfJob),
     responses(
-        (status = 202, description = "The job goes on.", body = Receipt),
+        (status = 202, description = "The job resumes.", body = Receipt),
         (status = 404, description = "There is no such job."),
         (status = 409, description = "`job-not-stopped`, `job-outdated` or `object-busy`."),
     ),

@@ -16,7 +16,7 @@ use crate::admission::lifetime::Until;
 
 /// How long the object is to live. Give one field at most. With none, it gets its whole `spec.ttl` from now.
 #[derive(Default, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a JSON object")]
 #[schema(as = ExtensionRequest)]
 pub struct Wanted {
     /// Counted from now.
@@ -36,7 +36,7 @@ pub struct Lifetime {
     expires_at: DateTime<Utc>,
 }
 
-/// Put off a {kind}'s expiry
+/// Extend a {kind}'s lifetime
 ///
 /// It moves `status.expiresAt`, but never to an earlier time. The spec stays as it is, and no job starts.
 #[utoipa::path(
@@ -46,7 +46,7 @@ pub struct Lifetime {
         (status = 200, description = "When the {kind} now expires.", body = Lifetime),
         (status = 404, description = "There is no such {kind}."),
         (status = 409, description = "`no-lifetime`: it has no `spec.ttl`. Or `deleting`."),
-        (status = 422, description = "The body is not such a request, or the time is not allowed."),
+        (status = 422, description = "The body is invalid, or the time is not allowed."),
     ),
 )]
 pub async fn extend(
@@ -67,6 +67,8 @@ fn read(body: &Payload) -> Result<Until, Invalid> {
         (None, None) => Ok(Until::FullTtl),
         (Some(ttl), None) => Ok(Until::After(ttl.0)),
         (None, Some(time)) => Ok(Until::At(time)),
-        (Some(_), Some(_)) => Err(ValidationError::new("", "must have only one of ttl and expiresAt").into()),
+        (Some(_), Some(_)) => {
+            Err(ValidationError::new("", "the request must have only one of ttl and expiresAt").into())
+        }
     }
 }

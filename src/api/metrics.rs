@@ -35,7 +35,7 @@ type Gauges = Family<Labels, Gauge>;
     get, path = "/metrics", operation_id = "getMetrics", tag = "Operations",
     responses(
         (status = 200, description = "The metrics.", content_type = "application/openmetrics-text", body = String),
-        (status = 429, description = "This address asks too often."),
+        (status = 429, description = "This address is over its rate limit."),
         (status = 500, description = "The database refuses the replica."),
         (status = 503, description = "The replica does not reach its database."),
     ),

@@ -96,8 +96,8 @@ pub fn router(
     let app = App { services, signals, gate, queues: Arc::default(), restores, shutdown };
     let routes = routes.route_layer(middleware::from_fn_with_state(app.clone(), queue::take_turn));
     let routes = routes.merge(console::routes());
-    let guarded = routes.route_layer(middleware::from_fn_with_state(app.clone(), gate::guard));
-    let router = with_middleware(guarded.with_state(app));
+    let gated = routes.route_layer(middleware::from_fn_with_state(app.clone(), gate::enforce));
+    let router = with_middleware(gated.with_state(app));
     if origins.is_empty() { router } else { router.layer(cors(origins)) }
 }
 
@@ -181,7 +181,10 @@ fn with_middleware(router: Router) -> Router {
     router
         .fallback(async || Problem::new(Code::NotFound, "there is no such route; /openapi.json lists them"))
         .method_not_allowed_fallback(async || {
-            Problem::new(Code::MethodNotAllowed, "the Allow header lists this route's methods")
+            Problem::new(
+                Code::MethodNotAllowed,
+                "this route does not support the method; the Allow header lists those that it does",
+            )
         })
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(CatchPanicLayer::custom(|_| Problem::internal("a handler panicked").into_response()))

@@ -32,7 +32,7 @@ impl JobLink {
     }
 }
 
-/// What became of a request for one object. It has a `job`, if its kind has jobs, or on a dry run a `plan`.
+/// The result of a request for one object. It has a `job`, if its kind has jobs, or on a dry run a `plan`.
 #[derive(Clone, Serialize, ToSchema)]
 pub struct Receipt {
     pub kind: DocumentKind,
@@ -51,7 +51,7 @@ pub struct Receipt {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub plan: Option<Preview>,
-    /// What deserves a second look in a spec that was accepted. A dry run has them in its plan.
+    /// Warnings about a spec that was accepted. A dry run has them in its plan.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
@@ -107,7 +107,7 @@ impl Receipt {
     }
 }
 
-/// What became of each document, in the order in which they were sent, and then of each object that was pruned.
+/// The result for each document, in the order in which they were sent, and then for each object that was pruned.
 #[derive(Clone, Serialize, ToSchema)]
 pub struct Applied {
     /// One for each object.

@@ -26,12 +26,12 @@ where
 
 /// Check that the process is alive
 ///
-/// It fails when the engine or the scheduler has stopped making rounds, but not because the database is down, so it suits
+/// It fails when the engine or the scheduler has stalled, but not because the database is down, so it suits
 /// a liveness probe.
 #[utoipa::path(
     get, path = "/healthz", operation_id = "checkHealth", tag = "Operations",
     responses(
-        (status = 200, description = "It is.", content_type = "text/plain", body = String),
+        (status = 200, description = "The process is alive.", content_type = "text/plain", body = String),
         (status = 503, description = "The engine or the scheduler has stalled."),
     ),
 )]
@@ -42,7 +42,8 @@ async fn check_health(State(services): State<Arc<Services>>) -> Result<&'static 
         return Ok("ok\n");
     }
     let names = stalled.into_iter().map(metrics::word).collect::<Vec<_>>().join(" or the ");
-    let detail = format!("no round of the {names} has ended for {}", humantime::format_duration(limit));
+    let detail =
+        format!("no loop of the {names} has finished for {}; restart this replica", humantime::format_duration(limit));
     tracing::error!("{detail}");
     Err(Problem::new(Code::Unavailable, detail))
 }

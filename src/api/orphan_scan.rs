@@ -20,7 +20,7 @@ pub struct Search {
     /// Only this cloud account.
     #[param(example = "default")]
     account: Option<String>,
-    /// Only these AWS regions, with commas between. By default, all that an account has switched on.
+    /// Only these AWS regions, with commas between. By default, all that are enabled in an account.
     #[param(value_type = Option<String>, example = "us-west-2,eu-west-1")]
     #[serde(default)]
     regions: Places,
@@ -64,7 +64,10 @@ pub async fn list_unknown_resources(
 ) -> Result<Json<OrphanScan>> {
     let is_configured = |wanted: &String| app.services.settings.accounts_of(None).any(|(name, _)| name == wanted);
     if !account.as_ref().is_none_or(is_configured) {
-        return Err(Problem::new(Code::BadRequest, "account: there is none of that name; /v1/accounts lists them"));
+        return Err(Problem::new(
+            Code::BadRequest,
+            "account: there is no account of that name; GET /v1/accounts lists them",
+        ));
     }
     let extent = Extent { account, regions: regions.0, projects: projects.0 };
     Ok(Json(orphan_scan::run(&app.services, &extent).await?))

@@ -106,7 +106,8 @@ pub struct Window {
 impl Window {
     /// The key of the last item that the caller has seen.
     pub fn after<K: FromStr>(&self) -> Result<Option<K>> {
-        let foreign = |_| Problem::new(Code::BadRequest, "the cursor is not one of this list; start again");
+        let foreign =
+            |_| Problem::new(Code::BadRequest, "the cursor does not belong to this list; list again without a cursor");
         self.cursor.as_deref().map(str::parse::<K>).transpose().map_err(foreign)
     }
 
@@ -129,7 +130,7 @@ pub struct Paging {
 }
 
 pub fn lost_cursor() -> Problem {
-    Problem::new(Code::BadRequest, "the cursor is not, or no longer, in this list; start again")
+    Problem::new(Code::BadRequest, "the cursor is invalid or out of date; list again without a cursor")
 }
 
 impl Paging {

@@ -109,7 +109,7 @@ pub struct Problem {
     pub title: String,
     /// What went wrong and what to do about it, for people.
     pub detail: String,
-    /// With the codes `invalid` and `guardrail`: every fault that was found.
+    /// With the codes `invalid` and `guardrail`: every validation error.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<ValidationError>,
     /// In seconds.
@@ -136,7 +136,10 @@ impl Problem {
     /// The cause goes to the log only: it may name what the caller is not to know.
     pub(super) fn internal(cause: impl Display) -> Self {
         tracing::error!(%cause, "a request failed");
-        Self::new(Code::Internal, "the service's log has the cause, under this answer's X-Request-Id")
+        Self::new(
+            Code::Internal,
+            "an internal error occurred; search the service's log for this response's X-Request-Id",
+        )
     }
 }
 
@@ -168,7 +171,7 @@ impl Problem {
     fn of_faults(code: Code, Invalid { faults }: Invalid) -> Self {
         let detail = match faults.as_slice() {
             [only] => only.to_string(),
-            several => format!("{} faults were found; `errors` lists them", several.len()),
+            several => format!("the request has {} validation errors", several.len()),
         };
         Self { errors: faults, ..Self::new(code, detail) }
     }
@@ -179,7 +182,7 @@ impl From<StoreError> for Problem {
         if !error.is_transient() {
             return Self::internal(error);
         }
-        tracing::warn!(%error, "a request met a passing database error");
+        tracing::warn!(%error, "a request failed on a transient database error");
         Self::new(Code::Unavailable, "the database is not available just now; send the request again")
     }
 }

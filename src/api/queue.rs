@@ -32,8 +32,8 @@ impl Default for Queues {
 impl From<Busy> for Problem {
     fn from(Busy(wait): Busy) -> Self {
         let detail = format!(
-            "the request is over the limit team-queue: a team's writes take turns, and so do its dry runs; {QUEUE} of \
-             each may wait, for {} s",
+            "the request is over the limit team-queue: a team's writes are queued, and so are its dry runs; each \
+             queue holds {QUEUE} requests for up to {} s. Try again later",
             LONGEST_WAIT.as_secs()
         );
         Self::too_many(detail, wait)

@@ -21,7 +21,7 @@ use crate::admission::rotation::Rotation;
         (status = 202, description = "The request is stored, and its job queued behind the mesh's others.", body = Receipt),
         (status = 404, description = "There is no such mesh."),
         (status = 409, description = "`cannot-rotate` or `deleting`."),
-        (status = 422, description = "The body is not such a request."),
+        (status = 422, description = "The body is invalid."),
     ),
 )]
 pub async fn rotate(

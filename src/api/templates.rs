@@ -19,7 +19,7 @@ use crate::admission::{definitions, templates};
 
 /// What to make of a template.
 #[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a JSON object")]
 pub struct InstanceRequest {
     /// The instance's name, with which the names of its clusters and meshes begin.
     #[schema(examples("shop-dev"))]

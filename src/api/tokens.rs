@@ -30,9 +30,9 @@ const MAX_TTL_DAYS: u64 = 3650;
 const CONFIGURED: &str =
     "this token comes from the service's configuration; start the service with another to replace it";
 
-/// The token to make.
+/// The token to create.
 #[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a JSON object")]
 pub struct TokenRequest {
     /// What the audit log calls its holder. Its successor may have the same name.
     #[schema(examples("shop-ci"))]
@@ -63,7 +63,7 @@ pub struct OfToken {
     id: TokenId,
 }
 
-/// Make a token
+/// Create a token
 ///
 /// The answer shows it once. The service keeps only its digest.
 #[utoipa::path(
@@ -132,7 +132,7 @@ pub async fn list_tokens(
     Ok(Json(Page::cut(found, window.limit, |token| token.id.to_string())))
 }
 
-/// Read about a token
+/// Read a token's details
 ///
 /// Its holder, its rights and whether it is still accepted.
 #[utoipa::path(
@@ -252,7 +252,7 @@ async fn find(app: &App, id: TokenId) -> Result<Token> {
     tokens::get(app.pool(), id).await?.ok_or_else(|| Problem::new(Code::NotFound, format!("there is no token {id}")))
 }
 
-/// Who the service takes the caller for.
+/// The caller's identity.
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WhoAmI {
@@ -269,7 +269,7 @@ pub struct WhoAmI {
 
 /// Read the caller's team and role
 ///
-/// They are as `asTeam` and `onBehalfOf` leave them.
+/// They reflect `asTeam` and `onBehalfOf`.
 #[utoipa::path(
     get, path = "/v1/whoami", operation_id = "getCaller", tag = "Access",
     responses((status = 200, description = "The caller.", body = WhoAmI)),

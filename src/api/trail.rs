@@ -84,7 +84,9 @@ impl Trail {
         self.draft().entry.attribute_to(caller);
         if let Some(rate) = &self.app.gate.requests {
             let most = self.app.services.settings.request_rate;
-            let too_many = |wait| Problem::too_many(format!("a caller may send {most} requests a second"), wait);
+            let too_many = |wait| {
+                Problem::too_many(format!("rate limit exceeded: a caller may send {most} requests a second"), wait)
+            };
             rate.take(&caller.credential.to_string(), Instant::now()).map_err(too_many)?;
         }
         if self.is_audited {

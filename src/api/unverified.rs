@@ -43,7 +43,12 @@ impl UnverifiedBodies {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let arrival = Arrival { all: self, id, evicted: CancellationToken::new() };
         let read = arrival.evicted.run_until_cancelled(arrival.read(body)).await;
-        read.unwrap_or_else(|| Err(Problem::too_many("too many events are arriving", Duration::from_secs(1))))
+        read.unwrap_or_else(|| {
+            Err(Problem::too_many(
+                "too many hook events are arriving at once; send this one again",
+                Duration::from_secs(1),
+            ))
+        })
     }
 
     fn arriving(&self) -> MutexGuard<'_, BTreeMap<u64, CancellationToken>> {
@@ -57,7 +62,8 @@ impl<'a> Arrival<'a> {
         while bytes.len() <= MAX_BODY_BYTES
             && let Some(chunk) = chunks.next().await
         {
-            let chunk = chunk.map_err(|error| Problem::new(Code::BadRequest, error))?;
+            let chunk = chunk
+                .map_err(|error| Problem::new(Code::BadRequest, format!("cannot read the request body: {error}")))?;
             let room = self.make_room(u32::try_from(chunk.len()).unwrap_or(u32::MAX)).await;
             if let Some(held) = &mut held {
                 held.merge(room);

@@ -44,16 +44,16 @@ pub struct DefinitionStatus {
     updated_at: DateTime<Utc>,
 }
 
-/// How far the service has brought an object. Answers always have it, and writes ignore it.
+/// An object's observed state. Answers always have it, and writes ignore it.
 #[derive(Clone, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub phase: Phase,
     /// `Ready`, `Progressing`, `CloudUnavailable`, `Expiring` or `Expired` when they hold, and those of the object's kind.
     pub conditions: Vec<Condition>,
-    /// The last generation that was brought about in full.
+    /// The last generation that was fully applied.
     pub observed_generation: Option<i64>,
-    /// What the service chose where the spec is silent. It moves only with an upgrade or a refresh.
+    /// The defaults that the service resolved. They change only with an upgrade or a refresh.
     pub resolved: BTreeMap<String, Value>,
     /// Addresses and ids of what was built.
     pub outputs: BTreeMap<String, Value>,
@@ -61,7 +61,7 @@ pub struct Status {
     pub drift: Vec<Drift>,
     /// When the last drift check ended.
     pub drift_checked_at: Option<DateTime<Utc>>,
-    /// What deserves a second look in the spec, and what blocks the drain of a node.
+    /// Warnings about the spec, and what blocks the drain of a node.
     pub warnings: Vec<String>,
     /// The job that the phase follows.
     pub job: JobLink,
@@ -85,22 +85,22 @@ pub struct Status {
     pub expires_at: Option<DateTime<Utc>>,
 }
 
-/// One statement about an object, in Kubernetes' style.
+/// A status condition, as in Kubernetes.
 #[derive(Clone, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
-    /// What the statement is about.
+    /// The condition's type.
     #[schema(examples("Ready"))]
     pub r#type: String,
     /// `True` or `False`.
     #[schema(examples("True"))]
     pub status: String,
-    /// One word for programs.
+    /// A machine-readable reason, in CamelCase.
     #[schema(examples("JobSucceeded"))]
     pub reason: String,
-    /// The same in words, for people.
+    /// A human-readable explanation.
     pub message: String,
-    /// The generation that the statement is about.
+    /// The generation that the condition describes.
     pub observed_generation: i64,
     /// When it last changed; for `Ready` and `Progressing`, when the job behind it began or ended.
     pub last_transition_time: DateTime<Utc>,
@@ -119,7 +119,7 @@ pub struct Drift {
     /// The setting's path, with dots.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub field: Option<String>,
-    /// What the spec makes of the setting.
+    /// The value that the spec asks for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wanted: Option<Value>,
     /// What the cloud has.
@@ -186,11 +186,11 @@ fn conditions(object: &Object, surroundings: &Surroundings) -> Vec<Condition> {
         observed_generation: object.generation,
         last_transition_time: object.job_changed_at,
     };
-    let own = object.published.conditions.iter().map(|(name, standing)| Condition {
-        reason: standing.finding.reason.clone(),
-        message: standing.finding.message.clone(),
-        last_transition_time: standing.since,
-        ..condition(name, standing.finding.holds)
+    let own = object.published.conditions.iter().map(|(name, stored)| Condition {
+        reason: stored.finding.reason.clone(),
+        message: stored.finding.message.clone(),
+        last_transition_time: stored.since,
+        ..condition(name, stored.finding.holds)
     });
     let of_job =
         [condition("Ready", object.phase() == Phase::Ready), condition("Progressing", object.job_state.is_live())];
@@ -209,7 +209,7 @@ fn conditions(object: &Object, surroundings: &Surroundings) -> Vec<Condition> {
     });
     let outage = surroundings.outage.as_ref().map(|outage| Condition {
         reason: outage.code.clone(),
-        message: format!("a job waits, and goes on by itself once this passes: {}", outage.message),
+        message: format!("a job is waiting, and resumes automatically when this outage ends: {}", outage.message),
         last_transition_time: outage.since,
         ..condition("CloudUnavailable", true)
     });

@@ -62,7 +62,9 @@ impl SetParameters {
                 Ok(Some(Set::named(name, self.prune)))
             }
             Some(_) => Err(Problem::new(Code::BadRequest, "set takes 1 to 100 letters, digits and . _ / -")),
-            None if self.prune => Err(Problem::new(Code::BadRequest, "prune needs set=NAME, to know what may go")),
+            None if self.prune => {
+                Err(Problem::new(Code::BadRequest, "prune needs set=NAME, which names the set of objects to prune"))
+            }
             None => Ok(None),
         }
     }
@@ -76,7 +78,7 @@ pub struct DeleteParameters {
     uid: Option<Uuid>,
     /// Go ahead only if the object has this `metadata.generation`.
     generation: Option<i64>,
-    /// {Forget the object, and leave all that it owns in the cloud, without our tags and labels.|}
+    /// {Stop managing the object, and leave its resources running, without Meshwright's tags and labels.|}
     #[serde(default)]
     orphan: bool,
     /// {Also delete the volumes that a cluster's workloads made. By default they are kept, and listed in the job.|}
@@ -90,17 +92,17 @@ struct Written;
 impl IntoResponses for Written {
     fn responses() -> BTreeMap<String, RefOr<Response>> {
         openapi::receipts_or_problems(&[
-            (200, "{No job was needed|It is in force}, or this is a dry run."),
+            (200, "{No job was needed|It has taken effect}, or this is a dry run."),
             (202, "{The document is stored, and its job has started.|}"),
             (409, "`already-exists`, {`deleting`, `destructive`, |}`stale`, `plan-changed` or `object-busy`."),
-            (422, "The document is `invalid`{, or breaks a `guardrail`|}. `errors` lists every fault."),
+            (422, "The document is `invalid`{, or breaks a `guardrail`|}. `errors` lists every error."),
         ])
     }
 }
 
 /// Apply several documents
 ///
-/// They are judged as one result, and accepted together or not at all. Their order does not matter.
+/// They are validated as a whole, and accepted together or not at all. Their order does not matter.
 #[utoipa::path(
     post, path = "/v1/apply", operation_id = "apply", tag = "Documents", params(WriteParameters, SetParameters),
     request_body(
@@ -115,7 +117,7 @@ impl IntoResponses for Written {
         (status = 202, description = "The documents are stored, and at least one job has started.", body = Applied),
         (status = 409, description = "`already-exists`, `deleting`, `stale`, `plan-changed`, `destructive`, \
                                       `protected`, `mesh-member` or `in-use`."),
-        (status = 422, description = "Some document is invalid. `errors` lists the faults of all."),
+        (status = 422, description = "Some document is invalid. `errors` lists the errors of all."),
     ),
 )]
 pub async fn apply(
@@ -165,7 +167,7 @@ pub async fn create(
         (ref("#/components/schemas/{Kind}") = "application/json"),
         (ref("#/components/schemas/{Kind}") = "application/yaml"),
     )),
-    responses(Written, (status = 412, description = "`If-Match` does not hold.")),
+    responses(Written, (status = 412, description = "`If-Match` does not match.")),
 )]
 pub async fn put(
     State(app): State<App>,
@@ -189,7 +191,7 @@ pub async fn put(
     responses(
         Written,
         (status = 404, description = "There is no such {kind}."),
-        (status = 412, description = "`If-Match` does not hold."),
+        (status = 412, description = "`If-Match` does not match."),
     ),
 )]
 pub async fn patch(
@@ -217,8 +219,8 @@ pub async fn patch(
         (status = 202, description = "{The job has started.|}", body = Receipt),
         (status = 404, description = "There is no such {kind}."),
         (status = 409, description = "{`protected`, `mesh-member`|`in-use`}, `stale` or `plan-changed`."),
-        (status = 412, description = "`If-Match` does not hold."),
-        (status = 422, description = "{A plan was asked for and cannot be drawn, or a `guardrail` forbids `orphan`.|}"),
+        (status = 412, description = "`If-Match` does not match."),
+        (status = 422, description = "{The requested plan cannot be computed, or a `guardrail` forbids `orphan`.|}"),
     ),
 )]
 pub async fn delete(
@@ -231,7 +233,10 @@ pub async fn delete(
 ) -> Result<Answer<Receipt>> {
     let DeleteParameters { uid, generation, orphan, delete_volumes } = removal;
     if orphan && delete_volumes {
-        return Err(Problem::new(Code::BadRequest, "orphan deletes nothing in the cloud, so it cannot delete volumes"));
+        return Err(Problem::new(
+            Code::BadRequest,
+            "orphan and deleteVolumes cannot be combined, as orphan deletes nothing in the cloud",
+        ));
     }
     let (identity, job) =
         (Identity { uid, generation }, JobOptions { orphan, delete_volumes, ..JobOptions::default() });
@@ -239,7 +244,7 @@ pub async fn delete(
     Receipt::of_only(match kind.of_object() {
         Some(kind) => admission::delete(services, &caller, (kind, name), identity, &precondition, &options).await?,
         None if orphan || delete_volumes => {
-            return Err(Problem::new(Code::BadRequest, format!("a {kind} owns nothing to orphan, and no volumes")));
+            return Err(Problem::new(Code::BadRequest, format!("orphan and deleteVolumes do not apply to a {kind}")));
         }
         None => definitions::delete(services, &caller, (kind, name), identity, &precondition, &options).await?,
     })

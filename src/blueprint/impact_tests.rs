@@ -25,8 +25,8 @@ fn names_in_example(kind: &str) -> Vec<String> {
 }
 
 #[test]
-fn every_setting_of_every_kind_is_judged() {
-    let (mut unjudged, mut count) = (Vec::new(), 0);
+fn every_setting_of_every_kind_declares_its_impact() {
+    let (mut undeclared, mut count) = (Vec::new(), 0);
     for driver in CATALOG.drivers().filter(|driver| driver.traits().role.mutates()) {
         let traits = driver.traits();
         let names = match driver.setting_names() {
@@ -34,11 +34,15 @@ fn every_setting_of_every_kind_is_judged() {
             None => names_in_example(traits.kind),
         };
         count += names.len();
-        unjudged
-            .extend(names.iter().filter(|name| !traits.judges(name)).map(|name| format!("{}: {name}", traits.kind)));
+        undeclared.extend(
+            names.iter().filter(|name| !traits.declares_impact(name)).map(|name| format!("{}: {name}", traits.kind)),
+        );
     }
     assert!(count > 200, "only {count} settings were found");
-    assert!(unjudged.is_empty(), "name these in their kinds' TRAITS, as harmless, rolling or by a rule: {unjudged:#?}");
+    assert!(
+        undeclared.is_empty(),
+        "name these in their kinds' TRAITS, as harmless, rolling or by a rule: {undeclared:#?}"
+    );
 }
 
 fn ready(kind: &str, settings: Value) -> Entry {
@@ -47,7 +51,7 @@ fn ready(kind: &str, settings: Value) -> Entry {
     entry
 }
 
-fn judged(entry: &Entry, settings: Value) -> (Impact, String) {
+fn impact_of(entry: &Entry, settings: Value) -> (Impact, String) {
     let mut graph = Graph::default();
     graph.insert("it".into(), &entry.kind, settings);
     let plan = Plan::new(&graph, &Inventory::from_iter([entry.clone()]), &kinds).unwrap();
@@ -91,7 +95,7 @@ fn an_edit_and_its_reverse_each_have_their_own_impact() {
         ("kube/helm-release", "values.server.persistentVolume.enabled", json!(true), json!(false), Destructive, Rolling),
     ];
     for (kind, path, one, other, there, back) in cases {
-        let impact = |from, to| judged(&ready(kind, nested(path, from)), nested(path, to)).0;
+        let impact = |from, to| impact_of(&ready(kind, nested(path, from)), nested(path, to)).0;
         assert_eq!((impact(&one, &other), impact(&other, &one)), (there, back), "{kind}: {path}");
     }
 }
@@ -99,7 +103,7 @@ fn an_edit_and_its_reverse_each_have_their_own_impact() {
 #[test]
 fn an_upgrade_of_a_control_plane_says_that_it_cannot_be_undone() {
     for kind in ["aws/eks-cluster", "gcp/gke-cluster"] {
-        let (_, reason) = judged(&ready(kind, json!({ "version": "1.34" })), json!({ "version": "1.35" }));
+        let (_, reason) = impact_of(&ready(kind, json!({ "version": "1.34" })), json!({ "version": "1.35" }));
         assert!(reason.contains("cannot be undone"), "{kind}: {reason}");
     }
 }
@@ -109,15 +113,15 @@ fn a_group_may_be_as_large_as_a_stopped_job_or_a_hand_has_let_it_grow() {
     let (kind, group) = ("aws/eks-node-group", |max: u32| json!({ "size": { "max": max } }));
     let mut half_done = ready(kind, group(3)).after(Event::Reopened);
     half_done.aim_at(group(9));
-    assert_eq!(judged(&half_done, group(3)).0, Impact::Destructive);
+    assert_eq!(impact_of(&half_done, group(3)).0, Impact::Destructive);
 
     let mut drifted = ready(kind, group(3));
     drifted.drift = Some(Drift::Changed(Vec::from_iter(Difference::between("size.max", 3, 9))));
-    assert_eq!(judged(&drifted, group(4)).0, Impact::Destructive);
+    assert_eq!(impact_of(&drifted, group(4)).0, Impact::Destructive);
 
     let being_made = ready(kind, group(9)).after(Event::CreateSent(Default::default()));
-    assert_eq!(judged(&being_made, group(3)).0, Impact::Destructive);
-    assert_eq!(judged(&being_made.after(Event::CreateFailed), group(3)).0, Impact::None);
+    assert_eq!(impact_of(&being_made, group(3)).0, Impact::Destructive);
+    assert_eq!(impact_of(&being_made.after(Event::CreateFailed), group(3)).0, Impact::None);
 }
 
 #[test]
@@ -125,7 +129,7 @@ fn a_repair_is_destructive_where_the_check_has_found_something_to_lose() {
     let repair = |kind, settings: Value, differences: &[Option<Difference>]| {
         let mut entry = ready(kind, settings.clone()).after(Event::Reopened);
         entry.drift = Some(Drift::Changed(differences.iter().flatten().cloned().collect()));
-        judged(&entry, settings).0
+        impact_of(&entry, settings).0
     };
     let group = |live| {
         let found = [Difference::between("size.max", 3, 9), meshwright_provider::impacts::surplus_nodes(3, live)];
@@ -147,12 +151,12 @@ fn a_repair_is_destructive_where_the_check_has_found_something_to_lose() {
 fn a_replacement_that_is_smaller_removes_nodes_too() {
     let group = |machine, max| json!({ "instanceTypes": [machine], "size": { "max": max } });
     let old = ready("aws/eks-node-group", group("small", 5));
-    assert_eq!(judged(&old, group("large", 5)).0, Impact::Rolling);
-    assert_eq!(judged(&old, group("large", 2)).0, Impact::Destructive);
+    assert_eq!(impact_of(&old, group("large", 5)).0, Impact::Rolling);
+    assert_eq!(impact_of(&old, group("large", 2)).0, Impact::Destructive);
 }
 
 #[test]
-fn a_replacement_that_is_corrected_is_judged_against_what_still_runs() {
+fn a_replacement_that_is_corrected_is_compared_with_what_still_runs() {
     let (kind, group) =
         ("aws/eks-node-group", |machine, max| json!({ "instanceTypes": [machine], "size": { "max": max } }));
     let refused = Entry::new(EntryId { key: "it".into(), incarnation: 2 }, kind, group("large", 5), true);

@@ -10,13 +10,13 @@ use super::{Checker, Rule, fits, listed};
 const MOST_VALUES: usize = 1000;
 
 impl Checker<'_> {
-    /// Judges the repository that the chart would really come from.
+    /// Checks the repository that the chart would really come from.
     pub(super) fn repository(&mut self, path: &str, own: Option<&str>, upstream: &str) {
         let Some(allowed) = &self.rules.chart_repositories else { return };
         let used = charts::repository(own, upstream, self.settings);
         if !allowed.iter().any(|base| is_beneath(base, &used)) {
             let problem = format!("a chart would come from {used}; allowed: {}", listed(allowed));
-            self.breach(Rule::ChartRepositories, path, problem);
+            self.breach(Rule::ChartRepositories, path, problem).setting = Value::from(used);
         }
     }
 

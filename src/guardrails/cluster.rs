@@ -61,7 +61,8 @@ impl Checker<'_> {
         let Some(allowed) = &self.rules.regions else { return };
         if !allowed.iter().any(|pattern| names.iter().any(|name| fits(pattern, name))) {
             let problem = format!("{} is not allowed; allowed: {}", names[0], listed(allowed));
-            self.breach(Rule::Regions, path, problem).extent = nodes;
+            let breach = self.breach(Rule::Regions, path, problem);
+            (breach.setting, breach.extent) = (serde_json::json!(names[0]), nodes);
         }
     }
 
@@ -79,7 +80,8 @@ impl Checker<'_> {
         let Some(allowed) = &self.rules.instance_types else { return };
         if !allowed.iter().any(|pattern| fits(pattern, name)) {
             let problem = format!("{name} is not allowed; allowed: {}", listed(allowed));
-            self.breach(Rule::InstanceTypes, path, problem).extent = count;
+            let breach = self.breach(Rule::InstanceTypes, path, problem);
+            (breach.setting, breach.extent) = (serde_json::json!(name), count);
         }
     }
 

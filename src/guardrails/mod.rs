@@ -45,7 +45,7 @@ pub struct Breach {
     rule: Rule,
     path: String,
     problem: String,
-    /// What is set there, where the problem does not say.
+    /// The offending value, where one path can have several.
     setting: Value,
     /// How much of it there is, where there can be more or less.
     extent: u64,
@@ -54,8 +54,7 @@ pub struct Breach {
 impl Breach {
     /// Whether this goes no further than `earlier` did.
     pub fn is_within(&self, earlier: &Self) -> bool {
-        (self.rule, &self.path, &self.problem, &self.setting)
-            == (earlier.rule, &earlier.path, &earlier.problem, &earlier.setting)
+        (self.rule, &self.path, &self.setting) == (earlier.rule, &earlier.path, &earlier.setting)
             && self.extent <= earlier.extent
     }
 
@@ -64,7 +63,7 @@ impl Breach {
     }
 }
 
-/// All that a judgement depends on besides the object itself.
+/// All that the checks depend on besides the object itself.
 pub struct Context<'a> {
     pub rules: &'a Guardrails,
     pub settings: &'a Settings,
@@ -103,11 +102,15 @@ impl Checker<'_> {
     fn lifetime(&mut self, lifetime: Option<Duration>, is_protected: bool) {
         let Some(longest) = self.rules.max_lifetime else { return };
         if lifetime.is_none_or(|lifetime| lifetime > longest.0) {
-            let problem = format!("must be set, and end the object's life within {longest} of its creation");
+            let problem = format!("must be set, and make the object expire within {longest} of its creation");
             self.breach(Rule::MaxLifetime, "spec.ttl", problem).extent = lifetime.map_or(u64::MAX, |it| it.as_secs());
         }
         if is_protected {
-            self.breach(Rule::MaxLifetime, "spec.deletionProtection", "would keep the object beyond its lifetime");
+            self.breach(
+                Rule::MaxLifetime,
+                "spec.deletionProtection",
+                "must be false, as it would keep the object past its expiry",
+            );
         }
     }
 

@@ -94,8 +94,8 @@ struct Published {
 async fn fetch(issuer: &str) -> anyhow::Result<KeySet> {
     let address = Url::parse(&format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/')))?;
     let Discovery { issuer: named, jwks_uri } = get(&address).await?;
-    ensure!(named == issuer, "it calls itself {named}");
-    let jwks_uri = Url::parse(&jwks_uri).context("its jwks_uri is no URL")?;
+    ensure!(named == issuer, "its discovery document names another issuer, {named}");
+    let jwks_uri = Url::parse(&jwks_uri).context("its jwks_uri is not a URL")?;
     let stays_local = address.scheme() == "http" && is_loopback(&jwks_uri);
     ensure!(jwks_uri.scheme() == "https" || stays_local, "its jwks_uri does not start with https://");
 

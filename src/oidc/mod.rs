@@ -87,6 +87,6 @@ fn explain(error: &ErrorKind) -> &'static str {
         ErrorKind::ImmatureSignature => "is not valid yet",
         ErrorKind::InvalidAudience => "is for another audience",
         ErrorKind::MissingRequiredClaim(_) | ErrorKind::InvalidClaimFormat(_) => "lacks a valid iss, aud, exp or sub",
-        _ => "does not bear its issuer's signature",
+        _ => "has an invalid signature",
     }
 }

@@ -12,7 +12,7 @@ pub(super) async fn findings_of_orphaning(services: &Services, subject: &Subject
         |failure| vec![ValidationError::new("spec", format!("could not be checked against the cloud: {failure}"))];
     let found = faults(services, subject).await.unwrap_or_else(unknown).into_iter();
     let stay = |fault: ValidationError| {
-        ValidationError::new(fault.path, format!("Meshwright's marks will stay: {}", fault.message))
+        ValidationError::new(fault.path, format!("Meshwright's tags and labels cannot be removed: {}", fault.message))
     };
     Findings { faults: Vec::new(), warnings: found.map(stay).collect() }
 }

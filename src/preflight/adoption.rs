@@ -64,9 +64,10 @@ pub(super) async fn findings(services: &Services, subject: &Subject, platform: &
     for (key, failure) in trial.obstacles {
         let path = path_of(platform, &key);
         if failure.class == Class::Wait {
-            found
-                .warnings
-                .push(ValidationError::new(path, format!("is checked once the cloud is done: {}", failure.message)));
+            found.warnings.push(ValidationError::new(
+                path,
+                format!("will be checked when the cloud's current operation ends: {}", failure.message),
+            ));
         } else {
             found.faults.push(ValidationError::new(path, failure.message));
         }
@@ -115,8 +116,10 @@ pub async fn trial(services: &Services, subject: &Subject) -> Result<Trial> {
                 trial.parts.push(part);
             }
         } else if !is_lookup && trial.obstacles.is_empty() {
-            let message =
-                format!("the spec gives {key} something that does not exist yet; adopt it first, then edit it");
+            let message = format!(
+                "{key} would depend on a resource that does not exist yet; adopt the cluster as it is, \
+                 then edit its spec"
+            );
             trial.obstacles.push((key.clone(), ProviderError::blocked("NotAsDescribed", message)));
         }
     }

@@ -49,7 +49,9 @@ pub(super) fn add<'a>(checks: &mut Checks<'a>, services: &'a Services, subject: 
             if !tried.insert(json!([path, settings["chart"], settings["values"]["profile"]]).to_string()) {
                 continue;
             } else if tried.len() > MAX_RENDERINGS {
-                let message = format!("only the first {MAX_RENDERINGS} changed values were tried against their charts");
+                let message = format!(
+                    "only the first {MAX_RENDERINGS} changed sets of values were validated against their charts"
+                );
                 checks.add_advisory(&path, ready(Ok(vec![ValidationError::new(&path, message)])));
                 break;
             }
@@ -97,8 +99,9 @@ async fn rendered(services: &Services, path: String, release: Value) -> Result<V
     let Ok(chart) = Chart::deserialize(&release["chart"]) else { return Ok(Vec::new()) };
     let refusal =
         turns::run_program(chart.refusal(services, text("namespace"), text("name"), &release["values"])).await?;
-    let fault =
-        |words| ValidationError::new(path, format!("the chart {} {} refuses them: {words}", chart.name, chart.version));
+    let fault = |words| {
+        ValidationError::new(path, format!("the chart {} {} rejects these values: {words}", chart.name, chart.version))
+    };
     Ok(Vec::from_iter(refusal.map(fault)))
 }
 

@@ -130,7 +130,7 @@ fn versions(mesh: &MeshSpec) -> Asked<(&str, IstioVersion)> {
     members.map(|(name, member)| (format!("spec.members.{name}"), (name.as_str(), mesh.version_of(member)))).collect()
 }
 
-/// A spec's version is only a floor, which validation has judged. This is about one that the cloud has moved past.
+/// A spec's version is only a floor, which validation has checked. This is about one that the cloud has moved past.
 async fn supported(
     services: &Services,
     subject: &Subject,

@@ -81,7 +81,7 @@ async fn take_over(run: &Run) -> Result<()> {
         mark(run, part).await?;
     }
     if !unmarked.is_empty() {
-        return Err(ProviderError::wait("waiting for the marks to show"));
+        return Err(ProviderError::wait("waiting for the ownership tags to become visible"));
     }
 
     let mut tx = pool.begin().await?;

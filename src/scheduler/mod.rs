@@ -44,7 +44,7 @@ async fn run(services: Arc<Services>) {
             tracing::warn!(%error, "cannot start scheduled jobs");
         }
         if let Err(error) = certificates::review_due(&services).await {
-            tracing::warn!(%error, "cannot look for certificates that are about to end");
+            tracing::warn!(%error, "cannot look for certificates that are about to expire");
         }
         if let Err(error) = outages::announce(&services).await {
             tracing::warn!(%error, "cannot announce outages");
@@ -52,22 +52,22 @@ async fn run(services: Arc<Services>) {
         let next_check = services.settings.next_drift_check();
         if let Err(error) = meshwright_store::outages::cancel_checks_in_the_way(services.store.pool(), next_check).await
         {
-            tracing::warn!(%error, "cannot cancel the drift checks that hold up other work");
+            tracing::warn!(%error, "cannot cancel the drift checks that block other jobs");
         }
         if services.settings.restored {
             // A lifetime may have been extended since the backup.
             if let Err(error) = lifetimes::withdraw_notices(services.store.pool()).await {
-                tracing::warn!(%error, "cannot take back notices of expiry");
+                tracing::warn!(%error, "cannot withdraw expiry notices");
             }
         } else {
             if let Err(error) = lifetime::enforce(&services.store, services.settings.expiry_notice).await {
                 tracing::warn!(%error, "cannot act on expiries");
             }
             if let Err(error) = retries::start_due(&services).await {
-                tracing::warn!(%error, "cannot try failed jobs again");
+                tracing::warn!(%error, "cannot retry failed jobs");
             }
             if let Err(error) = environments::retry_due(&services).await {
-                tracing::warn!(%error, "cannot try hooks' waiting events again");
+                tracing::warn!(%error, "cannot retry pending hook events");
             }
         }
         if let Err(error) = prune(&services).await {

@@ -28,7 +28,7 @@ pub async fn start_due(services: &Services) -> Result<()> {
             let object = objects::get(&mut *tx, uid).await?;
             audit::record(&mut *tx, &Caller::service("retry", &object.team), "retryJob", &object).await?;
             tx.commit().await?;
-            tracing::info!(job = %id, object = object.name, "retrying a job that nobody watches");
+            tracing::info!(job = %id, object = object.name, "retrying a failed background job");
         }
     }
     Ok(())

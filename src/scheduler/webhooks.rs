@@ -29,7 +29,7 @@ pub async fn run(services: Arc<Services>) {
         loop {
             sleep(REPEAT_SUBSCRIPTIONS).await;
             if let Err(error) = outbox::subscribe(services.store.pool(), endpoints).await {
-                tracing::warn!(%error, "cannot repeat the webhook subscriptions");
+                tracing::warn!(%error, "cannot renew the webhook subscriptions");
             }
         }
     };
@@ -81,7 +81,13 @@ async fn deliver(services: &Services, client: &Client, (name, endpoint): (&str, 
         error: answer.err().map(|error| error.to_string()),
     };
     if matches!(verdict, Verdict::Failed) {
-        tracing::warn!(endpoint = name, id, status = attempt.status, error = attempt.error, "gave up on a webhook");
+        tracing::warn!(
+            endpoint = name,
+            id,
+            status = attempt.status,
+            error = attempt.error,
+            "gave up on a webhook delivery"
+        );
     }
     if let Err(error) = outbox::record(services.store.pool(), delivery, &attempt, verdict).await {
         tracing::warn!(%error, endpoint = name, id, "cannot record a webhook's attempt; it will be sent again");

@@ -37,7 +37,7 @@ pub async fn finish_rotation(store: Store, interval: Duration) {
                 was_done = true;
             }
             Ok(is_done) => was_done = is_done,
-            Err(error) => tracing::warn!(%error, "cannot move secrets to the first encryption key"),
+            Err(error) => tracing::warn!(%error, "cannot re-encrypt secrets with the first encryption key"),
         }
         tokio::time::sleep(interval).await;
     }

@@ -122,7 +122,7 @@ impl Tls {
         if pair != self.last_read {
             self.last_read = pair.clone();
             self.config.reload_from_pem(pair.0, pair.1).await?;
-            tracing::info!("took up a new TLS certificate");
+            tracing::info!("loaded a new TLS certificate");
         }
         Ok(())
     }

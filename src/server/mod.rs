@@ -76,7 +76,9 @@ async fn run(
     }
     let services = platform::services(settings, store);
     if services.settings.restored {
-        tracing::warn!("--restored: nothing expires, is repaired or is renewed unasked until a start without it");
+        tracing::warn!(
+            "--restored: automatic expiry, repair and renewal are paused until the service starts without this flag"
+        );
         tokio::spawn(orphan_scan::report(Arc::clone(&services)));
     }
     let router = match restores.clone() {

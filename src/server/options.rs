@@ -6,7 +6,7 @@ use meshwright_core::settings::Settings;
 use secrecy::SecretString;
 
 const SECRETS_HELP: &str = "\
-Secrets are never arguments, which every user of the machine can read:
+Secrets go in variables or files, because every user of the machine can read arguments:
   MESHWRIGHT_ADMIN_TOKEN     The admin's bearer token
   MESHWRIGHT_ENCRYPTION_KEY  32 bytes in base64, the same for every replica. Of several, the first encrypts
 
@@ -63,7 +63,7 @@ pub enum Role {
     All,
     /// Answer requests only
     Api,
-    /// Run jobs, and answer only the routes for operations
+    /// Run jobs, and serve only /healthz, /readyz and /metrics
     Worker,
 }
 

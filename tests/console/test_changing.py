@@ -194,7 +194,7 @@ def test_those_who_cannot_write_can_plan_and_are_offered_no_more(tab, service, a
     offers.click()
     edit(tab, pools(spare=SPARE))
     tab.button("Plan").click()
-    expect(tab.region("Plan")).to_contain_text(re.compile("it takes an operator.*node-pool/spare"))
+    expect(tab.region("Plan")).to_contain_text(re.compile("only an operator can apply.*node-pool/spare"))
     expect(offers).to_have_text(["Start again", "Plan"])
 
 

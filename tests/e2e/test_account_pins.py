@@ -102,7 +102,7 @@ def test_a_named_account_that_is_pointed_elsewhere_is_refused_and_can_still_be_o
     api = pointed_at(own)
     assert failure(api, api.start_deleting(document))["code"] == "WrongAccount"
     plan = expect(api.delete(PATH, params={"orphan": "true", "dryRun": "true"}), 200)["plan"]
-    assert (plan["preflight"], any("marks will stay" in warning for warning in plan["warnings"])) == ([], True)
+    assert (plan["preflight"], any("tags and labels cannot be removed" in it for it in plan["warnings"])) == ([], True)
     (warning,) = api.wait(api.start_deleting(document, orphan="true"))["warnings"]
     assert other.account in warning
     assert other.inventory("ec2:vpc")[0]["id"] in warning

@@ -65,7 +65,7 @@ def test_an_account_is_closed_to_other_teams_before_any_cloud_is_asked(module_st
     for account in ("prod", "default", "unheard-of"):
         for document in clusters(account):
             for query in ({}, {"dryRun": "true"}):
-                assert f"named {account} is open to the team media; open to it: none" in refusal(
+                assert f"named {account} is open to the team media; available: none" in refusal(
                     media, document, **query
                 )
         for place in PLACES:
@@ -73,7 +73,7 @@ def test_an_account_is_closed_to_other_teams_before_any_cloud_is_asked(module_st
             assert fault["path"] == "account"
     # It is the object's team that counts, and not the caller's.
     assert "team media" in refusal(api, specs.merged(clusters("default")[0], {"metadata": {"team": "media"}}))
-    assert refusal(shop, clusters("only-google")[0]).endswith("open to it: mistaken, prod")
+    assert refusal(shop, clusters("only-google")[0]).endswith("available: mistaken, prod")
     assert module_stack.cloud.calls() == []
 
     assert media.items("/v1/accounts") == []

@@ -333,7 +333,7 @@ def test_istio_may_step_back_by_one_minor_but_not_by_two(shop, api):
     """Both releases support the cluster's Kubernetes."""
     error = only(problem(api.patch(MESH, json={"spec": {"version": "1.30.2"}}), 422)["errors"])
     assert error["path"] == "spec.version"
-    assert "from 1.32.1 to 1.30.2 in shop: Istio steps back by one minor at most, to 1.31" in error["message"]
+    assert "from 1.32.1 to 1.30.2 in shop: Istio can be downgraded by one minor at most, to 1.31" in error["message"]
     assert api.read(MESH)["spec"]["version"] == "1.32.1"
 
     change_mesh(api, version="1.31.4")

@@ -118,7 +118,7 @@ def test_a_token_with_any_flaw_is_refused(issuers, whoami):
         ("another audience", github.token(**GITHUB_MAIN, aud="sts.example.com")),
         ("lacks", github.token(**GITHUB_MAIN, aud=None)),
         ("lacks", github.token(**GITHUB_MAIN, exp=None)),
-        ("its issuer", github.token(**GITHUB_MAIN, iss=f"{github.url}/other")),
+        ("configured OIDC issuer", github.token(**GITHUB_MAIN, iss=f"{github.url}/other")),
         ("signature", github.token(new_key("RSA"), key.kid, **GITHUB_MAIN)),
         ("signature", github.token(new_key(), key.kid, **GITHUB_MAIN)),
         ("signature", f"{header}.{encoded(json.dumps(claims).encode())}.{signature}"),
@@ -177,7 +177,7 @@ def test_discovery_must_name_the_configured_issuer(light_module_stack, issuers, 
     issuer.discovery["issuer"] = f"{issuer.url}/other"
     problem(whoami(issuer.token()), 503)
     assert "/keys" not in issuer.requests
-    assert f"it calls itself {issuer.url}/other" in light_module_stack.logs()
+    assert f"names another issuer, {issuer.url}/other" in light_module_stack.logs()
 
 
 def test_the_client_runs_its_token_command_again_when_the_token_has_expired(

@@ -156,7 +156,7 @@ def test_a_faulty_configuration_stops_the_start_and_says_where(light_stack, rece
     weak = light_stack.directory / "weak.key"
     weak.write_text("hunter2")
     for text, words in [
-        (receiver.endpoint("a", events=["job.finished"]), "job.finished is none of job.succeeded"),
+        (receiver.endpoint("a", events=["job.finished"]), "job.finished matches no event type; allowed: job.succeeded"),
         (receiver.endpoint("a", secret_file=str(weak)), "a signing key is whsec_"),
         (receiver.endpoint("a", url="ftp://hunter2"), "url must be"),
         (receiver.endpoint("a", team="Shop"), "neither a team's name"),

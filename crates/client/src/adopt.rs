@@ -38,6 +38,10 @@ pub async fn adopt(client: &Client, args: Adopt) -> Result<()> {
     while !job.state.has_ended() {
         job = client.json(client.request(Method::GET, &["jobs", &id.to_string()])?.query(&[("wait", "10s")])).await?;
     }
-    anyhow::ensure!(job.state == State::Succeeded, "the job is {}; `meshwright job {id}` says why", job.state);
+    anyhow::ensure!(
+        job.state == State::Succeeded,
+        "the adoption ended in the state {}; `meshwright job {id}` says why",
+        job.state
+    );
     Ok(())
 }

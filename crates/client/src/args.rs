@@ -1,9 +1,11 @@
 //! The command line. The doc comments here are the help text.
 
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use clap::{Args, Subcommand, ValueEnum};
 use meshwright_core::id::JobId;
+use meshwright_core::settings::absolute_url;
 use meshwright_spec::{DocumentKind, Kind};
 use url::Url;
 
@@ -12,7 +14,7 @@ use url::Url;
 pub enum Command {
     #[command(flatten)]
     Remote(Box<Remote>),
-    /// Check files without a service
+    /// Validate spec files offline
     Validate(Files),
     /// Print the JSON Schema of spec files, for editors
     Schema,
@@ -35,17 +37,17 @@ pub enum Remote {
     Delete(Connected<Delete>),
     /// Show, follow, cancel or retry a job
     Job(Connected<Job>),
-    /// Compare an object with the cloud
+    /// Check an object for drift
     DriftCheck(Connected<Action>),
     /// Repair drift
     Repair(Connected<PlannedAction>),
-    /// Choose images and add-on versions afresh, and move to them
+    /// Look up the current default images and add-on versions, and apply them
     Refresh(Connected<PlannedAction>),
     /// Replace a mesh's root CA or its remote tokens
     Rotate(Connected<super::rotate::Rotate>),
     /// Store, list or delete the secrets that specs refer to
     Secret(Connected<super::secret::Secret>),
-    /// Make, list, revoke or confirm tokens
+    /// Create, list, revoke or confirm tokens
     Token(Connected<super::token::Token>),
     /// Print a kubeconfig for a cluster
     Kubeconfig(Connected<Kubeconfig>),
@@ -74,7 +76,8 @@ pub struct Connection {
         global = true,
         env = "MESHWRIGHT_URL",
         hide_env_values = true,
-        default_value = "http://127.0.0.1:8080"
+        default_value = "http://127.0.0.1:8080",
+        value_parser = absolute_url
     )]
     pub url: Url,
     /// A file that holds the token [default: MESHWRIGHT_TOKEN, what MESHWRIGHT_TOKEN_COMMAND prints, or for a loopback
@@ -97,10 +100,10 @@ pub struct Files {
 pub struct Source {
     #[command(flatten)]
     pub input: Files,
-    /// Put the objects in this set
+    /// Track the objects as a named set, for --prune
     #[arg(long, value_name = "NAME")]
     pub set: Option<String>,
-    /// Delete the set's objects that the files no longer hold. To apply that takes --allow-destructive
+    /// Delete the set's objects that are no longer in the files. Applying that needs --allow-destructive
     #[arg(long, requires = "set")]
     pub prune: bool,
 }
@@ -136,7 +139,7 @@ pub struct Consent {
 pub struct Get {
     #[command(subcommand)]
     pub what: Listing,
-    /// The form of the output
+    /// The output format
     #[arg(short, long, global = true, value_enum, default_value_t = Format::Table)]
     pub output: Format,
 }
@@ -204,7 +207,7 @@ pub struct Delete {
     /// YAML or JSON: a file, a directory of them, or - for standard input
     #[arg(short, long = "file", value_name = "FILE", num_args = 1.., conflicts_with = "kind")]
     pub files: Vec<PathBuf>,
-    /// Forget it, and leave all that it owns in the cloud, without our tags and labels
+    /// Stop managing it, and leave its resources running, without Meshwright's tags and labels
     #[arg(long)]
     pub orphan: bool,
     /// Also delete the volumes that a cluster's workloads made
@@ -226,7 +229,7 @@ pub struct Job {
     #[command(subcommand)]
     pub verb: Option<JobVerb>,
     /// The job's id, as `get jobs` lists it
-    #[arg(required = true)]
+    #[arg(required = true, value_parser = parse_id::<JobId>)]
     pub id: Option<JobId>,
     /// Follow the job to its end, and exit with its result
     #[arg(short, long, global = true)]
@@ -235,10 +238,18 @@ pub struct Job {
 
 #[derive(Subcommand)]
 pub enum JobVerb {
-    /// Stop a job between two calls. Nothing is rolled back
-    Cancel { id: JobId },
-    /// Go on from the step that failed
-    Retry { id: JobId },
+    /// Stop a job after its current cloud calls. Nothing is rolled back
+    Cancel {
+        /// The job's id
+        #[arg(value_parser = parse_id::<JobId>)]
+        id: JobId,
+    },
+    /// Resume a failed or cancelled job
+    Retry {
+        /// The job's id
+        #[arg(value_parser = parse_id::<JobId>)]
+        id: JobId,
+    },
 }
 
 #[derive(Args)]
@@ -294,10 +305,14 @@ pub struct Kubeconfig {
     /// Issue a short-lived token with this role, in place of signing in through the cloud's CLI
     #[arg(long, value_parser = ["view", "edit", "admin"])]
     pub role: Option<String>,
-    /// Limit the role to this namespace [default: the whole cluster]
+    /// Limit the role to this namespace [default: all but the system namespaces; for admin, the whole cluster]
     #[arg(short, long = "namespace", value_name = "NAMESPACE", value_delimiter = ',', requires = "role")]
     pub namespaces: Vec<String>,
     /// How long the token lasts, such as 30m or 8h
     #[arg(long, requires = "role")]
     pub ttl: Option<String>,
+}
+
+pub fn parse_id<T: FromStr>(text: &str) -> Result<T, &'static str> {
+    text.parse().map_err(|_| "must be an id such as 019b5531-7c40-7d52-9a0e-3f6c1b2a8e47")
 }

@@ -48,7 +48,8 @@ impl Bearer {
 
 fn header(token: &SecretString) -> Result<HeaderValue> {
     let text = format!("Bearer {}", token.expose_secret().trim());
-    let mut header = HeaderValue::try_from(text).context("the token holds characters that no token has")?;
+    let mut header =
+        HeaderValue::try_from(text).context("the token contains invalid characters, such as a line break")?;
     header.set_sensitive(true);
     Ok(header)
 }

@@ -1,5 +1,7 @@
 //! Requests to the service.
 
+use std::error::Error;
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
@@ -7,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use meshwright_core::config_file::issuers::is_loopback;
 use reqwest::header::AUTHORIZATION;
 use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, redirect};
+use rustls::CertificateError;
 use serde::de::DeserializeOwned;
 use url::Url;
 
@@ -35,7 +38,10 @@ impl Client {
     pub fn new(connection: &Connection) -> Result<Self> {
         let base = connection.url.clone();
         ensure!(matches!(base.scheme(), "http" | "https"), "the service's URL must start with http:// or https://");
-        ensure!(base.username().is_empty() && base.password().is_none(), "the service's URL must not hold a login");
+        ensure!(
+            base.username().is_empty() && base.password().is_none(),
+            "the service's URL must not contain a user name or password"
+        );
         let bearer = Bearer::new(connection)?;
 
         let mut http = reqwest::Client::builder()
@@ -56,13 +62,13 @@ impl Client {
         } else if let Some(file) = &connection.ca_cert {
             http = http.tls_certs_only(certificates(file)?);
         }
-        Ok(Self { http: http.build()?, base, bearer })
+        Ok(Self { http: http.build().context("cannot set up the HTTP client")?, base, bearer })
     }
 
     /// `path` is what follows `/v1`. Its segments are escaped, so a name cannot lead to another route.
     pub fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
         if let Some(segment) = path.iter().find(|segment| matches!(**segment, "" | "." | "..")) {
-            bail!("{segment:?} is not a name");
+            bail!("{segment:?} is not a valid name");
         }
         let mut url = self.base.clone();
         url.path_segments_mut().map_err(|()| anyhow!("the URL has no path"))?.pop_if_empty().push("v1").extend(path);
@@ -84,7 +90,10 @@ impl Client {
             return Ok(response);
         }
         let foreign = |_| {
-            let detail = format!("{} answered {status}, and not in the way of a Meshwright service", self.base);
+            let detail = format!(
+                "{} answered {status}, but not as a Meshwright service would; check --url and any proxy in between",
+                self.base
+            );
             Problem { status: status.as_u16(), code: None, detail, errors: Vec::new() }
         };
         Err(response.json().await.unwrap_or_else(foreign).into())
@@ -125,11 +134,23 @@ impl Client {
     }
 
     pub fn unreachable(&self, error: impl Into<anyhow::Error>) -> Unreachable {
-        let mut cause = error.into().root_cause().to_string();
-        if cause.contains("UnknownIssuer") {
+        let error: anyhow::Error = error.into();
+        let mut cause = error.root_cause().to_string();
+        if error.chain().any(is_unknown_issuer) {
             cause += "; name the service's CA with --ca-cert or MESHWRIGHT_CA_CERT";
         }
         Unreachable { address: self.base.to_string(), cause }
+    }
+}
+
+/// A TLS error arrives inside I/O errors, whose `source` skips what they wrap.
+fn is_unknown_issuer(error: &(dyn Error + 'static)) -> bool {
+    match error.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
+        Some(inner) => is_unknown_issuer(inner),
+        None => matches!(
+            error.downcast_ref::<rustls::Error>(),
+            Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer))
+        ),
     }
 }
 

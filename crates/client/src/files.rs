@@ -13,7 +13,7 @@ use crate::render::{clean, count};
 
 #[derive(Default)]
 pub struct Bundle {
-    /// The files as they were written, apart from their encoding: judging them is up to the service.
+    /// The files as they were written, apart from their encoding: validating them is up to the service.
     pub text: String,
     /// Each file's name, and the number of lines before it.
     files: Vec<(String, usize)>,
@@ -59,7 +59,7 @@ impl Bundle {
 
     fn report(&self, faults: &[ValidationError]) -> anyhow::Error {
         let lines: String = faults.iter().map(|fault| clean(format!("{}{fault}", self.place(fault))) + "\n").collect();
-        anyhow!("the input has {}\n{}", count(faults.len(), "fault"), lines.trim_end())
+        anyhow!("the input has {}\n{}", count(faults.len(), "error"), lines.trim_end())
     }
 
     fn place(&self, fault: &ValidationError) -> String {

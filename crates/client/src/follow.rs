@@ -19,7 +19,7 @@ use crate::{events, output, render};
 const FRAME: Duration = Duration::from_millis(200);
 
 #[derive(Debug, thiserror::Error)]
-#[error("interrupted; the service goes on with the work{0}")]
+#[error("interrupted; the work continues in the service{0}")]
 pub struct Interrupted(String);
 
 /// Succeeds once all jobs have, and fails with the first that does not: another may wait for that one for good.

@@ -8,6 +8,7 @@ use meshwright_core::id::TokenId;
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use crate::args::parse_id;
 use crate::client::Client;
 use crate::output;
 use crate::render::{clean, table};
@@ -20,7 +21,7 @@ pub struct Token {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Make a token, and print it this once
+    /// Create a token and print it. It is not shown again
     Create {
         /// What the audit log calls its holder
         name: String,
@@ -47,13 +48,17 @@ enum Action {
         unconfirmed: bool,
     },
     /// Revoke a token
-    Revoke { id: TokenId },
+    Revoke {
+        /// The token's id, as `token list` shows it
+        #[arg(value_parser = parse_id::<TokenId>)]
+        id: TokenId,
+    },
     /// Accept tokens again after a restore of the database
     Confirm {
         /// The tokens to confirm
-        #[arg(value_name = "ID", required_unless_present = "all")]
+        #[arg(value_name = "ID", required_unless_present = "all", value_parser = parse_id::<TokenId>)]
         ids: Vec<TokenId>,
-        /// All that wait. First revoke those that were revoked after the backup was taken
+        /// Confirm all unconfirmed tokens. First revoke those that were revoked after the backup was taken
         #[arg(long, conflicts_with = "ids")]
         all: bool,
     },

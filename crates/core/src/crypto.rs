@@ -47,7 +47,10 @@ pub fn generate_token() -> Result<SecretString, CryptoError> {
 pub enum CryptoError {
     #[error("an encryption key is 32 bytes in base64; `openssl rand -base64 32` makes one")]
     MalformedKey,
-    #[error("a stored secret was encrypted with a key that this replica does not have")]
+    #[error(
+        "a stored secret was encrypted with a key that this replica does not have; add that key to \
+         MESHWRIGHT_ENCRYPTION_KEY"
+    )]
     WrongKey,
     #[error("a stored secret is damaged")]
     Damaged,

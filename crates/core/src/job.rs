@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use crate::graph::Key;
 use crate::id::{JobId, ObjectUid};
 
-/// How far a job is. Only `queued` and `running` ones are still under way.
+/// A job's state. Only `queued` and `running` ones are still under way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[cfg_attr(feature = "sqlx", derive(sqlx::Type))]
 #[serde(rename_all = "lowercase")]
@@ -29,7 +29,7 @@ impl JobState {
     }
 }
 
-/// What a job sets out to do.
+/// What a job does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[cfg_attr(feature = "sqlx", derive(sqlx::Type))]
 #[serde(rename_all = "kebab-case")]
@@ -121,7 +121,7 @@ pub struct Progress {
     pub succeeded: i64,
 }
 
-/// How far a step is. A `pending` one waits for other steps, and a `waiting` one for something outside.
+/// A step's state. A `pending` one waits for other steps, and a `waiting` one for something outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[cfg_attr(feature = "sqlx", derive(sqlx::Type))]
 #[serde(rename_all = "lowercase")]
@@ -166,7 +166,7 @@ pub struct Step {
     pub state: StepState,
     /// The steps that must succeed first.
     pub depends_on: Vec<String>,
-    /// How often it was begun. Waiting begins nothing; a failed call, a crash or a retry does.
+    /// How often it was started. A failed call, a crash or a retry adds an attempt; waiting does not.
     pub attempts: i32,
     /// What it waits for, or why it failed.
     pub message: Option<String>,

@@ -8,7 +8,7 @@ use humantime::parse_duration;
 use ipnet::{IpNet, Ipv4Net};
 use url::Url;
 
-use crate::config_file::Config;
+use crate::config_file::ConfigFile;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Settings {
@@ -17,40 +17,40 @@ pub struct Settings {
     pub data_dir: PathBuf,
 
     /// A TOML file of cloud accounts, token issuers and webhook endpoints
-    #[arg(long, env = "MESHWRIGHT_CONFIG", value_name = "FILE", value_parser = Config::load)]
+    #[arg(long, env = "MESHWRIGHT_CONFIG", value_name = "FILE", value_parser = ConfigFile::load)]
     #[arg(default_value = "", hide_default_value = true)]
-    pub config: Config,
+    pub config: ConfigFile,
 
-    /// The database is from a backup: suspend tokens, hold back expiry, repair and renewal, and report unknown resources
+    /// The database is from a backup: suspend tokens, pause expiry, repair and renewal, and report unknown resources
     #[arg(long, env = "MESHWRIGHT_RESTORED", value_parser = clap::builder::BoolishValueParser::new())]
     pub restored: bool,
 
-    /// How many steps this replica runs at once. A waiting step takes no place
+    /// How many steps this replica runs at once. Waiting steps do not count
     #[arg(long, env = "MESHWRIGHT_WORKERS", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
     pub workers: u16,
 
-    /// How long a silent replica keeps its steps before another takes them
+    /// How long an unresponsive replica keeps its steps before another takes them over
     #[arg(long, env = "MESHWRIGHT_LEASE", default_value = "10s", value_parser = positive_duration)]
     pub lease: Duration,
 
-    /// The longest pause between two looks at a busy resource
+    /// The longest pause between two polls of a busy resource
     #[arg(long, env = "MESHWRIGHT_POLL_INTERVAL", default_value = "5s", value_parser = positive_duration)]
     pub poll_interval: Duration,
 
-    /// How long a round of the engine or the scheduler may take, while the database works, before /healthz fails
+    /// How long a loop of the engine or the scheduler may take, while the database works, before /healthz fails
     #[arg(long, env = "MESHWRIGHT_STALL_TIMEOUT", default_value = "5m", value_parser = positive_duration)]
     pub stall_timeout: Duration,
 
-    /// How long a cloud may take to show a write. Too short a time risks duplicates
+    /// How long a write may take to become visible in a cloud. Too short a time risks duplicates
     #[arg(long, env = "MESHWRIGHT_SETTLE_TIME", default_value = "60s", value_parser = positive_duration)]
     pub settle_time: Duration,
 
-    /// How long after a delete the cloud is swept once more, for a frozen replica's late call
+    /// How long after a delete the cloud is searched again, for resources that a stalled replica created late
     #[arg(long, env = "MESHWRIGHT_SWEEP_DELAY", default_value = "30m", value_parser = positive_duration)]
     pub sweep_delay: Duration,
 
-    /// About how often each object is compared with the cloud; 0s turns that off
-    #[arg(long, env = "MESHWRIGHT_DRIFT_INTERVAL", default_value = "1h", value_parser = parse_duration)]
+    /// About how often each object is checked for drift; 0s turns that off
+    #[arg(long, env = "MESHWRIGHT_DRIFT_INTERVAL", default_value = "1h", value_parser = any_duration)]
     pub drift_interval: Duration,
 
     /// How long finished jobs and their events are kept
@@ -73,7 +73,7 @@ pub struct Settings {
     #[arg(long, env = "MESHWRIGHT_ANONYMOUS_RATE", default_value_t = 20)]
     pub anonymous_rate: u32,
 
-    /// How many connections a replica holds open. A further one takes the place of the one that has been idle longest
+    /// How many connections a replica holds open. At the limit, the one that has been idle longest is closed
     #[arg(long, env = "MESHWRIGHT_MAX_CONNECTIONS", default_value_t = 2048, value_parser = clap::value_parser!(u16).range(8..))]
     pub max_connections: u16,
 
@@ -93,7 +93,7 @@ pub struct Settings {
     #[arg(long, env = "MESHWRIGHT_CORS_ORIGINS", value_delimiter = ',', value_parser = web_origin)]
     pub cors_origins: Vec<HeaderValue>,
 
-    /// How long before an object expires that is announced
+    /// How long in advance an object's expiry is announced
     #[arg(long, env = "MESHWRIGHT_EXPIRY_NOTICE", default_value = "1h", value_parser = positive_duration)]
     pub expiry_notice: Duration,
 
@@ -109,11 +109,11 @@ pub struct Settings {
     #[arg(long, env = "MESHWRIGHT_CLOUD_RATE", default_value_t = 40)]
     pub cloud_rate: u32,
 
-    /// How long a step waits out server errors, silence and expired credentials; 0s counts them as failed calls
-    #[arg(long, env = "MESHWRIGHT_OUTAGE_TIMEOUT", default_value = "24h", value_parser = parse_duration)]
+    /// How long a step waits out server errors, timeouts and expired credentials; 0s counts them as failed calls
+    #[arg(long, env = "MESHWRIGHT_OUTAGE_TIMEOUT", default_value = "24h", value_parser = any_duration)]
     pub outage_timeout: Duration,
 
-    /// How soon a failed expiry, or another job that nobody watches, is retried. The pause doubles up to an hour
+    /// How soon a failed expiry, or another background job, is retried. The pause doubles up to an hour
     #[arg(long, env = "MESHWRIGHT_RETRY_DELAY", default_value = "1m", value_parser = positive_duration)]
     pub retry_delay: Duration,
 
@@ -141,24 +141,24 @@ pub struct Settings {
     #[arg(long, env = "MESHWRIGHT_GKE_ENDPOINT", default_value = "https://container.googleapis.com")]
     pub gke_endpoint: Url,
 
-    /// The address of the Compute Engine API, likewise
+    /// The address of the Compute Engine API
     #[arg(long, env = "MESHWRIGHT_COMPUTE_ENDPOINT", default_value = "https://compute.googleapis.com")]
     pub compute_endpoint: Url,
 
-    /// The address of Google's IAM Credentials API, likewise
+    /// The address of Google's IAM Credentials API
     #[arg(long, env = "MESHWRIGHT_IAM_CREDENTIALS_ENDPOINT", default_value = "https://iamcredentials.googleapis.com")]
     pub iam_credentials_endpoint: Url,
 
-    /// The address of Google's IAM API, likewise
+    /// The address of Google's IAM API
     #[arg(long, env = "MESHWRIGHT_GOOGLE_IAM_ENDPOINT", default_value = "https://iam.googleapis.com")]
     pub google_iam_endpoint: Url,
 
-    /// The address of Google's Resource Manager API, likewise
+    /// The address of Google's Resource Manager API
     #[arg(long, env = "MESHWRIGHT_RESOURCE_MANAGER_ENDPOINT")]
     #[arg(default_value = "https://cloudresourcemanager.googleapis.com")]
     pub resource_manager_endpoint: Url,
 
-    /// The address of Google's OAuth server, which tells `doctor` whose a token is
+    /// The address of Google's OAuth server, which `doctor` asks for the service's identity
     #[arg(long, env = "MESHWRIGHT_GOOGLE_OAUTH_ENDPOINT", default_value = "https://oauth2.googleapis.com")]
     pub google_oauth_endpoint: Url,
 
@@ -180,10 +180,13 @@ impl Settings {
 
 /// The address is stored, shown in plans and passed to helm as an argument.
 fn url_without_login(text: &str) -> Result<Url, String> {
-    match Url::parse(text) {
-        Ok(url) if !url.username().is_empty() || url.password().is_some() => Err("must not hold a login".to_owned()),
-        parsed => parsed.map_err(|error| error.to_string()),
-    }
+    let url = absolute_url(text)?;
+    let has_login = !url.username().is_empty() || url.password().is_some();
+    if has_login { Err("must not contain a user name or password".to_owned()) } else { Ok(url) }
+}
+
+pub fn absolute_url(text: &str) -> Result<Url, String> {
+    Url::parse(text).map_err(|_| "must be a URL with its scheme, such as https://example.com".to_owned())
 }
 
 /// Browsers send an origin in exactly this form, so any other would never match.
@@ -193,10 +196,14 @@ fn web_origin(text: &str) -> Result<HeaderValue, String> {
     origin.ok_or_else(|| "must be an origin such as https://portal.example.com, with no path and no *".to_owned())
 }
 
+fn any_duration(text: &str) -> Result<Duration, String> {
+    parse_duration(text).map_err(|_| "must be a length of time with units, such as 90s, 5m, 1h 30m or 7d".to_owned())
+}
+
 pub fn positive_duration(text: &str) -> Result<Duration, String> {
-    match parse_duration(text) {
+    match any_duration(text) {
         Ok(duration) if duration.is_zero() => Err("must be longer than zero".to_owned()),
-        parsed => parsed.map_err(|error| error.to_string()),
+        parsed => parsed,
     }
 }
 

@@ -66,9 +66,9 @@ pub fn request_answered(method: &str, route: &str, status: u16, took: Duration) 
 }
 
 pub fn register(registry: &mut Registry) {
-    let help = "From the first start to the end of the steps that this replica finished, waits included";
+    let help = "Duration of the steps that this replica finished, from their first start, waits included";
     registry.register_with_unit("step_duration", help, Unit::Seconds, STEPS.clone());
-    let help = "How long this replica took to begin its answers";
+    let help = "How long this replica took to start its responses";
     registry.register_with_unit("http_request_duration", help, Unit::Seconds, REQUESTS.clone());
     registry.register("cloud_calls", "Calls that this replica sent to AWS and Google Cloud", CLOUD_CALLS.clone());
 }

@@ -26,10 +26,10 @@ pub struct AdoptedEks {
     /// The add-ons to take over, each with the version that it keeps until the cluster is upgraded. Default: none.
     #[serde(default)]
     pub addons: BTreeMap<String, String>,
-    /// The managed node groups to take over. Strike one off to have it replaced by an ordinary one. Default: none.
+    /// The managed node groups to take over. Remove one to have it replaced by an ordinary one. Default: none.
     #[serde(default)]
     pub node_groups: BTreeMap<String, AdoptedNodeGroup>,
-    /// The Fargate profiles to take over. Strike one off to have it replaced by an ordinary one. Default: none.
+    /// The Fargate profiles to take over. Remove one to have it replaced by an ordinary one. Default: none.
     #[serde(default)]
     pub fargate_profiles: BTreeMap<String, AdoptedFargateProfile>,
 }
@@ -68,7 +68,7 @@ pub struct AdoptedTemplate {
     pub version: String,
 }
 
-/// What tells an adopted GKE cluster from a namesake, and the pools that it came with.
+/// The id of an adopted GKE cluster, and the node pools that it came with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct AdoptedGke {

@@ -11,7 +11,7 @@ use crate::check::Check;
 /// What `1y` means in a spec.
 const YEAR: Duration = Duration::from_hours(365 * 24 + 6);
 
-/// The pace at which a mesh's certificates change.
+/// The lifetime and rotation of a mesh's certificates.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Certificates {

@@ -26,7 +26,7 @@ macro_rules! with_chart {
             /// chart's own.
             #[serde(default, skip_serializing_if = "Option::is_none")]
             pub repository: Option<String>,
-            /// Helm values, laid over those that the service sets. Default: none.
+            /// Helm values, merged over those that the service sets. Default: none.
             #[serde(default)]
             #[schema(value_type = Object)]
             pub values: $crate::Values,

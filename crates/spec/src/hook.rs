@@ -33,7 +33,7 @@ pub struct HookSpec {
     /// The repository whose pull requests count, such as `example/shop`. Required for `github` and `gitlab`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repository: Option<String>,
-    /// The secret that the sender proves itself with.
+    /// The secret that authenticates the sender.
     pub secret_ref: SecretRef,
     /// The Template that environments are made from.
     pub template: String,

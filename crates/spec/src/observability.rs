@@ -99,11 +99,13 @@ impl Observability {
         }
         let primary = mesh.members.get(&self.member).map(|member| member.primary(&self.member));
         if let Some(primary) = primary.filter(|primary| *primary != self.member && self.kiali().is_some()) {
-            check.at("kiali").fault(format!("must run beside an istiod; set member to {primary}, or disable kiali"));
+            check
+                .at("kiali")
+                .fault(format!("must run in a member with its own istiod; set member to {primary}, or disable kiali"));
         }
         if self.prometheus().is_none() && check.has_intact(&["prometheus"]) {
             for (field, addon) in [("grafana", self.grafana()), ("kiali", self.kiali())] {
-                check.at(field).require(addon.is_none(), "shows Prometheus's metrics; enable prometheus too");
+                check.at(field).require(addon.is_none(), "needs Prometheus; enable prometheus too");
             }
         }
     }

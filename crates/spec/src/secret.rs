@@ -28,7 +28,7 @@ pub enum TextOrSecret {
     Secret(SecretText),
 }
 
-/// Stands for a text that is never shown.
+/// A reference to a secret, in place of a text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SecretText {

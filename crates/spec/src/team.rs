@@ -15,7 +15,7 @@ static TAG_VALUE: Syntax = Syntax::new(".+", 256, "the value that the tag must h
 static VALUES_PATH: Syntax =
     Syntax::new(r"[^.\s]+(\.[^.\s]+)*", 200, "keys with dots between them, such as pilot.resources");
 
-/// A team, and the limits within which it serves itself. A team without this document has no limits.
+/// A team and its guardrails. A team without this document has no limits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct TeamSpec {

@@ -76,7 +76,7 @@ impl Volume {
         let mut faults = Vec::new();
         if nodes > most.nodes || bytes > most.bytes {
             let detail = format!(
-                "its specs come to {nodes} keys and values and {bytes} bytes, and may come to {} and {}. A mesh's \
+                "its specs come to {nodes} keys and values and {bytes} bytes, and the limits are {} and {}. A mesh's \
                  shared values count once for each member. Send fewer documents at a time, or smaller ones",
                 limit.nodes, limit.bytes
             );
@@ -84,14 +84,14 @@ impl Volume {
         }
         if resources > most.resources {
             let detail = format!(
-                "it plans about {resources} resources, and may plan {}. Send fewer documents at a time, or give the \
-                 mesh fewer primaries or injectNamespaces",
+                "it plans about {resources} resources, and the limit is {}. Send fewer documents at a time, or give \
+                 the mesh fewer primaries or injectNamespaces",
                 limit.resources
             );
             faults.push(Limit::Resources.fault("", &detail));
         }
         if secrets > most.secrets {
-            let detail = format!("it has {secrets} references to secrets, and may have {}", limit.secrets);
+            let detail = format!("it has {secrets} references to secrets, and the limit is {}", limit.secrets);
             faults.push(Limit::SecretRefs.fault("", &detail));
         }
         faults

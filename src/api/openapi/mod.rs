@@ -38,13 +38,13 @@ const SECURITY_SCHEME: &str = "token";
         (name = "Documents", description = "Documents of any kind."),
         (name = "Clusters", description = "Kubernetes clusters, with all that they need in their cloud."),
         (name = "Meshes", description = "Istio meshes over one cluster or several."),
-        (name = "Teams", description = "The guardrails within which a team serves itself."),
-        (name = "Templates", description = "Clusters and meshes with a few choices left open."),
-        (name = "Hooks", description = "Incoming webhooks, which give each pull request an environment."),
-        (name = "Secrets", description = "What specs name with a `secretRef`. A value goes in, and never comes out."),
+        (name = "Teams", description = "Teams and their guardrails."),
+        (name = "Templates", description = "Clusters and meshes with parameters."),
+        (name = "Hooks", description = "Receivers of pull request events, which manage preview environments."),
+        (name = "Secrets", description = "What specs name with a `secretRef`. Values are write-only."),
         (name = "Jobs", description = "The work that writes and actions start. Jobs outlive their objects."),
-        (name = "Webhooks", description = "The endpoints that are sent events, and the log of what was sent."),
-        (name = "Access", description = "Tokens, and the record of what was done with them."),
+        (name = "Webhooks", description = "The endpoints that the service sends events to, and their delivery log."),
+        (name = "Access", description = "Tokens and the audit log."),
         (name = "Operations", description = "The service itself. These routes need no token."),
     ),
     components(schemas(
@@ -109,11 +109,11 @@ fn content_of(schema: &str) -> RefOr<Content> {
 fn add_common_refusals(path: &str, operation: &mut Operation) {
     let too_large = operation.request_body.is_some().then_some(("413", "The body is too large."));
     let too_slow = operation.request_body.is_some().then_some(("408", "The body took too long to arrive."));
-    let nameless = path.contains('{').then_some(("404", "Nothing can have such a name."));
+    let nameless = path.contains('{').then_some(("404", "The name or id in the path is not valid."));
     let common = [
         ("400", "A query parameter or a header is unknown or malformed."),
-        ("429", "The caller asks too much. `Retry-After` says how long to wait."),
-        ("500", "A fault of the service. Its log has the cause."),
+        ("429", "The caller is over a rate or concurrency limit. `Retry-After` says how long to wait."),
+        ("500", "An internal error. The service's log has the cause."),
         ("503", "The database, or the token's issuer, is not available just now. Send the request again."),
     ];
     for (status, description) in common.into_iter().chain(too_large).chain(too_slow).chain(nameless) {

@@ -145,7 +145,8 @@ impl<'a> Mesh<'a> {
         let (running, wanted) = (self.installed.get(name)?.newest, self.wanted(name));
         if wanted.minor + 1 < running.minor {
             let message = format!(
-                "cannot go back from {running} to {wanted} in {name}: Istio steps back by one minor at most, to 1.{}",
+                "cannot go back from {running} to {wanted} in {name}: Istio can be downgraded by one minor at most, \
+                 to 1.{}",
                 running.minor - 1
             );
             return Some(self.fault(name, message));
@@ -166,8 +167,8 @@ impl<'a> Mesh<'a> {
         let kubernetes = self.inputs.members.get(name)?.version.max(self.inputs.peers.kubernetes.get(name).copied())?;
         (kubernetes < oldest).then(|| {
             let message = format!(
-                "cannot be reached in {name}: the way leads through Istio {istio}, which needs Kubernetes {oldest}, \
-                 and the cluster stays at {kubernetes}"
+                "cannot be reached in {name}: the upgrade passes through Istio {istio}, which needs Kubernetes \
+                 {oldest}, and the cluster stays at {kubernetes}; raise the cluster's version too"
             );
             self.fault(name, message)
         })

@@ -23,8 +23,8 @@ pub(super) fn warnings(spec: &ClusterSpec) -> Vec<String> {
     let groups = spec.eks().into_iter().flat_map(|eks| &eks.self_managed_node_groups);
     let warning = |name| {
         format!(
-            "node group {name} names its image, so it takes no part in the hops: see to it that its kubelet stays \
-             within three minors of the control plane"
+            "node group {name} sets imageId, so it is not upgraded with the control plane: make sure that its \
+             kubelet stays within three minors of the control plane"
         )
     };
     groups.filter(|(_, group)| group.image_id.is_some()).map(|(name, _)| warning(name)).collect()

@@ -54,7 +54,8 @@ impl fmt::Display for Awaited {
             Self::Istio { kubernetes, .. } => {
                 write!(
                     f,
-                    "Kubernetes {kubernetes} waits until the mesh has brought the cluster an Istio that supports it"
+                    "Kubernetes {kubernetes} waits until the mesh has upgraded this cluster's Istio to a version that \
+                     supports it"
                 )
             }
             Self::Kubernetes { cluster, kubernetes, istio } => {

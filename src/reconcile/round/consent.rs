@@ -30,8 +30,8 @@ impl Round<'_> {
         };
         let names = excess.iter().map(Key::as_str).collect::<Vec<_>>().join(", ");
         let message = format!(
-            "going on would destroy {names}, which no accepted plan has allowed, so the job has stopped before that; \
-             to go ahead, {request} with allowDestructive=true (--allow-destructive), after a dry run to review it"
+            "the job stopped because it would destroy {names}, which no accepted plan has allowed; to go ahead, \
+             {request} with allowDestructive=true (--allow-destructive), after a dry run to review it"
         );
         Err(ProviderError::fatal("ConsentRequired", message))
     }

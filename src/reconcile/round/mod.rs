@@ -77,14 +77,14 @@ pub async fn plan(run: &mut Run, number: u32, previous: Option<String>) -> Resul
 /// What must be out of the way before a job may plan.
 async fn obstacle(db: &mut PgConnection, claim: &Claim) -> Result<Option<String>> {
     if let Some(job) = jobs::predecessor(&mut *db, claim.object_uid, claim.job_id).await? {
-        return Ok(Some(format!("waiting for job {job} to let go of the object")));
+        return Ok(Some(format!("waiting for the earlier job {job} to stop")));
     }
     if claim.job_action != JobAction::Delete {
         return Ok(None);
     }
     // A mesh that failed to leave, say because the cluster's API is dead, can finish once the cluster is gone.
     let mesh = members::mesh_of(db, claim.object_uid).await?.filter(|mesh| mesh.job_state != JobState::Failed);
-    Ok(mesh.map(|mesh| format!("waiting for mesh {} to let go of the cluster", mesh.name)))
+    Ok(mesh.map(|mesh| format!("waiting for mesh {} to release the cluster", mesh.name)))
 }
 
 impl Round<'_> {
@@ -119,7 +119,10 @@ impl Round<'_> {
         let this = Some(digest_of(&(tasks, state)));
         if this == previous || self.number >= MOST_ROUNDS {
             let names: Vec<_> = steps.iter().map(|step| step.name.as_str()).collect();
-            return Err(ProviderError::internal(format!("these steps keep coming back: {}", names.join(", "))));
+            return Err(ProviderError::internal(format!(
+                "the job does not converge, as these steps are planned again and again: {}",
+                names.join(", ")
+            )));
         }
         Ok(NewStep::new("review", StepAction::Plan, Task::Plan { round: self.number + 1, previous: this }).after(steps))
     }

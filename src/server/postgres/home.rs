@@ -36,10 +36,14 @@ impl Home {
             }
         }
         // Starting afresh would forget every cloud resource that the lost database knew.
-        let lost = || format!("{} leads nowhere; restore its target, or remove it to start empty", link.display());
+        let lost = || format!("{} is a broken link; restore its target, or remove it to start empty", link.display());
         let path = link.canonicalize().with_context(lost)?;
         let metadata = path.metadata()?;
-        ensure!(!is_root || metadata.uid() != 0, "{} belongs to root, as whom PostgreSQL does not run", path.display());
+        ensure!(
+            !is_root || metadata.uid() != 0,
+            "{} belongs to root, and PostgreSQL does not run as root; give it to another user",
+            path.display()
+        );
         Ok(Self { path, owner: is_root.then(|| (metadata.uid(), metadata.gid())) })
     }
 

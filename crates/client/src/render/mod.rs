@@ -63,10 +63,13 @@ pub fn receipt(receipt: &Receipt) -> String {
 
 pub fn problem(problem: &Problem) -> String {
     let mut text = clean(&problem.detail);
-    if let Some(code) = &problem.code {
+    // The detail of a single error is that error, and a guardrail's names its rule.
+    let names_its_rule = matches!(problem.errors.as_slice(), [only] if only.rule.is_some());
+    if let Some(code) = problem.code.as_ref().filter(|_| !names_its_rule) {
         text += &format!(" ({})", clean(code));
     }
-    text.extend(problem.errors.iter().map(|fault| format!("\n  {}", clean(fault.to_string()))));
+    let further = problem.errors.iter().map(|error| error.to_string()).filter(|error| *error != problem.detail);
+    text.extend(further.map(|error| format!("\n  {}", clean(error))));
     if problem.status == 401 {
         text += "\nCheck the token in MESHWRIGHT_TOKEN or --token-file.";
     } else if problem.code.as_deref() == Some("destructive") {
@@ -105,8 +108,17 @@ mod tests {
     #[test]
     fn a_problem_lists_each_fault_with_its_path() {
         let errors = json!([{"path": "ttl", "message": "is too\nlong"}, {"path": "role", "message": "is required"}]);
-        let answer = json!({"status": 422, "code": "invalid", "detail": "2 faults", "errors": errors});
+        let answer = json!({"status": 422, "code": "invalid", "detail": "2 errors", "errors": errors});
         let text = problem(&serde_json::from_value(answer).unwrap());
-        assert_eq!(text, "2 faults (invalid)\n  ttl: is too long\n  role: is required");
+        assert_eq!(text, "2 errors (invalid)\n  ttl: is too long\n  role: is required");
+    }
+
+    #[test]
+    fn a_single_error_and_its_guardrail_are_named_once() {
+        let message = "is required (guardrail requiredTags of team shop)";
+        let errors = json!([{"path": "spec.tags.owner", "message": message, "rule": "requiredTags"}]);
+        let detail = format!("spec.tags.owner: {message}");
+        let answer = json!({"status": 422, "code": "guardrail", "detail": detail, "errors": errors});
+        assert_eq!(problem(&serde_json::from_value(answer).unwrap()), detail);
     }
 }

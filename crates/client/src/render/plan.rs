@@ -88,7 +88,7 @@ pub fn drift(entries: &[Drift]) -> Vec<String> {
     if entries.is_empty() {
         return vec!["No drift.".to_owned()];
     }
-    let mut lines = vec!["Drift, from what is wanted to what was found:".to_owned()];
+    let mut lines = vec!["Drift (wanted → found):".to_owned()];
     for group in entries.chunk_by(|one, next| one.resource == next.resource) {
         let resource = clean(&group[0].resource);
         lines.push(match group[0].missing {
@@ -202,7 +202,7 @@ mod tests {
             {"resource": "nodes", "missing": false, "field": "max", "wanted": 5, "actual": 9},
         ]);
         insta::assert_snapshot!(uncoloured(&drift(&serde_json::from_value::<Vec<Drift>>(entries).unwrap())), @r"
-        Drift, from what is wanted to what was found:
+        Drift (wanted → found):
           - addon/dns is missing
           ~ nodes
               min: 2 → 0

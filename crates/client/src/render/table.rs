@@ -66,7 +66,7 @@ pub const ENVIRONMENTS: &[Column] = &[
     Column("STATE", Cell::Custom(|item, _| Some(if item["open"] == true { "open" } else { "closed" }.to_owned()))),
     Column("BRANCH", Cell::Text("/branch")),
     Column("LAST EVENT", Cell::Age("/eventAt")),
-    Column("WAITS BECAUSE", Cell::Text("/reason")),
+    Column("REASON", Cell::Text("/reason")),
 ];
 
 pub const SECRETS: &[Column] = &[

@@ -105,13 +105,13 @@ pub fn ending(job: &Job) -> Vec<String> {
     let retry = format!("meshwright job retry {} --follow", job.id);
     match (job.state, job.superseded_by, &job.error) {
         (State::Failed | State::Cancelled, Some(next), _) => vec![format!("{what} was superseded by job {next}")],
-        (State::Cancelled, ..) => vec![format!("{what} was cancelled"), format!("To go on: {retry}")],
+        (State::Cancelled, ..) => vec![format!("{what} was cancelled"), format!("To resume it: {retry}")],
         (State::Failed, _, None) => vec![format!("{what} failed")],
         (State::Failed, _, Some(error)) => {
             let place = error.step.as_ref().map(|step| format!(" at {step}")).unwrap_or_default();
             let request = error.request_id.as_ref().map(|id| format!(" (request {id})")).unwrap_or_default();
             let advice = match error.retryable {
-                true => format!("Once the cause is mended: {retry}"),
+                true => format!("After fixing the cause: {retry}"),
                 false => "A retry will not help: correct the spec and apply it again.".to_owned(),
             };
             let cause = format!("  {}: {}{request}", error.code, error.message);

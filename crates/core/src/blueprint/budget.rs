@@ -21,16 +21,25 @@ impl StageBudget {
     pub fn require_hops(self, hops: usize) -> Result<(), Vec<ValidationError>> {
         let most = self.0 / UPGRADE_STAGE;
         let advice = "upgrade by fewer minors, or fewer members or objects, at a time";
-        require(hops <= most, "spec.version", &format!("the upgrade has {hops} stages, and may have {most}; {advice}"))
+        require(
+            hops <= most,
+            "spec.version",
+            &format!("the upgrade has {hops} stages, and the limit is {most}; {advice}"),
+        )
     }
 
     pub fn require_turns(self, turns: usize) -> Result<(), Vec<ValidationError>> {
         let (most, advice) = (self.0, "change the values of fewer members at a time, and apart from an upgrade");
-        require(turns <= most, "spec.values", &format!("the values take {turns} stages, and may take {most}; {advice}"))
+        require(
+            turns <= most,
+            "spec.values",
+            &format!("the values take {turns} stages, and the limit is {most}; {advice}"),
+        )
     }
 }
 
 fn require(holds: bool, path: &str, detail: &str) -> Result<(), Vec<ValidationError>> {
-    let detail = format!("stages times resources may come to {}, so {detail}", limits::STAGED_RESOURCES);
+    let detail =
+        format!("a plan's stages times its resources may be {} at most, so {detail}", limits::STAGED_RESOURCES);
     if holds { Ok(()) } else { Err(vec![Limit::Stages.fault(path, &detail)]) }
 }

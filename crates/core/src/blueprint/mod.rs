@@ -53,7 +53,7 @@ pub struct Pins(BTreeMap<String, Value>);
 /// A graph that is converged before the next one is looked at.
 #[derive(Clone, Debug, Serialize)]
 pub struct Stage {
-    /// Goes in front of its steps' names. Empty for the last stage.
+    /// The prefix of its steps' names. The final stage, which is the spec itself, has none.
     pub name: String,
     pub graph: Graph,
 }

@@ -96,7 +96,7 @@ impl Settings {
         let usable = self.accounts_of(Some(team)).filter(|(_, clouds)| clouds.contains(&cloud));
         let usable = usable.map(|(name, _)| name).collect::<Vec<_>>().join(", ");
         let usable = if usable.is_empty() { "none" } else { &usable };
-        Some(format!("no {cloud} account named {account} is open to the team {team}; open to it: {usable}"))
+        Some(format!("no {cloud} account named {account} is open to the team {team}; available: {usable}"))
     }
 
     /// The same for the account of a cluster. An external one has none.

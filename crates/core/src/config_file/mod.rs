@@ -14,7 +14,7 @@ const ALL_TEAMS: &str = "*";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Config {
+pub struct ConfigFile {
     #[serde(default)]
     pub issuers: issuers::Issuers,
     #[serde(default)]
@@ -23,7 +23,7 @@ pub struct Config {
     pub webhooks: BTreeMap<String, webhooks::Endpoint>,
 }
 
-impl Config {
+impl ConfigFile {
     /// An empty path means that there is no file.
     pub fn load(path: &str) -> Result<Self, String> {
         if path.is_empty() {

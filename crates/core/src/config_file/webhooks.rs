@@ -94,7 +94,10 @@ fn types(patterns: &[String]) -> Result<Vec<EventType>, String> {
         None => kind.name() == pattern,
     };
     if let Some(idle) = patterns.iter().find(|pattern| !EventType::ALL.iter().any(|kind| fits(pattern, *kind))) {
-        return Err(format!("events: {idle} is none of {}", EventType::ALL.map(EventType::name).join(", ")));
+        return Err(format!(
+            "events: {idle} matches no event type; allowed: {}",
+            EventType::ALL.map(EventType::name).join(", ")
+        ));
     }
     Ok(EventType::ALL.into_iter().filter(|kind| patterns.iter().any(|pattern| fits(pattern, *kind))).collect())
 }

@@ -151,16 +151,16 @@ impl Traits {
     }
 
     /// Whether the traits say what a change of the setting at `path` does.
-    pub fn judges(&self, path: &str) -> bool {
+    pub fn declares_impact(&self, path: &str) -> bool {
         let setting = path.split('.').next().unwrap_or(path);
         let named = [self.identity, self.immutable, self.rolling, self.harmless];
         named.iter().any(|fields| covers(fields, setting))
             || self.rules.iter().any(|rule| covers(&[rule.field], setting))
     }
 
-    /// A setting that nobody has judged is not taken to be harmless.
+    /// A setting with no declared impact is not taken to be harmless.
     pub fn rolls(&self, path: &str) -> bool {
-        covers(self.rolling, path) || !self.judges(path)
+        covers(self.rolling, path) || !self.declares_impact(path)
     }
 
     pub fn is_immutable(&self, path: &str) -> bool {

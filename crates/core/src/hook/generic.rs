@@ -34,7 +34,7 @@ pub(super) fn read(body: &[u8]) -> Result<Reading, ValidationError> {
         return Err(ValidationError::new("data.id", format!("must be 1 to {LONGEST_ID} lowercase letters and digits")));
     }
     if timestamp > Utc::now() + CLOCK_SKEW || timestamp < DateTime::UNIX_EPOCH {
-        return Err(ValidationError::new("timestamp", "must be when the event happened"));
+        return Err(ValidationError::new("timestamp", "must be the time of the event, and not in the future"));
     }
     Ok(Ok(Event { action, at: timestamp, facts: data }))
 }

@@ -61,13 +61,13 @@ pub(super) fn read(hook: &HookSpec, body: &[u8]) -> Result<Reading, ValidationEr
 
     let heading: Heading = json(body)?;
     if heading.number.is_none() || heading.pull_request.is_none() {
-        return Ok(Err(Ignored("the event is not of a pull request")));
+        return Ok(Err(Ignored("this is not a pull request event")));
     }
     let action = match heading.action.as_deref() {
         Some("opened" | "synchronize") => Action::Move,
         Some("reopened") => Action::Reopen,
         Some("closed") => Action::Close,
-        _ => return Ok(Err(Ignored("the pull request was not opened, moved or closed"))),
+        _ => return Ok(Err(Ignored("the pull request was not opened, reopened, pushed to or closed"))),
     };
     let Payload { pull_request: PullRequest { number, state, updated_at, head }, repository } = json(body)?;
     // Not `head.repo.fork`, which is true as well of a branch within a repository that is itself a fork.

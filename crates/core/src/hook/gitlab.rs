@@ -54,7 +54,7 @@ pub(super) fn has_token(secret: &str, headers: &HeaderMap) -> bool {
 
 pub(super) fn read(hook: &HookSpec, body: &[u8]) -> Result<Reading, ValidationError> {
     if json::<Heading>(body)?.object_kind.as_deref() != Some("merge_request") {
-        return Ok(Err(Ignored("the event is not of a merge request")));
+        return Ok(Err(Ignored("this is not a merge request event")));
     }
     let Payload { project, object_attributes: request } = json(body)?;
     let action = match request.action.as_deref() {
@@ -62,7 +62,7 @@ pub(super) fn read(hook: &HookSpec, body: &[u8]) -> Result<Reading, ValidationEr
         Some("update") if request.oldrev.is_some() => Action::Move,
         Some("reopen") => Action::Reopen,
         Some("close" | "merge") => Action::Close,
-        _ => return Ok(Err(Ignored("the merge request was not opened, moved or closed"))),
+        _ => return Ok(Err(Ignored("the merge request was not opened, reopened, pushed to, merged or closed"))),
     };
     let at = time(&request.updated_at)
         .ok_or_else(|| ValidationError::new("object_attributes.updated_at", "must be a time"))?;

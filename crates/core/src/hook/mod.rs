@@ -1,4 +1,4 @@
-//! Incoming webhooks: who sent one, and what it says. Nothing here does I/O; what becomes of an event is in
+//! The events that hooks receive: who sent one, and what it says. Nothing here does I/O; what becomes of an event is in
 //! `admission::environments`.
 
 mod generic;
@@ -83,7 +83,7 @@ pub fn read(hook: &HookSpec, body: &[u8]) -> Result<Reading, ValidationError> {
     {
         return Err(ValidationError::new(
             "",
-            format!("a branch or commit has at most {LONGEST_FACT} bytes, and no NUL"),
+            format!("the branch and the commit must each have at most {LONGEST_FACT} bytes and no NUL character"),
         ));
     }
     Ok(reading)
@@ -100,16 +100,18 @@ fn trimmed(secret: &SecretString) -> &str {
 }
 
 fn json<T: DeserializeOwned>(body: &[u8]) -> Result<T, ValidationError> {
-    serde_json::from_slice(body).map_err(|error| ValidationError::new("", format!("is not the JSON expected: {error}")))
+    serde_json::from_slice(body).map_err(|error| {
+        ValidationError::new("", format!("the payload is not a valid event for this hook's source: {error}"))
+    })
 }
 
 /// Lets a forge's event through if the hook wants it. A close always counts, as the fork may be gone by then, or
 /// have been allowed when its environment was made.
 fn screen(hook: &HookSpec, repository: &str, is_fork: bool, event: Event) -> Reading {
     if !hook.repository.as_ref().is_some_and(|wanted| wanted.eq_ignore_ascii_case(repository)) {
-        Err(Ignored("the event is of another repository than the hook's"))
+        Err(Ignored("the event is from another repository than the hook's"))
     } else if is_fork && !hook.allow_forks && event.action != Action::Close {
-        Err(Ignored("the pull request comes from a fork, and the hook has no allowForks"))
+        Err(Ignored("the pull request comes from a fork, and the hook does not set allowForks"))
     } else {
         Ok(event)
     }

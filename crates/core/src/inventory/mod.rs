@@ -35,7 +35,7 @@ impl fmt::Display for EntryId {
     }
 }
 
-/// How far a resource is. One that is `missing` was deleted by someone else.
+/// A resource's state. One that is `missing` was deleted by someone else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum EntryState {

@@ -16,7 +16,7 @@ pub struct Consequence {
     pub kind: DocumentKind,
     /// The name of the object that it happens to.
     pub name: String,
-    /// The same in words, for people.
+    /// A human-readable description.
     pub message: String,
     /// When it happens. A time that counts from the write is given as if that were made now.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -27,7 +27,7 @@ pub struct Consequence {
     pub resources: Vec<Key>,
 }
 
-/// The sort of a consequence. Later releases may add more.
+/// The type of a consequence. Later releases may add more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ConsequenceType {

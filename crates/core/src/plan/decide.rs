@@ -13,13 +13,13 @@ use crate::graph::{Edges, Graph, Impact, Key, Node, Role, Traits, covers};
 use crate::inventory::{Entry, EntryId, EntryState, Event, Inventory};
 use crate::job::StepAction;
 
-const UNFINISHED_CREATE: &str = ". Its create was sent and may have gone through: delete the object to start afresh, \
-                                 or retry its job, after which a create that has failed can be corrected";
+const UNFINISHED_CREATE: &str = ". Its create was sent and may have gone through: delete the object and start over, \
+                                 or retry its job; if the create then fails, the field can be changed";
 
 #[derive(Default)]
 pub struct Decisions {
     pub applies: Vec<Apply>,
-    /// The entries that go on standing for a node.
+    /// The entries that still match a node.
     pub kept: BTreeSet<EntryId>,
     pub bookkeeping: Vec<Entry>,
 }

@@ -43,7 +43,7 @@ pub fn of_edit(traits: &Traits, entry: &Entry, wanted: &Value) -> (Impact, Vec<&
     (rules.iter().map(|rule| rule.impact).fold(least, Impact::max), reasons)
 }
 
-/// The settings as the last drift check found them. Any step on the resource puts them right.
+/// The settings as the last drift check found them. Any step on the resource repairs them.
 fn as_drifted<'a>(settings: &'a Value, differences: &[Difference]) -> Cow<'a, Value> {
     let mut settings = Cow::Borrowed(settings);
     for difference in differences {

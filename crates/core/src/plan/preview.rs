@@ -29,9 +29,9 @@ pub struct Preview {
     pub consequences: Vec<Consequence>,
     /// Whether the write is refused without `allowDestructive`.
     pub needs_allow_destructive: bool,
-    /// What deserves a second look.
+    /// Warnings, which do not block the write.
     pub warnings: Vec<String>,
-    /// What the clouds say stands in the way. A job would fail on these before creating anything.
+    /// The failed preflight checks. A job would fail on these before creating anything.
     pub preflight: Vec<ValidationError>,
 }
 
@@ -41,7 +41,7 @@ pub struct Change {
     pub resource: Key,
     /// The kind of resource, such as `aws/vpc`.
     pub kind: String,
-    /// Set when the change belongs to a stage on the way, such as one hop of an upgrade.
+    /// Set when the change belongs to an intermediate stage, such as one minor version of an upgrade.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub stage: String,
     pub action: ChangeAction,

@@ -1,4 +1,4 @@
-//! HTTP behind the guard. It follows no redirect, and uses no proxy, which would resolve names for itself.
+//! HTTP behind the address guard. It follows no redirect, and uses no proxy, which would resolve names for itself.
 
 use std::error::Error;
 use std::time::Duration;

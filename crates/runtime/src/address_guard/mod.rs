@@ -1,6 +1,6 @@
 //! Keeps addresses that users name from leading into the service's own network.
 //!
-//! A name is resolved once. All its addresses are judged, and those very addresses are dialled.
+//! A name is resolved once. All its addresses are checked, and those very addresses are dialled.
 
 mod client;
 mod ranges;
@@ -17,7 +17,10 @@ use url::Url;
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Unreachable {
     /// Leaves out the address that a name resolved to, which would map the network for whoever asks.
-    #[error("{host} is {kind} address, which this service is not configured to call")]
+    #[error(
+        "{host} is {kind} address, which this service is not configured to call; an admin can allow it with \
+         MESHWRIGHT_ALLOW_NETWORKS"
+    )]
     Forbidden { host: String, kind: &'static str },
     #[error("{0}")]
     Silent(String),
@@ -39,7 +42,7 @@ impl Guard {
         Self { allowed: allowed.into_iter().collect() }
     }
 
-    /// All that can be told without a look-up: a host that is written as an address is judged, and a name passes.
+    /// All that can be told without a look-up: a host that is written as an address is checked, and a name passes.
     pub fn check_literal(&self, url: &Url) -> Result<(), Unreachable> {
         let host = url.host_str().unwrap_or_default();
         self.check(host, literal(host))

@@ -1,4 +1,4 @@
-//! Judgements are tested as pure functions. Only listeners that a test has opened itself are ever dialled.
+//! The checks are tested as pure functions. Only listeners that a test has opened itself are ever dialled.
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};

@@ -1,4 +1,4 @@
-//! A proxy on loopback that leads to one judged server and nowhere else.
+//! A proxy on loopback that leads to one checked server and nowhere else.
 //!
 //! It is for clients that resolve names and follow redirects by themselves, as helm does. TLS passes through it.
 

@@ -129,7 +129,7 @@ impl Machines<'_> {
         }
         if let Some(script) = self.pre_bootstrap {
             let check = check.at("preBootstrap");
-            check.require(!self.ami_type().is_bottlerocket(), "Bottlerocket has no shell to run it");
+            check.require(!self.ami_type().is_bottlerocket(), "is not supported on Bottlerocket, which has no shell");
             match script {
                 TextOrSecret::Text(text) => {
                     check.require(text.len() <= LONGEST_SCRIPT, format!("must be at most {LONGEST_SCRIPT} bytes"));

@@ -58,7 +58,7 @@ pub struct ExistingVpc {
     /// The VPC's id. It cannot be changed.
     #[schema(examples("vpc-0123456789abcdef0"))]
     pub vpc_id: String,
-    /// Subnets in two or more zones for the control plane. Only others in the same zones can follow.
+    /// Subnets in two or more zones for the control plane. Later changes must keep to the same zones.
     #[schema(min_items = 2, max_items = 16)]
     pub control_plane_subnets: Vec<String>,
     /// Subnets for nodes, Fargate and internal load balancers. Default: `controlPlaneSubnets`.

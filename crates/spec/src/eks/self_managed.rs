@@ -21,7 +21,8 @@ node_group! {
         /// Default: the on-demand price.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub max_spot_price: Option<String>,
-        /// An image that starts as `amiType` does. Default: the one that AWS recommends, shown in `status.resolved`.
+        /// A custom AMI that bootstraps as `amiType` does. Default: the one that AWS recommends, shown in
+        /// `status.resolved`.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub image_id: Option<String>,
         /// Holds the nodes at a Kubernetes version up to three minors behind the cluster's. Default: the cluster's.
@@ -74,7 +75,7 @@ impl SelfManagedNodeGroup {
         self.machines().check(network, check);
         check.at("imageId").text(self.image_id.as_deref(), &ids::IMAGE);
         let has_both = self.image_id.is_some() && self.version.is_some();
-        check.at("version").require(!has_both, "has no effect beside imageId, whose image has its own version");
+        check.at("version").require(!has_both, "cannot be combined with imageId, whose image has its own version");
         self.check_capacity(check);
         self.node_role.check(&check.at("nodeRole"));
 

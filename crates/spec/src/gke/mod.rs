@@ -71,7 +71,7 @@ pub struct GkeSpec {
     /// A region, for a control plane and nodes in three zones, or one zone. It cannot be changed.
     #[schema(examples("europe-west1"))]
     pub location: String,
-    /// Shown in the console. It cannot be changed. Default: none.
+    /// Shown in the Google Cloud console. It cannot be changed. Default: none.
     #[serde(default)]
     pub description: String,
     /// How early GKE upgrades the cluster by itself. Default: `regular`.
@@ -193,7 +193,7 @@ impl GkeSpec {
             .require(self.has_allow_list() || ranges.is_empty(), "cannot be false while authorizedNetworks has ranges");
         check.at("dnsEndpointOnly").require(
             !self.dns_endpoint_only || !(self.private_endpoint || self.has_allow_list()),
-            "cannot go with privateEndpoint or authorized networks, which are settings of the API's addresses",
+            "cannot be combined with privateEndpoint or authorized networks, which are settings of the API's addresses",
         );
         if !self.private_endpoint || self.adopted.is_some() {
             return;

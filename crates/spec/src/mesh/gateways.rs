@@ -35,7 +35,7 @@ pub struct Gateway {
     #[serde(default)]
     #[schema(max_items = 60)]
     pub allow_cidrs: Vec<Cidr>,
-    /// Values for the `gateway` chart, laid over those that the service sets. Default: none.
+    /// Values for the `gateway` chart, merged over those that the service sets. Default: none.
     #[serde(default)]
     #[schema(value_type = Object)]
     pub values: Values,
@@ -56,12 +56,15 @@ impl Gateway {
         check.require(!OWN_RELEASES.contains(&name), "is the name of one of Istio's own releases; choose another");
         check.at("namespace").text(self.namespace.as_deref(), &syntax::NAME);
         let can_start = !NEVER_INJECTED.contains(&self.namespace(name));
-        check.at("namespace").require(can_start, "must not be one of Kubernetes' own, where a gateway cannot start");
+        check.at("namespace").require(
+            can_start,
+            "must not be a Kubernetes system namespace, where Istio does not inject the gateway's proxy",
+        );
         check.at("allowCidrs").distinct(&self.allow_cidrs);
     }
 }
 
-/// A member's gateway for the other members. It passes TLS on without opening it.
+/// A member's gateway for the other members. It passes TLS through without terminating it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct EastWest {
@@ -72,7 +75,7 @@ pub struct EastWest {
     #[serde(default)]
     #[schema(max_items = 60)]
     pub allow_cidrs: Vec<Cidr>,
-    /// Values for the `gateway` chart, laid over those that the service sets. Default: none.
+    /// Values for the `gateway` chart, merged over those that the service sets. Default: none.
     #[serde(default)]
     #[schema(value_type = Object)]
     pub values: Values,

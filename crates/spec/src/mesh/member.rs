@@ -41,7 +41,7 @@ pub struct Member {
     /// The release of Istio for this member. Default: the mesh's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<IstioVersion>,
-    /// Helm values for this member, laid over the mesh's. Default: none.
+    /// Helm values for this member, merged over the mesh's. Default: none.
     #[serde(default)]
     pub values: IstioValues,
     /// Namespaces whose new pods get a sidecar. Default: none.

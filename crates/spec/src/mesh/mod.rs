@@ -58,7 +58,7 @@ pub struct MeshSpec {
     /// The registry and path of Istio's images. Default: the service's image hub, or else `docker.io/istio`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image_hub: Option<String>,
-    /// Helm values for every member, laid over those that the service sets. Default: none.
+    /// Helm values for every member, merged over those that the service sets. Default: none.
     #[serde(default)]
     pub values: IstioValues,
     /// The clusters of the mesh, by name: 1 to 50. A cluster is in one mesh at most.
@@ -100,7 +100,7 @@ impl MeshSpec {
     fn check_control_plane(&self, name: &str, member: &Member, check: &Check<'_>) {
         let primary = member.primary(name);
         match self.members.get(primary).map(|theirs| theirs.primary(primary)) {
-            None => check.fault(format!("must name a member of the mesh, and {primary:?} is none")),
+            None => check.fault(format!("must name a member of the mesh, and {primary:?} is not one")),
             Some(theirs) if theirs == primary => {}
             Some(theirs) => check.fault(format!(
                 "must name a member that runs istiod, but {primary:?} is itself a remote of {theirs:?}; \

@@ -62,7 +62,8 @@ pub fn untyped(text: &str, style: Style) -> Result<Value, String> {
             }
             let number = text.parse::<Number>().ok().filter(|number| number.to_string() == text);
             number.map(Value::Number).ok_or_else(|| {
-                "would lose its spelling as a number; put it in quotes, or write the number in its plainest form".into()
+                "would be changed if read as a number; put it in quotes, or write the number in its plainest form"
+                    .into()
             })
         }
     }

@@ -107,7 +107,10 @@ fn validate(trees: Vec<Result<Node, ValidationError>>, expect: &Expect) -> Resul
     faults.sort_by_key(|fault| (fault.document, fault.line, fault.column));
     if faults.len() > limits::FAULTS {
         faults.truncate(limits::FAULTS);
-        faults.push(ValidationError::new("", format!("there are more faults than these {}", limits::FAULTS)));
+        faults.push(ValidationError::new(
+            "",
+            format!("there are more errors; only the first {} are listed", limits::FAULTS),
+        ));
     }
     if faults.is_empty() { Ok(documents) } else { Err(Invalid { faults }) }
 }
@@ -122,7 +125,7 @@ fn draft(tree: &Node, expect: &Expect, tally: &Rc<Tally>) -> Draft {
     let check = Check::document(&findings);
     let document = typed(value, kind, expect, &check).unwrap_or_else(|error| {
         // Only a type that is stricter than its schema gets here.
-        findings.report(&Path::default(), None, error.to_string());
+        findings.report(&Path::default(), None, format!("the document cannot be read: {error}"));
         None
     });
     Draft { document, findings }

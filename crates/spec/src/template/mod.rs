@@ -23,7 +23,7 @@ static PARAMETER_NAME: Syntax =
 /// Bounds what a few values can grow into.
 const MOST_USES: usize = 200;
 
-/// Clusters and meshes with a few choices left open, for callers who need not know the rest.
+/// Clusters and meshes with parameters, for callers who need not know the rest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct TemplateSpec {
@@ -162,7 +162,7 @@ fn check_text(text: &str, check: &Check<'_>) -> bool {
     let rest = text.replace(INSTANCE_NAME, "");
     let not_text = "a parameter must be a whole value, and cannot be part of a text or a key";
     demand(check, !placeholder::mentions(&rest, PARAMETERS), not_text)
-        & demand(check, !placeholder::mentions(&rest, INSTANCE), "the instance has only ${instance.name}")
+        & demand(check, !placeholder::mentions(&rest, INSTANCE), "the only instance placeholder is ${instance.name}")
 }
 
 /// No value may choose what is written, or under which name and team.

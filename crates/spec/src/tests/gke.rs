@@ -32,7 +32,7 @@ fn what_gke_would_refuse_is_refused_at_once() {
         ("", "metadata: {gci-update-strategy: x}", "metadata.gci-update-strategy", "reserved"),
         ("privateEndpoint: true, authorizedNetworks: {all: 0.0.0.0/0}", "", "authorizedNetworks.all", "private"),
         ("authorizedNetworksEnabled: false, authorizedNetworks: {a: 10.0.0.0/8}", "", "Enabled", "has ranges"),
-        ("dnsEndpointOnly: true, privateEndpoint: true", "", "dnsEndpointOnly", "cannot go with"),
+        ("dnsEndpointOnly: true, privateEndpoint: true", "", "dnsEndpointOnly", "cannot be combined with"),
         ("monitoring: {components: [systemComponents, pod], managedPrometheus: false}", "", "Prometheus", "pod"),
         ("", "version: '1.36'", "main.version", "from 1.33 to the cluster's 1.35"),
         ("", "version: '1.32'", "main.version", "from 1.33"),

@@ -147,5 +147,5 @@ fn limits_are_enforced() {
 
     let found = faults(cluster(&(0..2000).map(|n| format!("x{n}: 1, ")).collect::<String>()));
     assert_eq!(found.len(), limits::FAULTS + 1);
-    assert!(found[limits::FAULTS].message.contains("more faults"));
+    assert!(found[limits::FAULTS].message.contains("more errors"));
 }

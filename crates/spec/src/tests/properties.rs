@@ -40,7 +40,7 @@ fn pointers(value: &Value, prefix: &str) -> Vec<String> {
 }
 
 /// An input is refused with a reason, or reads the same when it is sent back.
-fn assert_is_judged(input: &[u8]) {
+fn assert_is_handled(input: &[u8]) {
     match parse(input, Expect::default()) {
         Ok(documents) => assert_eq!(accepted(documents.iter().map(stored).collect::<Value>().to_string()), documents),
         Err(invalid) => assert!(!invalid.faults.is_empty()),
@@ -51,19 +51,19 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn any_bytes_are_judged(bytes in vec(any::<u8>(), 0..64), fragments in vec(select(&FRAGMENTS[..]), 0..24)) {
-        assert_is_judged(&bytes);
-        assert_is_judged(fragments.concat().as_bytes());
+    fn any_bytes_are_handled(bytes in vec(any::<u8>(), 0..64), fragments in vec(select(&FRAGMENTS[..]), 0..24)) {
+        assert_is_handled(&bytes);
+        assert_is_handled(fragments.concat().as_bytes());
     }
 
     #[test]
-    fn a_damaged_file_is_judged(edits in vec((any::<Index>(), 0..4usize, select(&FRAGMENTS[..])), 1..4)) {
+    fn a_damaged_file_is_handled(edits in vec((any::<Index>(), 0..4usize, select(&FRAGMENTS[..])), 1..4)) {
         let mut bytes = EXAMPLE.as_bytes().to_vec();
         for (place, removed, inserted) in edits {
             let start = place.index(bytes.len() - removed);
             bytes.splice(start..start + removed, inserted.bytes());
         }
-        assert_is_judged(&bytes);
+        assert_is_handled(&bytes);
     }
 
     #[test]

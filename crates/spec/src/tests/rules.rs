@@ -143,7 +143,7 @@ fn mesh_rules() {
         ("members: {a: }, verifyImage: 'busybox sh'", "verifyImage", "name of an image"),
         ("members: {a: {gateways: {istiod: }}}", "gateways.istiod", "own releases"),
         ("members: {a: {gateways: {1st: }}}", "gateways.1st", "letter first"),
-        ("members: {a: {gateways: {web: {namespace: kube-system}}}}", "web.namespace", "cannot start"),
+        ("members: {a: {gateways: {web: {namespace: kube-system}}}}", "web.namespace", "does not inject"),
         ("members: {a: {gateways: {web: {scheme: public}}}}", "web.scheme", "internet-facing, internal"),
     ] {
         assert_one_fault(mesh(spec), path, words);
@@ -151,7 +151,7 @@ fn mesh_rules() {
 }
 
 #[test]
-fn documents_of_one_input_are_judged_together() {
+fn documents_of_one_input_are_validated_together() {
     let both = |first: String, second: String| format!("{first}---\n{second}");
     let member = || mesh("members: {shop: {gateways: {web: }}}");
     assert_one_fault(both(cluster(""), cluster("")), "metadata.name", "same name");

@@ -83,7 +83,7 @@ fn the_other_charts_are_held_to_what_the_service_sets() {
         (&addon("prometheus: {agentValues: VALUES}"), "server podLabels", "null", "sidecar"),
         (&addon("prometheus: {}, grafana: {values: VALUES}"), "fullnameOverride", "boards", "by this name"),
         (&addon("prometheus: {}, kiali: {values: VALUES}"), "kubernetes_config cluster_name", "b", "member"),
-        (&addon("tracing: {values: VALUES}"), "jaeger podLabels meshwright/addon", "other", "guards"),
+        (&addon("tracing: {values: VALUES}"), "jaeger podLabels meshwright/addon", "other", "controls access"),
     ] {
         assert_one_fault(mesh(&spec.replace("VALUES", &nested(path, value))), &path.replace(' ', "."), words);
     }
@@ -136,7 +136,7 @@ fn secrets_are_found_wherever_values_and_scripts_go() {
 
 #[test]
 fn a_secret_stands_only_for_a_text() {
-    assert_one_fault(mesh("members: {a: }, values: {istiod: {secretRef: a}}"), "istiod.secretRef", "not for all");
+    assert_one_fault(mesh("members: {a: }, values: {istiod: {secretRef: a}}"), "istiod.secretRef", "not the whole map");
     let script =
         |script| group(&format!("instanceTypes: [m6i.large], size: {{min: 1, max: 1}}, preBootstrap: {script}"));
     assert_one_fault(script("{secretRef: 'My script'}"), "preBootstrap.secretRef", "lowercase");

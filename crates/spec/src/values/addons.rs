@@ -37,7 +37,7 @@ pub(super) fn jaeger(rules: &mut Rules<'_>) {
 }
 
 fn meshed(rules: &mut Rules<'_>, labels: &str) {
-    let why = "the mesh guards the add-on through its sidecar and this label; to remove it, use enabled";
+    let why = "the mesh controls access to the add-on through its sidecar and this label; to remove it, use enabled";
     rules.only_quoted(&format!("{labels} sidecar.istio.io/inject"), true, why);
     rules.never(&format!("{labels} meshwright/addon"), why);
 }

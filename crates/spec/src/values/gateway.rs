@@ -7,7 +7,7 @@ use super::rules::Rules;
 use crate::Scheme;
 
 const EAST_WEST: &str = "eastwestgateway";
-const NETWORK: &str = "it makes a gateway the way into a network; use eastWest and network";
+const NETWORK: &str = "it makes the gateway a network's east-west gateway; use eastWest and network";
 
 /// What a gateway's own fields ask of its load balancer.
 #[derive(Clone, Copy)]

@@ -110,7 +110,9 @@ pub(super) fn check(spec: &Spec, check: &Check<'_>) {
     for Place { keys, values, target } in places(spec).into_iter().filter(|place| !place.values.is_empty()) {
         let check = keys.iter().fold(check.clone(), |check, key| check.at(key));
         let is_one_secret = values.len() == 1 && values.get("secretRef").is_some_and(|name| name.is_string());
-        check.at("secretRef").require(!is_one_secret, "can stand for one text in the values, but not for all of them");
+        check
+            .at("secretRef")
+            .require(!is_one_secret, "can replace a single string in the values, but not the whole map");
         let rules = &mut Rules::new(check, values);
         match target {
             Target::Base(members) => istio::base(rules, members),

@@ -85,7 +85,7 @@ fn each_side_says_what_it_waits_for() {
     };
     let expected = [
         "a/cluster 1.33",
-        "Kubernetes 1.37 waits until the mesh has brought the cluster an Istio that supports it",
+        "Kubernetes 1.37 waits until the mesh has upgraded this cluster's Istio to a version that supports it",
         "Istio 1.32.4 waits until cluster a has reached Kubernetes 1.33",
     ];
     assert_eq!(stuck("a/cluster 1.33"), expected);
@@ -96,7 +96,10 @@ fn a_way_through_a_release_that_the_cluster_will_never_suit_is_refused() {
     let mut world = World::with(&["a"], 32, Some("1.31.4"));
     world.want_istio("1.33.0");
     let fault = world.draw(MESH).unwrap_err()[0].to_string();
-    assert!(fault.starts_with("spec.version: cannot be reached in a: the way leads through Istio 1.32.0"), "{fault}");
+    assert!(
+        fault.starts_with("spec.version: cannot be reached in a: the upgrade passes through Istio 1.32.0"),
+        "{fault}"
+    );
 }
 
 #[test]
