@@ -178,59 +178,28 @@ export interface Template {
   spec: { description?: string; documents: { kind: string }[] };
 }
 
-/** A JSON Schema, of a template's values or in the OpenAPI document. */
+/** The JSON Schema of a template's values. */
 export interface Schema {
-  $ref?: string;
   type?: string | string[];
-  format?: string;
   title?: string;
   description?: string;
   default?: unknown;
-  example?: unknown;
-  examples?: unknown[];
   enum?: unknown[];
-  pattern?: string;
   minimum?: number;
   maximum?: number;
-  maxItems?: number;
   required?: string[];
   properties?: Record<string, Schema>;
-  additionalProperties?: Schema | boolean;
   items?: Schema;
-  oneOf?: Schema[];
-  anyOf?: Schema[];
-  allOf?: Schema[];
-}
-
-export interface Media {
-  schema?: Schema;
-  example?: unknown;
-  examples?: Record<string, { value?: unknown }>;
-}
-
-export interface Parameter extends Media {
-  name: string;
-  in: string;
-  description?: string;
-  required?: boolean;
-}
-
-export interface Operation {
-  operationId: string;
-  tags?: string[];
-  summary?: string;
-  description?: string;
-  parameters?: Parameter[];
-  requestBody?: { description?: string; content: Record<string, Media> };
-  responses: Record<string, { description: string; content?: Record<string, Media> }>;
-  security?: unknown[];
 }
 
 export interface OpenApi {
-  info: { title: string; version: string; description?: string };
-  tags: { name: string; description?: string }[];
-  paths: Record<string, Record<string, Operation>>;
-  components: { schemas: Record<string, Schema> };
+  paths: Record<string, Record<string, { parameters?: Parameter[] }>>;
+}
+
+export interface Parameter {
+  description?: string;
+  required?: boolean;
+  example?: unknown;
 }
 
 /** What a view of the console is given. */

@@ -1,4 +1,9 @@
-//! Serves the files of `console/`. They are the same for everyone: the pages get their data from the API.
+//! Serves the files of `console/`, and Swagger UI's for `/docs`. They are the same for everyone: the pages get their
+//! data from the API.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
 
 use axum::Router;
 use axum::http::header::{
@@ -8,6 +13,7 @@ use axum::http::header::{
 use axum::http::{HeaderMap, HeaderName, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use meshwright_core::crypto;
 
 use super::App;
 use super::problem::{Code, Problem, Result};
@@ -25,6 +31,31 @@ const SERVED: [&str; 4] = [".html", ".js", ".css", ".svg"];
 #[folder = "console"]
 struct Files;
 
+#[derive(Clone)]
+struct File {
+    data: Cow<'static, [u8]>,
+    media_type: String,
+    digest: String,
+}
+
+/// Only what `docs.html` loads. Swagger UI's own pages are not served.
+static SWAGGER_UI: LazyLock<HashMap<&str, File>> = LazyLock::new(|| {
+    let load = |name: &'static str| {
+        let file = utoipa_swagger_ui::serve(name, Arc::default()).ok().flatten()?;
+        Some((name, File { digest: crypto::digest(&file.bytes), media_type: file.content_type, data: file.bytes }))
+    };
+    ["swagger-ui-bundle.js", "swagger-ui.css"].into_iter().filter_map(load).collect()
+});
+
+fn find(name: &str) -> Option<File> {
+    if let Some(name) = name.strip_prefix("swagger-ui/") {
+        return SWAGGER_UI.get(name).cloned();
+    }
+    let file = Files::get(name).filter(|_| SERVED.iter().any(|extension| name.ends_with(extension)))?;
+    let (media_type, digest) = (file.metadata.mimetype().to_owned(), hex::encode(file.metadata.sha256_hash()));
+    Some(File { data: file.data, media_type, digest })
+}
+
 pub fn routes() -> Router<App> {
     Router::new().route("/", get(serve)).route("/docs", get(serve)).route("/console/{*file}", get(serve))
 }
@@ -35,11 +66,9 @@ async fn serve(uri: Uri, request: HeaderMap) -> Result<Response> {
         "/docs" => "docs.html",
         path => path.strip_prefix("/console/").unwrap_or(path),
     };
-    let file = Files::get(name)
-        .filter(|_| SERVED.iter().any(|extension| name.ends_with(extension)))
-        .ok_or_else(|| Problem::new(Code::NotFound, "the console has no such file"))?;
-    let etag = format!("\"{}\"", hex::encode(file.metadata.sha256_hash()));
-    let media_type = format!("{}; charset=utf-8", file.metadata.mimetype());
+    let file = find(name).ok_or_else(|| Problem::new(Code::NotFound, "the console has no such file"))?;
+    let etag = format!("\"{}\"", file.digest);
+    let media_type = format!("{}; charset=utf-8", file.media_type);
     let headers = [
         (CONTENT_SECURITY_POLICY, POLICY),
         (X_FRAME_OPTIONS, "DENY"),

@@ -1,4 +1,4 @@
-"""The console's files, signing in, its lists and pictures, and `/docs`. Nothing here is provisioned."""
+"""The console's files, signing in, and its lists and pictures. Nothing here is provisioned."""
 
 import re
 
@@ -19,9 +19,11 @@ def test_the_binary_holds_every_file_and_guards_it(service):
     files = [file for file in (ROOT / "console").rglob("*") if file.suffix in {".html", ".js", ".css", ".svg"}]
     paths = {f"/{file.relative_to(ROOT)}": file for file in files}
     paths |= {"/": ROOT / "console/index.html", "/docs": ROOT / "console/docs.html"}
-    for path, file in paths.items():
-        answer = service.api.get(path)
-        assert answer.text == file.read_text(), f"{path} is not that of the checkout: build again"
+    viewer = ["/console/swagger-ui/swagger-ui-bundle.js", "/console/swagger-ui/swagger-ui.css"]
+    for path in [*paths, *viewer]:
+        answer = service.api.get(path).raise_for_status()
+        if path in paths:
+            assert answer.text == paths[path].read_text(), f"{path} is not that of the checkout: build again"
         policy = dict(part.strip().split(" ", 1) for part in answer.headers["Content-Security-Policy"].split(";"))
         assert policy["default-src"] == policy["frame-ancestors"] == policy["form-action"] == "'none'"
         assert set(policy.values()) == {"'none'", "'self'", "'script'"}
@@ -31,7 +33,9 @@ def test_the_binary_holds_every_file_and_guards_it(service):
     tag = service.api.get("/").headers["ETag"]
     assert service.api.get("/", headers={"If-None-Match": f'"older", W/{tag}'}).status_code == 304
     assert service.api.get("/docs", headers={"If-None-Match": tag}).status_code == 200
-    for path in ("/console/absent.js", "/console/tsconfig.json", "/console/lib"):
+    held = {"If-None-Match": service.api.get(viewer[0]).headers["ETag"]}
+    assert [service.api.get(path, headers=held).status_code for path in viewer] == [304, 200]
+    for path in ("/console/absent.js", "/console/tsconfig.json", "/console/lib", "/console/swagger-ui/index.html"):
         problem(service.api.get(path), 404)
 
 
@@ -91,6 +95,10 @@ def test_colours_follow_the_system_until_they_are_chosen(tab):
     tab.page.get_by_label("Colours").select_option("Light")
     tab.page.goto(f"{tab.url}/docs")
     expect(body).to_have_css("background-color", light)
+    viewer = tab.page.locator(".swagger-ui")
+    expect(viewer).to_have_css("color", "rgb(59, 65, 81)")
+    tab.page.get_by_label("Colours").select_option("System")
+    expect(viewer).to_have_css("color", "rgb(228, 230, 230)")
 
 
 def test_a_thousand_clusters_are_paged_and_searched(tab, service):
@@ -174,34 +182,3 @@ def test_a_mesh_is_drawn_with_its_members_and_links(tab, service):
     tab.press(picture.locator(".remote"))
     expect(tab.title).to_have_text("edge")
     expect(tab.region("Summary").get_by_role("link", name="global")).to_be_visible()
-
-
-def test_the_reference_shows_every_operation_and_schema_without_a_token(tab, service):
-    page, document = tab.page, service.api.read("/openapi.json")
-    operations = [operation for item in document["paths"].values() for operation in item.values()]
-    page.goto(f"{tab.url}/docs")
-    contents = page.get_by_role("navigation", name="Contents")
-    expect(contents.get_by_role("link")).to_have_count(len(operations) + len(document["components"]["schemas"]))
-
-    visit = """(hashes) => hashes.map((hash) => {
-        history.replaceState(null, "", hash);
-        dispatchEvent(new Event("hashchange"));
-        return document.querySelector("h1").textContent;
-    })"""
-    titles = {f"#{operation['operationId']}": operation["summary"] for operation in operations}
-    titles |= {f"#schema/{name}": name for name in document["components"]["schemas"]}
-    page.keyboard.press("/")
-    page.keyboard.insert_text("clusters replace")
-    expect(contents.get_by_role("link")).to_have_text(["PUTCreate or replace a cluster"])
-    assert page.evaluate(visit, list(titles)) == list(titles.values())
-
-    tab.press(contents.get_by_role("link"))
-    expect(tab.region("Example")).to_contain_text('curl -X PUT "$MESHWRIGHT_URL/v1/clusters/shop"')
-    expect(tab.region("Parameters")).to_contain_text("expectPlan")
-    expect(tab.region("Answers")).to_contain_text("412")
-    spec = tab.region("Request body").get_by_role("listitem").filter(has=page.get_by_role("link", name="ClusterSpec"))
-    tab.press(spec.locator("summary").first)
-    expect(spec).to_contain_text("deletionProtection")
-    tab.audit()
-    tab.link("EksSpec").click()
-    expect(tab.region("Fields")).to_contain_text("managedNodeGroups")

@@ -208,7 +208,7 @@ def test_who_may_use(world, operation):
         assert recorded.get(answer.headers["X-Request-Id"]) == (answer.status_code if is_audited else None)
 
 
-@pytest.mark.parametrize("path", ["/", "/docs", "/console/main.js"])
+@pytest.mark.parametrize("path", ["/", "/docs", "/console/main.js", "/console/swagger-ui/swagger-ui.css"])
 def test_the_consoles_files_are_the_same_for_everyone(world, path):
     anonymous = world.nobody.get(path)
     assert anonymous.status_code == 200

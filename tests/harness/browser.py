@@ -120,15 +120,20 @@ class Tab:
         }"""
         return self.page.evaluate(script, [module, function, list(arguments)])
 
-    def audit(self):
-        """axe-core must find no fault with the page as it stands: all its rules in light, and contrast in dark."""
+    def audit(self, without=()):
+        """axe-core must find no fault with the page as it stands: all its rules in light, and contrast in dark.
+
+        `without` names rules to leave out.
+        """
         if not self.page.evaluate("'axe' in window"):
             self.page.evaluate(f"{_AXE.read_text()}; null")
         script = """async (options) => {
             const { violations } = await axe.run({ preload: false, resultTypes: ["violations"], ...options });
             return violations.flatMap(({ id, nodes }) => nodes.map((it) => `${id}: ${it.html} ${it.failureSummary}`));
         }"""
-        for scheme, options in (("dark", {"runOnly": ["color-contrast"]}), ("light", {})):
+        runs = {} if "color-contrast" in without else {"dark": {"runOnly": ["color-contrast"]}}
+        runs["light"] = {"rules": {rule: {"enabled": False} for rule in without}}
+        for scheme, options in runs.items():
             self.page.emulate_media(color_scheme=scheme)
             faults = self.page.evaluate(script, options)
             assert not faults, f"in {scheme}: {faults}"
