@@ -126,7 +126,7 @@ pub async fn adopt(
             json_patch::merge(&mut spec, &json!({ "eks": { "addons": { &name: null } } }));
             json_patch::merge(&mut spec, &json!({ "eks": { "adopted": { "addons": { &name: null } } } }));
             warnings.push(format!(
-                "the add-on {name} stays yours: its configuration holds a secret of the team, which a spec can give \
+                "the add-on {name} is not adopted: its configuration holds a secret of the team, which a spec can give \
                  only to an add-on in a system namespace"
             ));
         }

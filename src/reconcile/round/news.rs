@@ -27,7 +27,7 @@ impl Round<'_> {
             published.announced.drift = drifted;
         }
 
-        if let Some(finding) = published.conditions.get(ROTATION_PENDING).map(|standing| &standing.finding) {
+        if let Some(finding) = published.conditions.get(ROTATION_PENDING).map(|condition| &condition.finding) {
             let phase = finding.holds.then(|| finding.reason.clone());
             if phase != published.announced.rotation {
                 let details = json!({ "phase": finding.reason, "message": finding.message });

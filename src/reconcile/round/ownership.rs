@@ -38,7 +38,7 @@ impl Round<'_> {
     /// The steps of a sweep. It also undoes an adoption that has stopped, and removes a mesh's leftovers.
     pub(super) async fn sweep(&self, db: &mut PgConnection) -> Result<Vec<NewStep>> {
         if adoption::is_half_done(&self.object, &self.inputs.inventory) {
-            return Ok(vec![NewStep::new("remove marks", StepAction::Update, Task::UndoAdoption)]);
+            return Ok(vec![NewStep::new("remove ownership tags", StepAction::Update, Task::UndoAdoption)]);
         }
         Ok(then_sweep(leftovers::plan(db, self.object.uid, &self.inputs.inventory).await?.steps("")))
     }
@@ -63,7 +63,7 @@ impl Round<'_> {
         if marked.is_empty() && notes.is_empty() {
             return Ok(Vec::new());
         }
-        Ok(vec![NewStep::new("remove marks", StepAction::Update, Task::Unmark { notes })])
+        Ok(vec![NewStep::new("remove ownership tags", StepAction::Update, Task::Unmark { notes })])
     }
 }
 

@@ -29,14 +29,14 @@ impl Round<'_> {
     }
 
     pub(super) fn conditions(&self, blueprint: &Blueprint) -> BTreeMap<String, StoredCondition> {
-        let standing = |(name, value): (String, Value)| {
+        let condition = |(name, value): (String, Value)| {
             let finding = Finding::merge(Vec::<Option<Finding>>::deserialize(value).ok()?.into_iter().flatten())?;
             let before = self.object.published.conditions.get(&name).filter(|it| it.finding.holds == finding.holds);
             let since = before.map_or_else(|| self.claim.now(), |it| it.since);
             Some((name, StoredCondition { finding, since }))
         };
         let findings = blueprint.conditions.iter().map(|(name, parts)| (name.clone(), json!(parts))).collect();
-        self.known(&findings).into_iter().filter_map(standing).collect()
+        self.known(&findings).into_iter().filter_map(condition).collect()
     }
 
     fn known(&self, values: &BTreeMap<String, Value>) -> BTreeMap<String, Value> {
