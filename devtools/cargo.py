@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,13 +11,13 @@ from devtools.paths import BINARY, ROOT, TARGET
 from devtools.shell import DevError, exclusive, run, say
 
 # What a package's build reads, below its directory.
-_INPUTS = ("Cargo.toml", "*.rs", "*.json", "*.yaml", "src/**/*", "migrations/*", "console/**/*")
+_INPUTS = ("Cargo.toml", "*.rs", "*.json", "*.yaml", "src/**/*", "migrations/*", ".sqlx/*", "console/**/*")
 _ENV = {"CARGO_TARGET_DIR": str(TARGET)}
 
 
-def cargo(*arguments: str) -> None:
+def cargo(*arguments: str, env: Mapping[str, str] | None = None) -> None:
     with _our_turn():
-        run("cargo", *arguments, env=_ENV)
+        run("cargo", *arguments, env={**_ENV, **(env or {})})
 
 
 def prebuilt() -> Path | None:

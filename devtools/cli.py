@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from devtools import acceptance, bench, checks, conformance, demo, install, package, reference, soak, stack
+from devtools import acceptance, bench, checks, conformance, demo, install, package, reference, soak, sql, stack
 from devtools.shell import DevError
 from sandbox.real_istio import SetupError
 
@@ -49,6 +49,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     commands.add_parser("lint", help="run the formatters' checks, the linters and the type checker")
     commands.add_parser("docs", help="write the spec reference and the OpenAPI document anew")
+    commands.add_parser("sql", help="describe the store's queries anew, after a change to one or to the schema")
     commands.add_parser("screenshot", help="take the README's picture of the console anew")
     commands.add_parser("install", help="only install the tools, to run pytest by hand")
     return parser
@@ -83,6 +84,8 @@ def main(argv: list[str]) -> int:
                 checks.lint()
             case "docs":
                 reference.write()
+            case "sql":
+                sql.write()
             case "screenshot":
                 checks.screenshot()
             case "install":

@@ -55,13 +55,18 @@ class Postgres:
         options = ["--no-psqlrc", "--csv", "--tuples-only", f"--dbname={database}", f"--command={query}"]
         return list(csv.reader(self._output("psql", *options).splitlines()))
 
+    def run_script(self, script: str, database: str) -> str:
+        """Stops at the first error. Gives the bare values that the script selects."""
+        options = ["--no-psqlrc", "--set=ON_ERROR_STOP=1", "--quiet", "--tuples-only", "--no-align"]
+        return self._output("psql", *options, f"--dbname={database}", stdin=script)
+
     def dump(self, database: str) -> str:
         return self._output("pg_dump", f"--dbname={database}")
 
     def restore(self, database: str, dump: str) -> None:
         self.execute(f"DROP DATABASE {database} WITH (FORCE)")
         self.execute(f"CREATE DATABASE {database}")
-        self._output("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", f"--dbname={database}", stdin=dump)
+        self.run_script(dump, database)
 
     def crash(self) -> None:
         """Stops without a checkpoint, so that the next start has to recover."""

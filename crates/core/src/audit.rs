@@ -12,7 +12,6 @@ use crate::id::JobId;
 
 /// One write, or one read of a secret. It never holds a request's body, nor a secret.
 #[derive(Serialize, ToSchema)]
-#[cfg_attr(feature = "sqlx", derive(sqlx::FromRow))]
 #[schema(as = AuditRecord)]
 pub struct Record {
     /// Later records have higher ids.
@@ -20,7 +19,6 @@ pub struct Record {
     /// When the request came.
     pub at: DateTime<Utc>,
     #[serde(flatten)]
-    #[cfg_attr(feature = "sqlx", sqlx(json))]
     #[schema(inline)]
     pub entry: Entry,
 }

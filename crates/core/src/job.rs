@@ -69,12 +69,10 @@ pub struct JobOptions {
 
 /// One run of work on one object. Jobs outlive their objects.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[cfg_attr(feature = "sqlx", derive(sqlx::FromRow))]
 #[serde(rename_all = "camelCase")]
 pub struct Job {
     pub id: JobId,
     /// The kind of its object.
-    #[cfg_attr(feature = "sqlx", sqlx(try_from = "String"))]
     pub kind: Kind,
     /// The name of its object.
     pub name: String,
@@ -85,18 +83,14 @@ pub struct Job {
     pub generation: i64,
     pub action: JobAction,
     pub state: JobState,
-    #[cfg_attr(feature = "sqlx", sqlx(flatten))]
     pub progress: Progress,
     /// Why it failed: the error of its first failed step.
-    #[cfg_attr(feature = "sqlx", sqlx(json(nullable)))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<StepError>,
     /// For a delete: what it kept or could not do, such as the cluster's volumes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[cfg_attr(feature = "sqlx", sqlx(default))]
     pub warnings: Vec<String>,
     /// The resources that it may destroy, as its accepted plan named them. A delete has no such limit.
-    #[cfg_attr(feature = "sqlx", sqlx(json(nullable)))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<String>>, nullable = false)]
     pub consent: Option<BTreeSet<Key>>,
@@ -113,7 +107,6 @@ pub struct Job {
 
 /// Counts of steps. The total grows when a job goes on to a further stage.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
-#[cfg_attr(feature = "sqlx", derive(sqlx::FromRow))]
 pub struct Progress {
     /// All that are planned so far.
     pub total: i64,
@@ -155,7 +148,6 @@ pub enum StepAction {
 
 /// The unit of work: usually one resource.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[cfg_attr(feature = "sqlx", derive(sqlx::FromRow))]
 #[serde(rename_all = "camelCase")]
 pub struct Step {
     #[serde(skip, default = "JobId::generate")]
@@ -170,7 +162,6 @@ pub struct Step {
     pub attempts: i32,
     /// What it waits for, or why it failed.
     pub message: Option<String>,
-    #[cfg_attr(feature = "sqlx", sqlx(json(nullable)))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<StepError>,
     /// When it was first begun.
@@ -199,7 +190,6 @@ pub struct StepError {
 
 /// One entry of a job's event stream. `data` is the [`Step`] or the [`Job`] as it then stood.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "sqlx", derive(sqlx::FromRow))]
 pub struct Event {
     /// Counts from 1 within the job, without gaps.
     pub seq: i64,

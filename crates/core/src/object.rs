@@ -13,16 +13,12 @@ use crate::inventory::EntryId;
 use crate::job::JobState;
 
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "sqlx", derive(sqlx::FromRow))]
 pub struct Object {
     pub uid: ObjectUid,
-    #[cfg_attr(feature = "sqlx", sqlx(try_from = "String"))]
     pub kind: Kind,
     pub name: String,
     pub team: String,
-    #[cfg_attr(feature = "sqlx", sqlx(json))]
     pub labels: BTreeMap<String, String>,
-    #[cfg_attr(feature = "sqlx", sqlx(json))]
     pub annotations: BTreeMap<String, String>,
     /// Exactly what was sent.
     pub spec: Value,
@@ -34,12 +30,9 @@ pub struct Object {
     pub job_state: JobState,
     /// When that job began or ended.
     pub job_changed_at: DateTime<Utc>,
-    #[cfg_attr(feature = "sqlx", sqlx(json))]
     pub published: Published,
-    #[cfg_attr(feature = "sqlx", sqlx(json))]
     pub rotation: Requests,
     /// Where a cluster's resources are, in the cloud's own terms (see [`meshwright_provider::account`]).
-    #[cfg_attr(feature = "sqlx", sqlx(json))]
     pub account_ids: BTreeMap<String, String>,
     pub created_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,

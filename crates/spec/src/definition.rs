@@ -97,14 +97,6 @@ impl FromStr for DocumentKind {
     }
 }
 
-impl TryFrom<String> for DocumentKind {
-    type Error = UnknownKind;
-
-    fn try_from(text: String) -> Result<Self, UnknownKind> {
-        text.parse()
-    }
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub enum DefinitionSpec {
     Team(TeamSpec),

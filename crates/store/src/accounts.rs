@@ -6,19 +6,16 @@ use sqlx::PgExecutor;
 
 use crate::Result;
 
-/// The id under `$2` of the object `o`.
-macro_rules! pinned_id {
-    () => {
-        "SELECT coalesce(o.account_ids->>$2,
-                         (SELECT id FROM account_ids_in_inventory WHERE object_uid = o.uid AND place = $2))
-         FROM objects o "
-    };
-}
-
 /// `None` for an object that has not worked in `place` yet.
 pub async fn pinned(db: impl PgExecutor<'_>, object: ObjectUid, place: &str) -> Result<Option<String>> {
-    let query = sqlx::query_scalar::<_, Option<String>>(concat!(pinned_id!(), "WHERE o.uid = $1"));
-    Ok(query.bind(object).bind(place).fetch_optional(db).await?.flatten())
+    let query = sqlx::query_scalar!(
+        "SELECT coalesce(o.account_ids->>$2,
+                         (SELECT id FROM account_ids_in_inventory WHERE object_uid = o.uid AND place = $2))
+         FROM objects o WHERE o.uid = $1",
+        object.0,
+        place
+    );
+    Ok(query.fetch_optional(db).await?.flatten())
 }
 
 /// The same for the cluster that `access` leads into: `owner` itself, or a present or former member of it.
@@ -28,17 +25,27 @@ pub async fn pinned_behind(
     place: &str,
     access: &Value,
 ) -> Result<Option<String>> {
-    let query = sqlx::query_scalar::<_, Option<String>>(concat!(
-        pinned_id!(),
-        "WHERE (o.uid = $1 AND o.spec ? 'eks') OR o.published #> '{exports,access,identity}' = $3->'identity'
-         ORDER BY o.uid <> $1, o.published #> '{exports,access}' <> $3, o.created_at DESC LIMIT 1"
-    ));
-    Ok(query.bind(owner).bind(place).bind(access).fetch_optional(db).await?.flatten())
+    let query = sqlx::query_scalar!(
+        "SELECT coalesce(o.account_ids->>$2,
+                         (SELECT id FROM account_ids_in_inventory WHERE object_uid = o.uid AND place = $2))
+         FROM objects o
+         WHERE (o.uid = $1 AND o.spec ? 'eks') OR o.published #> '{exports,access,identity}' = $3::jsonb->'identity'
+         ORDER BY o.uid <> $1, o.published #> '{exports,access}' <> $3, o.created_at DESC LIMIT 1",
+        owner.0,
+        place,
+        access
+    );
+    Ok(query.fetch_optional(db).await?.flatten())
 }
 
 /// Gives the id that holds, which is an earlier one if there is any.
 pub async fn pin(db: impl PgExecutor<'_>, object: ObjectUid, place: &str, id: &str) -> Result<String> {
-    let query = "UPDATE objects SET account_ids = jsonb_build_object($2::text, $3::text) || account_ids WHERE uid = $1
-                 RETURNING account_ids->>$2";
-    Ok(sqlx::query_scalar(query).bind(object).bind(place).bind(id).fetch_one(db).await?)
+    let query = sqlx::query_scalar!(
+        r#"UPDATE objects SET account_ids = jsonb_build_object($2::text, $3::text) || account_ids WHERE uid = $1
+           RETURNING account_ids->>$2 AS "id!""#,
+        object.0,
+        place,
+        id
+    );
+    Ok(query.fetch_one(db).await?)
 }

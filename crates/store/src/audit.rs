@@ -8,8 +8,10 @@ use meshwright_core::caller::Caller;
 use meshwright_core::object::Object;
 use serde_json::{Value, json};
 use sqlx::PgExecutor;
+use sqlx::types::Json;
 
 use crate::Result;
+use crate::uncached::Uncached;
 
 /// In characters. Even at four bytes each, such a text fits an index.
 const LONGEST_TEXT: usize = 600;
@@ -25,13 +27,13 @@ pub async fn record(db: impl PgExecutor<'_>, actor: &Caller, operation: &str, ob
 }
 
 pub async fn insert(db: impl PgExecutor<'_>, entry: &Entry) -> Result<i64> {
-    let query = "INSERT INTO audit (entry) VALUES ($1) RETURNING id";
-    Ok(sqlx::query_scalar(query).bind(storable(json!(entry))).fetch_one(db).await?)
+    let query = sqlx::query_scalar!("INSERT INTO audit (entry) VALUES ($1) RETURNING id", storable(json!(entry)));
+    Ok(query.fetch_one(db).await?)
 }
 
 /// Gives its result to a record that was written ahead of the deed.
 pub async fn complete(db: impl PgExecutor<'_>, id: i64, entry: &Entry) -> Result<()> {
-    sqlx::query("UPDATE audit SET entry = $2 WHERE id = $1").bind(id).bind(storable(json!(entry))).execute(db).await?;
+    sqlx::query!("UPDATE audit SET entry = $2 WHERE id = $1", id, storable(json!(entry))).execute(db).await?;
     Ok(())
 }
 
@@ -70,29 +72,41 @@ pub async fn list(db: impl PgExecutor<'_>, filter: &Filter<'_>, limit: u16) -> R
     };
     let fields = json!({ "onBehalfOf": filter.on_behalf_of, "operation": filter.operation, "result": filter.result });
     let object = filter.kind.or(filter.name).map(|_| json!([given(json!({"kind": filter.kind, "name": filter.name}))]));
-    let query = "SELECT id, at, entry FROM audit
-                 WHERE ($1::text IS NULL OR (entry->>'team' = $1 AND entry->>'role' <> 'admin'))
-                   AND ($2::text IS NULL OR entry->>'team' = $2) AND ($3::text IS NULL OR entry->>'actor' = $3)
-                   AND entry @> $4 AND ($5::jsonb IS NULL OR entry->'objects' @> $5)
-                   AND ($6::timestamptz IS NULL OR at >= $6) AND ($7::timestamptz IS NULL OR at < $7)
-                   AND ($8::bigint IS NULL OR id < $8)
-                 ORDER BY id DESC LIMIT $9";
+    let query = sqlx::query!(
+        r#"SELECT id, at, entry AS "entry: Json<Entry>" FROM audit
+           WHERE ($1::text IS NULL OR (entry->>'team' = $1 AND entry->>'role' <> 'admin'))
+             AND ($2::text IS NULL OR entry->>'team' = $2) AND ($3::text IS NULL OR entry->>'actor' = $3)
+             AND entry @> $4 AND ($5::jsonb IS NULL OR entry->'objects' @> $5)
+             AND ($6::timestamptz IS NULL OR at >= $6) AND ($7::timestamptz IS NULL OR at < $7)
+             AND ($8::bigint IS NULL OR id < $8)
+           ORDER BY id DESC LIMIT $9"#,
+        filter.confined_to,
+        filter.team,
+        filter.actor,
+        given(fields),
+        object,
+        filter.since,
+        filter.until,
+        filter.older_than,
+        i64::from(limit)
+    );
     // Planned anew each time, so that the filters that are given choose the index.
-    let query = sqlx::query_as(query).persistent(false).bind(filter.confined_to).bind(filter.team).bind(filter.actor);
-    let query = query.bind(given(fields)).bind(object).bind(filter.since).bind(filter.until).bind(filter.older_than);
-    Ok(query.bind(i64::from(limit)).fetch_all(db).await?)
+    Ok(query.map(|row| Record { id: row.id, at: row.at, entry: row.entry.0 }).fetch_all(Uncached(db)).await?)
 }
 
 /// Deletes some of the records that are older than `retention`, and says whether there may be more. Tokens that ended
 /// before then go too, as the records of their use have.
 pub async fn prune(db: impl PgExecutor<'_>, retention: Duration) -> Result<bool> {
-    let query = "WITH ended AS (
-                     DELETE FROM tokens WHERE id = ANY(ARRAY(
-                         SELECT id FROM tokens WHERE least(expires_at, revoked_at) < now() - make_interval(secs => $1)
-                         LIMIT $2 FOR UPDATE SKIP LOCKED)))
-                 DELETE FROM audit WHERE id = ANY(ARRAY(
-                     SELECT id FROM audit WHERE at < now() - make_interval(secs => $1)
-                     LIMIT $2 FOR UPDATE SKIP LOCKED))";
-    let pruned = sqlx::query(query).bind(retention.as_secs_f64()).bind(i32::from(PRUNING_BATCH)).execute(db).await?;
-    Ok(pruned.rows_affected() == u64::from(PRUNING_BATCH))
+    let query = sqlx::query!(
+        "WITH ended AS (
+             DELETE FROM tokens WHERE id = ANY(ARRAY(
+                 SELECT id FROM tokens WHERE least(expires_at, revoked_at) < now() - make_interval(secs => $1)
+                 LIMIT $2 FOR UPDATE SKIP LOCKED)))
+         DELETE FROM audit WHERE id = ANY(ARRAY(
+             SELECT id FROM audit WHERE at < now() - make_interval(secs => $1)
+             LIMIT $2 FOR UPDATE SKIP LOCKED))",
+        retention.as_secs_f64(),
+        i64::from(PRUNING_BATCH)
+    );
+    Ok(query.execute(db).await?.rows_affected() == u64::from(PRUNING_BATCH))
 }

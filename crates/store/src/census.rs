@@ -7,13 +7,13 @@ use meshwright_core::job::JobState;
 use meshwright_core::object::Phase;
 use meshwright_spec::Kind;
 use sqlx::PgExecutor;
+use sqlx::types::Text;
 
 use crate::Result;
+use crate::parameters::uuids;
 
 /// Objects that are alike in all that decides their phase.
-#[derive(sqlx::FromRow)]
 pub struct Group {
-    #[sqlx(try_from = "String")]
     pub kind: Kind,
     job_state: JobState,
     is_deleting: bool,
@@ -28,22 +28,35 @@ impl Group {
 }
 
 pub async fn objects(db: impl PgExecutor<'_>) -> Result<Vec<Group>> {
-    let query = "SELECT o.kind, j.state AS job_state, o.deleted_at IS NOT NULL AS is_deleting,
-                        o.observed_generation IS NOT NULL AS was_ready, count(*) AS count
-                 FROM objects o JOIN jobs j ON j.id = o.job_id WHERE o.removed_at IS NULL GROUP BY 1, 2, 3, 4";
-    Ok(sqlx::query_as(query).fetch_all(db).await?)
+    let query = sqlx::query!(
+        r#"SELECT o.kind AS "kind: Text<Kind>", j.state AS "job_state: JobState",
+                  o.deleted_at IS NOT NULL AS "is_deleting!", o.observed_generation IS NOT NULL AS "was_ready!",
+                  count(*) AS "count!"
+           FROM objects o JOIN jobs j ON j.id = o.job_id WHERE o.removed_at IS NULL GROUP BY 1, 2, 3, 4"#
+    );
+    let query = query.map(|row| Group {
+        kind: row.kind.0,
+        job_state: row.job_state,
+        is_deleting: row.is_deleting,
+        was_ready: row.was_ready,
+        count: row.count,
+    });
+    Ok(query.fetch_all(db).await?)
 }
 
 /// The earliest output `expiresAt` among all meshes' resources of one kind.
 pub async fn first_expiry(db: impl PgExecutor<'_>, resource_kind: &str) -> Result<Option<DateTime<Utc>>> {
-    let query = "SELECT min((entry->'outputs'->>'expiresAt')::timestamptz)
-                 FROM objects o JOIN inventory ON object_uid = o.uid
-                 WHERE o.kind = $1 AND o.removed_at IS NULL AND entry->>'kind' = $2 AND entry->>'state' <> 'gone'";
-    Ok(sqlx::query_scalar(query).bind(Kind::Mesh.as_str()).bind(resource_kind).fetch_one(db).await?)
+    let query = sqlx::query_scalar!(
+        "SELECT min((entry->'outputs'->>'expiresAt')::timestamptz)
+         FROM objects o JOIN inventory ON object_uid = o.uid
+         WHERE o.kind = $1 AND o.removed_at IS NULL AND entry->>'kind' = $2 AND entry->>'state' <> 'gone'",
+        Kind::Mesh.as_str(),
+        resource_kind
+    );
+    Ok(query.fetch_one(db).await?)
 }
 
 /// The steps that nothing blocks.
-#[derive(sqlx::FromRow)]
 pub struct Queue {
     /// Ready for a worker, those of a dead replica among them.
     pub due: i64,
@@ -53,20 +66,25 @@ pub struct Queue {
 }
 
 pub async fn queue(db: impl PgExecutor<'_>) -> Result<Queue> {
-    let query = "SELECT count(*) FILTER (WHERE run_at <= now()) AS due,
-                        count(*) FILTER (WHERE run_at > now() AND claim IS NOT NULL) AS running,
-                        count(*) FILTER (WHERE run_at > now() AND claim IS NULL) AS waiting,
-                        greatest(extract(epoch FROM now() - min(run_at)), 0)::float8 AS oldest_due_seconds
-                 FROM steps WHERE run_at IS NOT NULL";
-    Ok(sqlx::query_as(query).fetch_one(db).await?)
+    let query = sqlx::query_as!(
+        Queue,
+        r#"SELECT count(*) FILTER (WHERE run_at <= now()) AS "due!",
+                  count(*) FILTER (WHERE run_at > now() AND claim IS NOT NULL) AS "running!",
+                  count(*) FILTER (WHERE run_at > now() AND claim IS NULL) AS "waiting!",
+                  greatest(extract(epoch FROM now() - min(run_at)), 0)::float8 AS "oldest_due_seconds!"
+           FROM steps WHERE run_at IS NOT NULL"#
+    );
+    Ok(query.fetch_one(db).await?)
 }
 
 pub async fn live_jobs(db: impl PgExecutor<'_>) -> Result<Vec<(JobState, i64)>> {
-    Ok(sqlx::query_as("SELECT state, count(*) FROM jobs WHERE finished_at IS NULL GROUP BY 1").fetch_all(db).await?)
+    let query = sqlx::query!(
+        r#"SELECT state AS "state: JobState", count(*) AS "count!" FROM jobs WHERE finished_at IS NULL GROUP BY 1"#
+    );
+    Ok(query.map(|row| (row.state, row.count)).fetch_all(db).await?)
 }
 
 /// An AWS region or a Google project.
-#[derive(sqlx::FromRow)]
 pub struct Place {
     pub account: String,
     pub region: Option<String>,
@@ -75,16 +93,21 @@ pub struct Place {
 
 /// Wherever a spec or an inventory entry says that something is, or was.
 pub async fn places(db: impl PgExecutor<'_>) -> Result<Vec<Place>> {
-    let query = "SELECT coalesce(spec->>'account', $1) AS account, spec->'eks'->>'region' AS region,
-                        spec->'gke'->>'project' AS project FROM objects
-                 UNION SELECT scope->>'account', scope->>'region', scope->>'project'
-                       FROM inventory, LATERAL (SELECT entry->'config'->'scope' AS scope) its WHERE scope ? 'account'
-                 ORDER BY 1, 2, 3";
-    Ok(sqlx::query_as(query).bind(DEFAULT_ACCOUNT).fetch_all(db).await?)
+    let query = sqlx::query_as!(
+        Place,
+        r#"SELECT coalesce(spec->>'account', $1) AS "account!", spec->'eks'->>'region' AS region,
+                  spec->'gke'->>'project' AS project FROM objects
+           UNION SELECT scope->>'account', scope->>'region', scope->>'project'
+                 FROM inventory, LATERAL (SELECT entry->'config'->'scope' AS scope) its WHERE scope ? 'account'
+           ORDER BY 1, 2, 3"#,
+        DEFAULT_ACCOUNT
+    );
+    Ok(query.fetch_all(db).await?)
 }
 
 /// The names of those of `objects` that exist.
 pub async fn names(db: impl PgExecutor<'_>, objects: &[ObjectUid]) -> Result<Vec<(ObjectUid, String)>> {
-    let query = "SELECT uid, name FROM objects WHERE uid = ANY($1) AND removed_at IS NULL";
-    Ok(sqlx::query_as(query).bind(objects).fetch_all(db).await?)
+    let query =
+        sqlx::query!("SELECT uid, name FROM objects WHERE uid = ANY($1) AND removed_at IS NULL", &uuids(objects));
+    Ok(query.map(|row| (ObjectUid(row.uid), row.name)).fetch_all(db).await?)
 }

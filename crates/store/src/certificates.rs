@@ -11,9 +11,12 @@ use crate::Result;
 
 /// Only the mesh's resources of one kind.
 pub async fn entries(db: impl PgExecutor<'_>, mesh: ObjectUid, kind: &str) -> Result<Inventory> {
-    let query = "SELECT entry FROM inventory WHERE object_uid = $1 AND entry->>'kind' = $2";
-    let entries: Vec<Json<Entry>> = sqlx::query_scalar(query).bind(mesh).bind(kind).fetch_all(db).await?;
-    Ok(entries.into_iter().map(|entry| entry.0).collect())
+    let query = sqlx::query_scalar!(
+        r#"SELECT entry AS "entry: Json<Entry>" FROM inventory WHERE object_uid = $1 AND entry->>'kind' = $2"#,
+        mesh.0,
+        kind
+    );
+    Ok(query.fetch_all(db).await?.into_iter().map(Json::into_inner).collect())
 }
 
 /// Replaces the outputs of `entry`, and has the mesh's status follow. It leaves an entry that has no outputs yet, and
@@ -22,28 +25,36 @@ pub async fn record_dates(pool: &PgPool, mesh: ObjectUid, entry: &Entry, outputs
     let mut tx = pool.begin().await?;
     // It comes first, as it takes the lock under which a job's round rewrites entries.
     request_review(&mut *tx, mesh).await?;
-    let query = "UPDATE inventory SET entry = jsonb_set(entry, '{outputs}', $5)
-                 WHERE object_uid = $1 AND key = $2 AND incarnation = $3 AND (entry->>'serial')::bigint = $4
-                   AND jsonb_typeof(entry->'outputs') = 'object'";
-    let query = sqlx::query(query).bind(mesh).bind(&entry.id.key).bind(entry.id.incarnation);
-    query.bind(i64::from(entry.serial)).bind(outputs).execute(&mut *tx).await?;
+    let query = sqlx::query!(
+        "UPDATE inventory SET entry = jsonb_set(entry, '{outputs}', $5)
+         WHERE object_uid = $1 AND key = $2 AND incarnation = $3 AND (entry->>'serial')::bigint = $4
+           AND jsonb_typeof(entry->'outputs') = 'object'",
+        mesh.0,
+        entry.id.key.as_str(),
+        entry.id.incarnation,
+        i64::from(entry.serial),
+        outputs
+    );
+    query.execute(&mut *tx).await?;
     Ok(tx.commit().await?)
 }
 
 pub async fn request_review(db: impl PgExecutor<'_>, mesh: ObjectUid) -> Result<()> {
-    sqlx::query("UPDATE objects SET certificate_review_at = now() WHERE uid = $1").bind(mesh).execute(db).await?;
+    sqlx::query!("UPDATE objects SET certificate_review_at = now() WHERE uid = $1", mesh.0).execute(db).await?;
     Ok(())
 }
 
 /// The caller holds the mesh's lock.
 pub async fn set_review(db: &mut PgConnection, mesh: ObjectUid, at: DateTime<Utc>) -> Result<()> {
-    sqlx::query("UPDATE objects SET certificate_review_at = $2 WHERE uid = $1").bind(mesh).bind(at).execute(db).await?;
+    sqlx::query!("UPDATE objects SET certificate_review_at = $2 WHERE uid = $1", mesh.0, at).execute(db).await?;
     Ok(())
 }
 
 /// Locks some of the meshes whose review is due.
 pub async fn lock_due_reviews(db: &mut PgConnection) -> Result<Vec<ObjectUid>> {
-    let query = "SELECT uid FROM objects WHERE certificate_review_at <= now() AND removed_at IS NULL
-                 ORDER BY certificate_review_at LIMIT 50 FOR NO KEY UPDATE SKIP LOCKED";
-    Ok(sqlx::query_scalar(query).fetch_all(db).await?)
+    let query = sqlx::query!(
+        "SELECT uid FROM objects WHERE certificate_review_at <= now() AND removed_at IS NULL
+         ORDER BY certificate_review_at LIMIT 50 FOR NO KEY UPDATE SKIP LOCKED"
+    );
+    Ok(query.map(|row| ObjectUid(row.uid)).fetch_all(db).await?)
 }

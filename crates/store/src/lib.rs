@@ -1,6 +1,10 @@
 //! All SQL. Replicas share nothing but this database.
 //!
 //! Locks are taken in one order: objects, then jobs, then steps; several of a sort in the order of their ids.
+//!
+//! Queries are checked at compile time against their descriptions in `.sqlx/`, which `./dev sql` writes. The compiler
+//! takes three things on trust: a column named `"x!"` is never null, one named `"x: T"` holds a `T`, and an argument
+//! `as _` fits its parameter. The last two are for JSON and for enums that are stored as text.
 
 pub mod accounts;
 pub mod adoptions;
@@ -28,6 +32,7 @@ pub mod objects;
 pub mod outages;
 pub mod outbox;
 pub mod paging;
+mod parameters;
 mod relay;
 pub mod restores;
 pub mod retention;
@@ -43,6 +48,7 @@ pub mod sweeps;
 pub mod tokens;
 pub mod transitions;
 pub mod unasked;
+mod uncached;
 mod watchdog;
 
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use meshwright_core::id::{JobId, ObjectUid};
+use meshwright_core::id::JobId;
 use meshwright_core::inventory::Entry;
 use meshwright_core::job::{Job, JobState, Outage, Step, StepError};
 use meshwright_core::object::Object;
@@ -10,11 +10,11 @@ use meshwright_spec::Kind;
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 
-use crate::jobs::job_columns;
-use crate::objects::select_objects;
-use crate::outages::in_lasting_outage;
-use crate::paging::{PAGE_WEIGHT, Rows, by_weight};
-use crate::steps::step_columns;
+use crate::jobs::{job_from, query_jobs};
+use crate::objects::{object_from, query_objects};
+use crate::paging::{PAGE_WEIGHT, Rows};
+use crate::steps::{query_steps, step_from};
+use crate::uncached::Uncached;
 use crate::{Result, paging};
 
 /// What every list is narrowed by.
@@ -32,13 +32,27 @@ pub async fn objects(
     after: &str,
     selection: &Selection<'_>,
 ) -> Result<Rows<Object>> {
-    let query = by_weight!(select_objects!(
-        "WHERE o.kind = $1 AND o.removed_at IS NULL AND o.name > $2 AND ($3::text IS NULL OR o.team = $3)
-           AND o.labels @> $4 ORDER BY o.name LIMIT $5"
-    ));
-    let query = sqlx::query_as(query).bind(kind.as_str()).bind(after).bind(selection.team);
-    let query = query.bind(Json(&selection.labels)).bind(i64::from(selection.limit)).bind(PAGE_WEIGHT);
-    Ok(paging::of_weighed(query.fetch_all(db).await?))
+    let query = query_objects!(
+        "SELECT "
+            + COLUMNS
+            + r#", job_state AS "job_state: JobState", job_changed_at AS "job_changed_at!", has_next AS "has_next!"
+         FROM (
+             SELECT *, sum(weight) OVER by_name - weight AS weight_before,
+                    lead(name) OVER by_name IS NOT NULL AS has_next
+             FROM (SELECT o.*, j.state AS job_state, coalesce(j.finished_at, j.created_at) AS job_changed_at
+                   FROM objects o JOIN jobs j ON j.id = o.job_id
+                   WHERE o.kind = $1 AND o.removed_at IS NULL AND o.name > $2 AND ($3::text IS NULL OR o.team = $3)
+                     AND o.labels @> $4 ORDER BY o.name LIMIT $5) page
+             WINDOW by_name AS (ORDER BY name)) o
+         WHERE weight_before < $6::bigint ORDER BY name"#,
+        kind.as_str(),
+        after,
+        selection.team,
+        Json(&selection.labels) as _,
+        i64::from(selection.limit),
+        PAGE_WEIGHT
+    );
+    Ok(paging::of_weighed(query.map(|row| (object_from!(row), row.has_next)).fetch_all(db).await?))
 }
 
 pub struct JobFilter<'a> {
@@ -48,100 +62,120 @@ pub struct JobFilter<'a> {
     pub older_than: Option<JobId>,
 }
 
-/// A page of the jobs that meet `$condition` and the filters, without the labels.
-macro_rules! newest_jobs {
-    ($condition:literal) => {
-        concat!(
-            "(SELECT * FROM jobs WHERE ",
-            $condition,
-            " AND ($1::text IS NULL OR kind = $1) AND ($2::text IS NULL OR name = $2)
-              AND ($3::text IS NULL OR state = $3) AND ($5::text IS NULL OR team = $5)
-              AND ($4::uuid IS NULL OR position < (SELECT position FROM jobs WHERE id = $4))
-              ORDER BY position DESC LIMIT $7) jobs"
-        )
-    };
-}
-
 /// The newest first.
 pub async fn jobs(db: impl PgExecutor<'_>, filter: &JobFilter<'_>, selection: &Selection<'_>) -> Result<Rows<Job>> {
-    let query = if selection.labels.is_empty() {
-        concat!("SELECT ", job_columns!(), " FROM ", newest_jobs!("true"), " ORDER BY position DESC")
+    let (kind, older_than) = (filter.kind.map(Kind::as_str), filter.older_than.map(|job| job.0));
+    // Planned anew each time: one plan for all combinations of filters would walk the whole history.
+    let db = Uncached(db);
+    let jobs = if selection.labels.is_empty() {
+        let query = query_jobs!(
+            "SELECT "
+                + COLUMNS
+                + " FROM (
+                 SELECT * FROM jobs
+                 WHERE ($1::text IS NULL OR kind = $1) AND ($2::text IS NULL OR name = $2)
+                   AND ($3::text IS NULL OR state = $3) AND ($5::text IS NULL OR team = $5)
+                   AND ($4::uuid IS NULL OR position < (SELECT position FROM jobs WHERE id = $4))
+                 ORDER BY position DESC LIMIT $6) jobs
+             ORDER BY position DESC",
+            kind,
+            filter.name,
+            filter.state as _,
+            older_than,
+            selection.team,
+            i64::from(selection.limit)
+        );
+        query.map(|row| job_from!(row)).fetch(db)
     } else {
         // It goes from the objects to their jobs, as a rare label would otherwise be sought through all history.
-        concat!(
-            "SELECT ",
-            job_columns!(),
-            " FROM objects o, LATERAL ",
-            newest_jobs!("name = o.name AND object_uid = o.uid"),
-            " WHERE o.labels @> $6 ORDER BY position DESC LIMIT $7"
-        )
+        let query = query_jobs!(
+            "SELECT "
+                + COLUMNS
+                + " FROM objects o, LATERAL (
+                 SELECT * FROM jobs
+                 WHERE name = o.name AND object_uid = o.uid
+                   AND ($1::text IS NULL OR kind = $1) AND ($2::text IS NULL OR name = $2)
+                   AND ($3::text IS NULL OR state = $3) AND ($5::text IS NULL OR team = $5)
+                   AND ($4::uuid IS NULL OR position < (SELECT position FROM jobs WHERE id = $4))
+                 ORDER BY position DESC LIMIT $6) jobs
+             WHERE o.labels @> $7 ORDER BY position DESC LIMIT $6",
+            kind,
+            filter.name,
+            filter.state as _,
+            older_than,
+            selection.team,
+            i64::from(selection.limit),
+            Json(&selection.labels) as _
+        );
+        query.map(|row| job_from!(row)).fetch(db)
     };
-    // Planned anew each time: one plan for all combinations of filters would walk the whole history.
-    let query = sqlx::query_as(query)
-        .persistent(false)
-        .bind(filter.kind.map(Kind::as_str))
-        .bind(filter.name)
-        .bind(filter.state)
-        .bind(filter.older_than)
-        .bind(selection.team)
-        .bind(Json(&selection.labels))
-        .bind(i64::from(selection.limit));
-    paging::by_bytes(query.fetch(db)).await
+    paging::by_bytes(jobs).await
 }
 
 /// In the order in which they were planned, from the one after the step `after`. `None` if there is no such step.
 pub async fn steps(pool: &sqlx::PgPool, job: JobId, after: Option<&str>, limit: u16) -> Result<Option<Rows<Step>>> {
     let mut last_seen = i64::MIN;
     if let Some(name) = after {
-        let query = sqlx::query_scalar("SELECT id FROM steps WHERE job_id = $1 AND name = $2").bind(job).bind(name);
+        let query = sqlx::query_scalar!("SELECT id FROM steps WHERE job_id = $1 AND name = $2", job.0, name);
         let Some(id) = query.fetch_optional(pool).await? else { return Ok(None) };
         last_seen = id;
     }
     // The sum keeps the planner from walking the ids of all jobs' steps.
-    let query =
-        concat!("SELECT ", step_columns!(), " FROM steps WHERE job_id = $1 AND id + 0 > $2 ORDER BY id + 0 LIMIT $3");
-    paging::by_bytes(sqlx::query_as(query).bind(job).bind(last_seen).bind(i64::from(limit)).fetch(pool)).await.map(Some)
+    let query = query_steps!(
+        "SELECT " + COLUMNS + " FROM steps WHERE job_id = $1 AND id + 0 > $2 ORDER BY id + 0 LIMIT $3",
+        job.0,
+        last_seen,
+        i64::from(limit)
+    );
+    paging::by_bytes(query.map(|row| step_from!(row)).fetch(pool)).await.map(Some)
 }
 
 /// Cheaper than reading the job, which counts its steps.
 pub async fn job_is_live(db: impl PgExecutor<'_>, id: JobId) -> Result<bool> {
-    let query = "SELECT EXISTS (SELECT FROM jobs WHERE id = $1 AND finished_at IS NULL)";
-    Ok(sqlx::query_scalar(query).bind(id).fetch_one(db).await?)
+    let query = sqlx::query_scalar!(
+        r#"SELECT EXISTS (SELECT FROM jobs WHERE id = $1 AND finished_at IS NULL) AS "exists!""#,
+        id.0
+    );
+    Ok(query.fetch_one(db).await?)
 }
 
 /// What an object's status takes from other tables.
-#[derive(sqlx::FromRow)]
 pub struct Surroundings {
-    #[sqlx(json(nullable))]
     pub job_error: Option<StepError>,
     /// The name of the mesh that holds the cluster.
     pub mesh: Option<String>,
-    #[sqlx(json)]
     pub drifted: Vec<Entry>,
     /// What its monitors cannot get past, each after its resource's key.
     pub obstacles: Vec<String>,
     /// The lasting outage that one of its steps is waiting out.
-    #[sqlx(json(nullable))]
     pub outage: Option<Outage>,
 }
 
 /// One for each of `objects`, in their order.
 pub async fn surroundings(db: impl PgExecutor<'_>, objects: &[Object]) -> Result<Vec<Surroundings>> {
-    let (uids, jobs): (Vec<ObjectUid>, Vec<JobId>) = objects.iter().map(|object| (object.uid, object.job_id)).unzip();
-    let query = concat!(
-        "SELECT (SELECT error FROM jobs WHERE id = asked.job) AS job_error,
-                        (SELECT name FROM members JOIN objects ON objects.uid = mesh_uid
-                         WHERE cluster_uid = asked.uid) AS mesh,
-                        (SELECT coalesce(jsonb_agg(entry || '{\"config\": null, \"earlier\": []}'
-                                                   ORDER BY key, incarnation), '[]') FROM inventory
-                         WHERE object_uid = asked.uid AND entry->'drift' <> 'null') AS drifted,
-                        ARRAY(SELECT key || ': ' || obstacle FROM monitors
-                              WHERE object_uid = asked.uid AND obstacle IS NOT NULL ORDER BY key) AS obstacles,
-                        (SELECT outage FROM steps WHERE object_uid = asked.uid AND ",
-        in_lasting_outage!(),
-        "
-                         ORDER BY outage->>'since' LIMIT 1) AS outage
-                 FROM unnest($1::uuid[], $2::uuid[]) WITH ORDINALITY AS asked (uid, job, place) ORDER BY place"
+    let (uids, jobs): (Vec<_>, Vec<_>) = objects.iter().map(|object| (object.uid.0, object.job_id.0)).unzip();
+    let query = sqlx::query!(
+        r#"SELECT (SELECT error FROM jobs WHERE id = asked.job) AS "job_error: Json<StepError>",
+                  (SELECT name FROM members JOIN objects ON objects.uid = mesh_uid
+                   WHERE cluster_uid = asked.uid) AS mesh,
+                  (SELECT coalesce(jsonb_agg(entry || '{"config": null, "earlier": []}'
+                                             ORDER BY key, incarnation), '[]') FROM inventory
+                   WHERE object_uid = asked.uid AND entry->'drift' <> 'null') AS "drifted!: Json<Vec<Entry>>",
+                  ARRAY(SELECT key || ': ' || obstacle FROM monitors
+                        WHERE object_uid = asked.uid AND obstacle IS NOT NULL ORDER BY key) AS "obstacles!",
+                  (SELECT outage FROM steps WHERE object_uid = asked.uid
+                     AND outage IS NOT NULL AND finished_at IS NULL AND outage->'isLasting' = 'true'
+                   ORDER BY outage->>'since' LIMIT 1) AS "outage: Json<Outage>"
+           FROM unnest($1::uuid[], $2::uuid[]) WITH ORDINALITY AS asked (uid, job, place) ORDER BY place"#,
+        &uids,
+        &jobs
     );
-    Ok(sqlx::query_as(query).bind(uids).bind(jobs).fetch_all(db).await?)
+    let query = query.map(|row| Surroundings {
+        job_error: row.job_error.map(Json::into_inner),
+        mesh: row.mesh,
+        drifted: row.drifted.0,
+        obstacles: row.obstacles,
+        outage: row.outage.map(Json::into_inner),
+    });
+    Ok(query.fetch_all(db).await?)
 }

@@ -12,20 +12,21 @@ use crate::objects::select_objects;
 
 /// The mesh that holds `cluster`, which may be one that has not yet let go of it.
 pub async fn mesh_of(db: impl PgExecutor<'_>, cluster: ObjectUid) -> Result<Option<Object>> {
-    let query = select_objects!("JOIN members m ON m.mesh_uid = o.uid WHERE m.cluster_uid = $1");
-    Ok(sqlx::query_as(query).bind(cluster).fetch_optional(db).await?)
+    let query = select_objects!("JOIN members m ON m.mesh_uid = o.uid WHERE m.cluster_uid = $1", cluster.0);
+    Ok(query.fetch_optional(db).await?)
 }
 
 /// Cheaper than [`mesh_of`].
 pub async fn mesh_uid_of(db: impl PgExecutor<'_>, cluster: ObjectUid) -> Result<Option<ObjectUid>> {
-    let query = "SELECT mesh_uid FROM members WHERE cluster_uid = $1";
-    Ok(sqlx::query_scalar(query).bind(cluster).fetch_optional(db).await?)
+    let query = sqlx::query_scalar!("SELECT mesh_uid FROM members WHERE cluster_uid = $1", cluster.0);
+    Ok(query.fetch_optional(db).await?.map(ObjectUid))
 }
 
 /// The clusters that `mesh` holds, leavers included.
 pub async fn of_mesh(db: impl PgExecutor<'_>, mesh: ObjectUid) -> Result<Vec<Object>> {
-    let query = select_objects!("JOIN members m ON m.cluster_uid = o.uid WHERE m.mesh_uid = $1 ORDER BY o.name");
-    Ok(sqlx::query_as(query).bind(mesh).fetch_all(db).await?)
+    let query =
+        select_objects!("JOIN members m ON m.cluster_uid = o.uid WHERE m.mesh_uid = $1 ORDER BY o.name", mesh.0);
+    Ok(query.fetch_all(db).await?)
 }
 
 /// The specs of the clusters that `mesh` holds, by name.
@@ -41,12 +42,16 @@ pub async fn specs(db: impl PgExecutor<'_>, mesh: ObjectUid) -> Result<BTreeMap<
 
 /// Does nothing for a cluster that is in a mesh already; check [`mesh_of`] under the cluster's lock.
 pub async fn join(db: &mut PgConnection, mesh: ObjectUid, cluster: ObjectUid) -> Result<()> {
-    let query = "INSERT INTO members (mesh_uid, cluster_uid) VALUES ($1, $2) ON CONFLICT DO NOTHING";
-    sqlx::query(query).bind(mesh).bind(cluster).execute(db).await?;
+    let query = sqlx::query!(
+        "INSERT INTO members (mesh_uid, cluster_uid) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+        mesh.0,
+        cluster.0
+    );
+    query.execute(db).await?;
     Ok(())
 }
 
 pub async fn release(db: &mut PgConnection, cluster: ObjectUid) -> Result<()> {
-    sqlx::query("DELETE FROM members WHERE cluster_uid = $1").bind(cluster).execute(db).await?;
+    sqlx::query!("DELETE FROM members WHERE cluster_uid = $1", cluster.0).execute(db).await?;
     Ok(())
 }

@@ -31,7 +31,7 @@ pub enum DeliveryState {
 }
 
 /// One event on its way to one endpoint.
-#[derive(Serialize, sqlx::FromRow, ToSchema)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Delivery {
     /// The event's id, which is the `webhook-id` of every attempt.
@@ -48,7 +48,6 @@ pub struct Delivery {
     /// The request's body.
     pub payload: Value,
     /// The latest 50, the oldest first.
-    #[sqlx(json)]
     pub attempts: Vec<Attempt>,
     /// When it is sent next, while it is pending.
     pub next_attempt_at: Option<DateTime<Utc>>,
@@ -58,15 +57,33 @@ pub struct Delivery {
     pub finished_at: Option<DateTime<Utc>>,
 }
 
-macro_rules! delivery_columns {
-    () => {
-        "id, position, type AS event_type, team, state, body::json AS payload, attempts, due_at AS next_attempt_at,
-         created_at, finished_at"
+/// Reads the deliveries that `$before`, their columns and `$after` select or return.
+macro_rules! query_deliveries {
+    ($before:literal + COLUMNS $(+ $after:literal)? $(, $argument:expr)*) => {
+        sqlx::query!(
+            $before
+                + r#"id, position, type AS event_type, team, state AS "state: DeliveryState", body::json AS "payload!",
+                     attempts AS "attempts: Json<Vec<Attempt>>", due_at, created_at, finished_at"#
+                $(+ $after)?
+            $(, $argument)*
+        )
+        .map(|row| Delivery {
+            id: EventId(row.id),
+            position: row.position,
+            event_type: row.event_type,
+            team: row.team,
+            state: row.state,
+            payload: row.payload,
+            attempts: row.attempts.0,
+            next_attempt_at: row.due_at,
+            created_at: row.created_at,
+            finished_at: row.finished_at,
+        })
     };
 }
 
 /// One request to an endpoint. It has a `status` or an `error`.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = DeliveryAttempt)]
 pub struct Attempt {
@@ -82,7 +99,6 @@ pub struct Attempt {
     pub error: Option<String>,
 }
 
-#[derive(sqlx::FromRow)]
 pub struct Claimed {
     pub id: EventId,
     pub body: String,
@@ -100,27 +116,31 @@ pub enum Verdict {
 
 /// Has the events that these endpoints want written to the outbox, by whichever replica they happen on.
 pub async fn subscribe(pool: &PgPool, endpoints: &BTreeMap<String, Endpoint>) -> Result<()> {
-    let query = "INSERT INTO subscriptions (endpoint, team, types) VALUES ($1, $2, $3)
-                 ON CONFLICT (endpoint) DO UPDATE SET team = $2, types = $3, repeated_at = now()";
     for (name, endpoint) in endpoints {
-        let types: Vec<_> = endpoint.types.iter().map(|kind| kind.name()).collect();
-        sqlx::query(query).bind(name).bind(&endpoint.team).bind(types).execute(pool).await?;
+        let types: Vec<_> = endpoint.types.iter().map(|kind| kind.name().to_owned()).collect();
+        let query = sqlx::query!(
+            "INSERT INTO subscriptions (endpoint, team, types) VALUES ($1, $2, $3)
+             ON CONFLICT (endpoint) DO UPDATE SET team = $2, types = $3, repeated_at = now()",
+            name,
+            endpoint.team,
+            &types
+        );
+        query.execute(pool).await?;
     }
     Ok(())
 }
 
 /// Call it in the transaction that makes the event true.
 pub async fn add(db: &mut PgConnection, event: &Event) -> Result<()> {
-    let query = "INSERT INTO deliveries (endpoint, team, type, body, id)
-                 SELECT endpoint, $1, $2, $3, $4 FROM subscriptions
-                 WHERE coalesce(team, $1) = $1 AND $2 = ANY(types)";
-    sqlx::query(query)
-        .bind(&event.team)
-        .bind(event.kind.name())
-        .bind(event.body())
-        .bind(EventId::generate())
-        .execute(db)
-        .await?;
+    let query = sqlx::query!(
+        "INSERT INTO deliveries (endpoint, team, type, body, id)
+         SELECT endpoint, $1, $2, $3, $4 FROM subscriptions WHERE coalesce(team, $1) = $1 AND $2 = ANY(types)",
+        event.team,
+        event.kind.name(),
+        event.body(),
+        EventId::generate().0
+    );
+    query.execute(db).await?;
     Ok(())
 }
 
@@ -132,13 +152,18 @@ pub async fn claim(
     most: u16,
     lease: Duration,
 ) -> Result<Vec<Claimed>> {
-    let query = "UPDATE deliveries SET claim = gen_random_uuid(), due_at = now() + make_interval(secs => $4)
-                 WHERE position = ANY(ARRAY(
-                     SELECT position FROM deliveries
-                     WHERE endpoint = $1 AND due_at <= now() AND team = coalesce($2, team)
-                     ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED))
-                 RETURNING position, id, body, failures, claim";
-    let query = sqlx::query_as(query).bind(endpoint).bind(team).bind(i64::from(most)).bind(lease.as_secs_f64());
+    let query = sqlx::query_as!(
+        Claimed,
+        r#"UPDATE deliveries SET claim = gen_random_uuid(), due_at = now() + make_interval(secs => $4)
+           WHERE position = ANY(ARRAY(
+               SELECT position FROM deliveries WHERE endpoint = $1 AND due_at <= now() AND team = coalesce($2, team)
+               ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED))
+           RETURNING position, id, body, failures, claim AS "claim!""#,
+        endpoint,
+        team,
+        i64::from(most),
+        lease.as_secs_f64()
+    );
     Ok(query.fetch_all(pool).await?)
 }
 
@@ -149,12 +174,19 @@ pub async fn record(pool: &PgPool, claimed: &Claimed, attempt: &Attempt, verdict
         Verdict::Retry(pause) => (DeliveryState::Pending, Some(pause.as_secs_f64())),
         Verdict::Failed => (DeliveryState::Failed, None),
     };
-    let query = "UPDATE deliveries SET state = $3, claim = NULL, failures = failures + ($3 <> 'delivered')::integer,
-                     due_at = now() + make_interval(secs => $4), finished_at = CASE WHEN $3 <> 'pending' THEN now() END,
-                     attempts = CASE WHEN jsonb_array_length(attempts) < $6 THEN attempts ELSE attempts - 0 END || $5
-                 WHERE position = $1 AND claim = $2";
-    let query = sqlx::query(query).bind(claimed.position).bind(claimed.claim).bind(state).bind(pause);
-    query.bind(Json([attempt])).bind(LOGGED_ATTEMPTS).execute(pool).await?;
+    let query = sqlx::query!(
+        "UPDATE deliveries SET state = $3, claim = NULL, failures = failures + ($3 <> 'delivered')::integer,
+             due_at = now() + make_interval(secs => $4), finished_at = CASE WHEN $3 <> 'pending' THEN now() END,
+             attempts = CASE WHEN jsonb_array_length(attempts) < $6 THEN attempts ELSE attempts - 0 END || $5
+         WHERE position = $1 AND claim = $2",
+        claimed.position,
+        claimed.claim,
+        state as _,
+        pause,
+        Json([attempt]) as _,
+        LOGGED_ATTEMPTS
+    );
+    query.execute(pool).await?;
     Ok(())
 }
 
@@ -166,36 +198,47 @@ pub async fn list(
     before: Option<i64>,
     selection: &Selection<'_>,
 ) -> Result<Vec<Delivery>> {
-    let query = concat!(
-        "SELECT ",
-        delivery_columns!(),
-        " FROM deliveries WHERE endpoint = $1 AND state = coalesce($2, state) AND position < $3
-                            AND team = coalesce($4, team) ORDER BY position DESC LIMIT $5"
+    let query = query_deliveries!(
+        "SELECT "
+            + COLUMNS
+            + " FROM deliveries
+         WHERE endpoint = $1 AND state = coalesce($2, state) AND position < $3 AND team = coalesce($4, team)
+         ORDER BY position DESC LIMIT $5",
+        endpoint,
+        state as _,
+        before.unwrap_or(i64::MAX),
+        selection.team,
+        i64::from(selection.limit)
     );
-    let query = sqlx::query_as(query).bind(endpoint).bind(state).bind(before.unwrap_or(i64::MAX));
-    Ok(query.bind(selection.team).bind(i64::from(selection.limit)).fetch_all(db).await?)
+    Ok(query.fetch_all(db).await?)
 }
 
 /// Starts the delivery's schedule anew. An attempt that is in flight counts as its first.
 pub async fn resend(pool: &PgPool, endpoint: &str, id: EventId, team: Option<&str>) -> Result<Option<Delivery>> {
-    let query = concat!(
+    let query = query_deliveries!(
         "UPDATE deliveries SET state = 'pending', failures = 0, finished_at = NULL,
                                due_at = CASE WHEN claim IS NULL THEN now() ELSE due_at END
-         WHERE endpoint = $1 AND id = $2 AND team = coalesce($3, team) RETURNING ",
-        delivery_columns!()
+         WHERE endpoint = $1 AND id = $2 AND team = coalesce($3, team) RETURNING "
+            + COLUMNS,
+        endpoint,
+        id.0,
+        team
     );
-    Ok(sqlx::query_as(query).bind(endpoint).bind(id).bind(team).fetch_optional(pool).await?)
+    Ok(query.fetch_optional(pool).await?)
 }
 
 /// Deletes some deliveries that ended before `retention`, and says whether there may be more. A subscription that no
 /// replica has repeated for a day goes too, and so does what no replica has come to send.
 pub async fn prune(pool: &PgPool, retention: Duration) -> Result<bool> {
-    let query = "WITH dropped AS (DELETE FROM subscriptions WHERE repeated_at < now() - interval '1 day')
-                 DELETE FROM deliveries WHERE position = ANY(ARRAY(
-                     SELECT position FROM deliveries
-                     WHERE finished_at < now() - make_interval(secs => $1)
-                        OR due_at < now() - make_interval(days => 1, secs => $1)
-                     LIMIT $2 FOR UPDATE SKIP LOCKED))";
-    let done = sqlx::query(query).bind(retention.as_secs_f64()).bind(i64::from(PRUNE_BATCH)).execute(pool).await?;
-    Ok(done.rows_affected() == u64::from(PRUNE_BATCH))
+    let query = sqlx::query!(
+        "WITH dropped AS (DELETE FROM subscriptions WHERE repeated_at < now() - interval '1 day')
+         DELETE FROM deliveries WHERE position = ANY(ARRAY(
+             SELECT position FROM deliveries
+             WHERE finished_at < now() - make_interval(secs => $1)
+                OR due_at < now() - make_interval(days => 1, secs => $1)
+             LIMIT $2 FOR UPDATE SKIP LOCKED))",
+        retention.as_secs_f64(),
+        i64::from(PRUNE_BATCH)
+    );
+    Ok(query.execute(pool).await?.rows_affected() == u64::from(PRUNE_BATCH))
 }

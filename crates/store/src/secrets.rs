@@ -13,7 +13,7 @@ use crate::objects::select_objects;
 use crate::{Result, Store};
 
 /// All that is ever told of a secret.
-#[derive(Clone, Debug, Serialize, sqlx::FromRow, utoipa::ToSchema)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = Secret)]
 pub struct SecretInfo {
@@ -37,23 +37,30 @@ pub async fn put(
     name: &str,
     value: &SecretString,
 ) -> Result<SecretInfo> {
-    let query = "SELECT sealed FROM secrets WHERE team = $1 AND name = $2 FOR UPDATE";
-    let before: Option<Vec<u8>> = sqlx::query_scalar(query).bind(team).bind(name).fetch_optional(&mut *db).await?;
+    let query = sqlx::query_scalar!("SELECT sealed FROM secrets WHERE team = $1 AND name = $2 FOR UPDATE", team, name);
+    let before = query.fetch_optional(&mut *db).await?;
     let before = before.and_then(|sealed| cipher.open(&place(team, name), &sealed).ok());
     let is_same = before.is_some_and(|before| before.expose_secret() == value.expose_secret());
-    // The time tells one value from the next, so it must rise.
-    let query = "INSERT INTO secrets (team, name, sealed) VALUES ($1, $2, $3)
-                 ON CONFLICT (team, name) DO UPDATE SET sealed = $3, updated_at = CASE WHEN $4 THEN secrets.updated_at
-                     ELSE greatest(now(), secrets.updated_at + interval '1 microsecond') END
-                 RETURNING name, created_at, updated_at";
     let sealed = cipher.seal(&place(team, name), value)?;
-    Ok(sqlx::query_as(query).bind(team).bind(name).bind(sealed).bind(is_same).fetch_one(db).await?)
+    // The time tells one value from the next, so it must rise.
+    let query = sqlx::query_as!(
+        SecretInfo,
+        "INSERT INTO secrets (team, name, sealed) VALUES ($1, $2, $3)
+         ON CONFLICT (team, name) DO UPDATE SET sealed = $3, updated_at = CASE WHEN $4 THEN secrets.updated_at
+             ELSE greatest(now(), secrets.updated_at + interval '1 microsecond') END
+         RETURNING name, created_at, updated_at",
+        team,
+        name,
+        sealed,
+        is_same
+    );
+    Ok(query.fetch_one(db).await?)
 }
 
 /// Inside a transaction, this also keeps the secret from being changed or deleted until the end.
 pub async fn value(db: impl PgExecutor<'_>, cipher: &Cipher, team: &str, name: &str) -> Result<Option<SecretString>> {
-    let query = "SELECT sealed FROM secrets WHERE team = $1 AND name = $2 FOR SHARE";
-    let sealed: Option<Vec<u8>> = sqlx::query_scalar(query).bind(team).bind(name).fetch_optional(db).await?;
+    let query = sqlx::query_scalar!("SELECT sealed FROM secrets WHERE team = $1 AND name = $2 FOR SHARE", team, name);
+    let sealed = query.fetch_optional(db).await?;
     Ok(sealed.map(|sealed| cipher.open(&place(team, name), &sealed)).transpose()?)
 }
 
@@ -61,8 +68,8 @@ pub async fn value(db: impl PgExecutor<'_>, cipher: &Cipher, team: &str, name: &
 pub type Opened = (String, DateTime<Utc>, SecretString);
 
 pub async fn open_all(store: &Store, team: &str) -> Result<Vec<Opened>> {
-    let query = "SELECT name, updated_at, sealed FROM secrets WHERE team = $1 ORDER BY name";
-    open_rows(store, team, sqlx::query_as(query).bind(team).fetch_all(store.pool()).await?)
+    let query = sqlx::query!("SELECT name, updated_at, sealed FROM secrets WHERE team = $1 ORDER BY name", team);
+    open_rows(store, team, query.map(|row| (row.name, row.updated_at, row.sealed)).fetch_all(store.pool()).await?)
 }
 
 pub(super) fn open_rows(store: &Store, team: &str, rows: Vec<(String, DateTime<Utc>, Vec<u8>)>) -> Result<Vec<Opened>> {
@@ -74,28 +81,44 @@ pub(super) fn open_rows(store: &Store, team: &str, rows: Vec<(String, DateTime<U
 }
 
 pub async fn list(db: impl PgExecutor<'_>, team: &str) -> Result<Vec<SecretInfo>> {
-    let query = "SELECT name, created_at, updated_at FROM secrets WHERE team = $1 ORDER BY name";
-    Ok(sqlx::query_as(query).bind(team).fetch_all(db).await?)
+    let query = sqlx::query_as!(
+        SecretInfo,
+        "SELECT name, created_at, updated_at FROM secrets WHERE team = $1 ORDER BY name",
+        team
+    );
+    Ok(query.fetch_all(db).await?)
 }
 
 pub async fn find(db: impl PgExecutor<'_>, team: &str, name: &str) -> Result<Option<SecretInfo>> {
-    let query = "SELECT name, created_at, updated_at FROM secrets WHERE team = $1 AND name = $2";
-    Ok(sqlx::query_as(query).bind(team).bind(name).fetch_optional(db).await?)
+    let query = sqlx::query_as!(
+        SecretInfo,
+        "SELECT name, created_at, updated_at FROM secrets WHERE team = $1 AND name = $2",
+        team,
+        name
+    );
+    Ok(query.fetch_optional(db).await?)
 }
 
 pub async fn delete(db: &mut PgConnection, team: &str, name: &str) -> Result<Option<SecretInfo>> {
-    let query = "DELETE FROM secrets WHERE team = $1 AND name = $2 RETURNING name, created_at, updated_at";
-    Ok(sqlx::query_as(query).bind(team).bind(name).fetch_optional(db).await?)
+    let query = sqlx::query_as!(
+        SecretInfo,
+        "DELETE FROM secrets WHERE team = $1 AND name = $2 RETURNING name, created_at, updated_at",
+        team,
+        name
+    );
+    Ok(query.fetch_optional(db).await?)
 }
 
 /// The objects whose specs refer to the secret, those that are still being deleted among them.
 pub async fn users(db: &mut PgConnection, team: &str, name: &str) -> Result<Vec<Object>> {
     let query = select_objects!(
         "WHERE o.team = $1 AND o.removed_at IS NULL
-           AND jsonb_path_exists(o.spec, '$.** ? (@ == $name)', jsonb_build_object('name', $2::text)) ORDER BY o.name"
+           AND jsonb_path_exists(o.spec, '$.** ? (@ == $name)', jsonb_build_object('name', $2::text)) ORDER BY o.name",
+        team,
+        name
     );
     let mut users = Vec::new();
-    for object in sqlx::query_as::<_, Object>(query).bind(team).bind(name).fetch_all(db).await? {
+    for object in query.fetch_all(db).await? {
         if object.typed_spec()?.secret_refs().iter().any(|secret| secret.name == name) {
             users.push(object);
         }
@@ -105,9 +128,11 @@ pub async fn users(db: &mut PgConnection, team: &str, name: &str) -> Result<Vec<
 
 /// For each secret that an object has as its kubeconfig or its root CA, the kind and name of the first such object.
 pub async fn credentials(db: &mut PgConnection, team: &str) -> Result<BTreeMap<String, String>> {
-    let query = "SELECT DISTINCT ON (secret) secret, kind || ' ' || name
-                 FROM objects, coalesce(spec #>> '{external,secretRef}', spec #>> '{rootCa,secretRef}') AS secret
-                 WHERE team = $1 AND removed_at IS NULL AND secret IS NOT NULL ORDER BY secret, name";
-    let rows: Vec<(String, String)> = sqlx::query_as(query).bind(team).fetch_all(db).await?;
-    Ok(rows.into_iter().collect())
+    let query = sqlx::query!(
+        r#"SELECT DISTINCT ON (secret) secret AS "secret!", kind || ' ' || name AS "object!"
+           FROM objects, coalesce(spec #>> '{external,secretRef}', spec #>> '{rootCa,secretRef}') AS secret
+           WHERE team = $1 AND removed_at IS NULL AND secret IS NOT NULL ORDER BY secret, name"#,
+        team
+    );
+    Ok(query.fetch_all(db).await?.into_iter().map(|row| (row.secret, row.object)).collect())
 }

@@ -14,17 +14,43 @@ use uuid::Uuid;
 
 use crate::Result;
 
-/// The columns of a [`Step`], for a query on `steps`.
-macro_rules! step_columns {
-    () => {
-        "steps.job_id, steps.name, steps.action, steps.state, steps.depends_on, steps.attempts, steps.message,
-         steps.error, steps.started_at, steps.finished_at"
+/// `sqlx::query!` on `steps`, where `COLUMNS` stands for those that `step_from!` needs.
+macro_rules! query_steps {
+    ($before:literal + COLUMNS $(+ $after:literal)? $(, $argument:expr)*) => {{
+        use meshwright_core::job::{StepAction, StepError, StepState};
+        use sqlx::types::Json;
+        sqlx::query!(
+            $before
+                + r#"steps.job_id, steps.name, steps.action AS "action: StepAction", steps.state AS "state: StepState",
+                     steps.depends_on, steps.attempts, steps.message, steps.error AS "error: Json<StepError>",
+                     steps.started_at, steps.finished_at"#
+                $(+ $after)?
+            $(, $argument)*
+        )
+    }};
+}
+pub(super) use query_steps;
+
+macro_rules! step_from {
+    ($row:ident) => {
+        meshwright_core::job::Step {
+            job_id: $row.job_id.into(),
+            name: $row.name,
+            action: $row.action,
+            state: $row.state,
+            depends_on: $row.depends_on,
+            attempts: $row.attempts,
+            message: $row.message,
+            error: $row.error.map(|error| error.0),
+            started_at: $row.started_at,
+            finished_at: $row.finished_at,
+        }
     };
 }
-pub(super) use step_columns;
+pub(super) use step_from;
 
 /// A worker's hold on a step. Every write on the step's behalf checks `token`.
-#[derive(Debug, sqlx::FromRow)]
+#[derive(Debug)]
 pub struct Claim {
     pub step_id: i64,
     pub token: Uuid,
@@ -36,32 +62,21 @@ pub struct Claim {
     pub begins_attempt: bool,
     pub failures: i32,
     pub waited_ms: i64,
-    #[sqlx(json(nullable))]
     pub outage: Option<Outage>,
     pub started_at: DateTime<Utc>,
     pub job_id: JobId,
     pub job_action: JobAction,
     pub job_is_live: bool,
     pub job_is_queued: bool,
-    #[sqlx(json)]
     pub options: JobOptions,
     pub object_uid: ObjectUid,
     pub object_name: String,
     pub team: String,
+    /// Whether the object had any copy of a secret when the step was claimed (see [`crate::secret_copies`]).
+    pub has_secrets: bool,
     pub claimed_at: DateTime<Utc>,
-    #[sqlx(skip)]
-    received: Stopwatch,
-    #[sqlx(skip)]
+    received: Instant,
     pub lease: Duration,
-}
-
-#[derive(Debug)]
-struct Stopwatch(Instant);
-
-impl Default for Stopwatch {
-    fn default() -> Self {
-        Self(Instant::now())
-    }
 }
 
 impl Claim {
@@ -86,15 +101,16 @@ impl Claim {
             object_uid,
             object_name: object_name.to_owned(),
             team: team.to_owned(),
+            has_secrets: true,
             claimed_at: Utc::now(),
-            received: Stopwatch::default(),
+            received: Instant::now(),
             lease: Duration::ZERO,
         }
     }
 
     /// The time by the database's clock.
     pub fn now(&self) -> DateTime<Utc> {
-        self.claimed_at + self.received.0.elapsed()
+        self.claimed_at + self.received.elapsed()
     }
 
     pub fn waited(&self) -> Duration {
@@ -103,8 +119,8 @@ impl Claim {
 }
 
 pub async fn of_job(db: impl PgExecutor<'_>, job: JobId) -> Result<Vec<Step>> {
-    let query = concat!("SELECT ", step_columns!(), " FROM steps WHERE job_id = $1 ORDER BY id");
-    Ok(sqlx::query_as(query).bind(job).fetch_all(db).await?)
+    let query = query_steps!("SELECT " + COLUMNS + " FROM steps WHERE job_id = $1 ORDER BY id", job.0);
+    Ok(query.map(|row| step_from!(row)).fetch_all(db).await?)
 }
 
 /// A new step, for `jsonb_to_recordset`.
@@ -134,37 +150,35 @@ pub(super) fn rows(steps: &[NewStep]) -> Json<Vec<Row<'_>>> {
     })))
 }
 
-/// Adds the [`rows`] in the parameter `$rows` to the job that `FROM $job` gives.
-macro_rules! insert_steps {
-    ($job:literal, $rows:literal) => {
-        concat!(
-            "INSERT INTO steps (job_id, object_uid, team, name, action, task, depends_on, dependants, blockers, run_at)
-             SELECT job.*, name, action, task, depends_on, dependants, cardinality(depends_on),
-                    CASE WHEN cardinality(depends_on) = 0 THEN now() END
-             FROM (SELECT id, object_uid, team FROM ",
-            $job,
-            ") job, jsonb_to_recordset(",
-            $rows,
-            ") AS new (name text, action text, task jsonb, depends_on text[], dependants text[])"
-        )
-    };
-}
-pub(super) use insert_steps;
-
+/// [`crate::enqueue`] inserts a job's first steps in the same way.
 pub(super) async fn insert(db: &mut PgConnection, job: JobId, steps: &[NewStep]) -> Result<Vec<Step>> {
-    let query = concat!(insert_steps!("jobs WHERE id = $1", "$2"), " RETURNING ", step_columns!());
-    Ok(sqlx::query_as(query).bind(job).bind(rows(steps)).fetch_all(db).await?)
+    let query = query_steps!(
+        "INSERT INTO steps (job_id, object_uid, team, name, action, task, depends_on, dependants, blockers, run_at)
+         SELECT job.*, name, action, task, depends_on, dependants, cardinality(depends_on),
+                CASE WHEN cardinality(depends_on) = 0 THEN now() END
+         FROM (SELECT id, object_uid, team FROM jobs WHERE id = $1) job,
+              jsonb_to_recordset($2) AS new (name text, action text, task jsonb, depends_on text[], dependants text[])
+         RETURNING "
+            + COLUMNS,
+        job.0,
+        rows(steps) as _
+    );
+    Ok(query.map(|row| step_from!(row)).fetch_all(db).await?)
 }
 
-/// Each team that has a step in the queue, with when its first falls due. It hops through the index from team to team.
-macro_rules! teams_in_queue {
-    () => {
-        "WITH RECURSIVE teams AS (
-             (SELECT team, run_at FROM steps WHERE run_at IS NOT NULL ORDER BY team, run_at LIMIT 1)
-             UNION ALL
-             SELECT next.* FROM teams, LATERAL (
-                 SELECT team, run_at FROM steps WHERE run_at IS NOT NULL AND team > teams.team
-                 ORDER BY team, run_at LIMIT 1) next)"
+/// A query that can use `teams`: each team that has a step in the queue, with when its first falls due. It hops through
+/// the index from team to team.
+macro_rules! with_teams {
+    ($rest:literal $(, $argument:expr)*) => {
+        sqlx::query!(
+            "WITH RECURSIVE teams AS (
+                 (SELECT team, run_at FROM steps WHERE run_at IS NOT NULL ORDER BY team, run_at LIMIT 1)
+                 UNION ALL
+                 SELECT next.* FROM teams, LATERAL (
+                     SELECT team, run_at FROM steps WHERE run_at IS NOT NULL AND team > teams.team
+                     ORDER BY team, run_at LIMIT 1) next) " + $rest
+            $(, $argument)*
+        )
     };
 }
 
@@ -174,56 +188,89 @@ macro_rules! teams_in_queue {
 /// The commit does not wait for the disk. A claim that a crash loses has changed nothing: every write checks the token,
 /// and the intent that is stored before each mutating call takes the claim to the disk with it.
 pub async fn claim(db: impl PgExecutor<'_>, limit: usize, lease: Duration) -> Result<Vec<Claim>> {
-    let query = concat!(
-        teams_in_queue!(),
-        ", chosen AS (
-             SELECT id FROM teams, LATERAL unnest(ARRAY(
-                 SELECT id FROM steps WHERE team = teams.team AND run_at <= now() ORDER BY run_at LIMIT $1))
-                 WITH ORDINALITY AS due (id, turn)
-             WHERE teams.run_at <= now() ORDER BY turn, random() LIMIT $1),
-         due AS MATERIALIZED (
-             SELECT locked.* FROM chosen, LATERAL (
-                 SELECT id, run_at, finished_at IS NULL AND (state = 'pending' OR claim IS NOT NULL) AS begins
-                 FROM steps WHERE id = chosen.id FOR NO KEY UPDATE SKIP LOCKED) locked),
-         taken AS (
-             UPDATE steps SET claim = gen_random_uuid(), run_at = now() + make_interval(secs => $2),
-                              attempts = attempts + (id = ANY(ARRAY(SELECT id FROM due WHERE begins)))::integer,
-                              started_at = coalesce(started_at, now())
-             WHERE id = ANY(ARRAY(SELECT id FROM due WHERE run_at <= now())) RETURNING steps.*)
-         SELECT taken.id AS step_id, claim AS token, taken.name AS step_name, taken.action AS step_action, task,
-                begins AS begins_attempt, failures, waited_ms, outage, taken.started_at, job_id, object_uid, team,
-                now() AS claimed_at, job.*, set_config('synchronous_commit', 'off', true)
-         FROM taken JOIN due USING (id), LATERAL (
-             SELECT action AS job_action, finished_at IS NULL AS job_is_live, state = 'queued' AS job_is_queued,
-                    options, name AS object_name
-             FROM jobs WHERE id = job_id LIMIT 1) job"
+    // `OFFSET 0` keeps the planner from hashing all of `secret_copies` in place of one look into its index.
+    let query = with_teams!(
+        r#", chosen AS (
+               SELECT id FROM teams, LATERAL unnest(ARRAY(
+                   SELECT id FROM steps WHERE team = teams.team AND run_at <= now() ORDER BY run_at LIMIT $1))
+                   WITH ORDINALITY AS due (id, turn)
+               WHERE teams.run_at <= now() ORDER BY turn, random() LIMIT $1),
+           due AS MATERIALIZED (
+               SELECT locked.* FROM chosen, LATERAL (
+                   SELECT id, run_at, finished_at IS NULL AND (state = 'pending' OR claim IS NOT NULL) AS begins
+                   FROM steps WHERE id = chosen.id FOR NO KEY UPDATE SKIP LOCKED) locked),
+           taken AS (
+               UPDATE steps SET claim = gen_random_uuid(), run_at = now() + make_interval(secs => $2),
+                                attempts = attempts + (id = ANY(ARRAY(SELECT id FROM due WHERE begins)))::integer,
+                                started_at = coalesce(started_at, now())
+               WHERE id = ANY(ARRAY(SELECT id FROM due WHERE run_at <= now())) RETURNING steps.*)
+           SELECT taken.id, claim AS "token!", taken.name, taken.action AS "action: StepAction", task,
+                  begins AS "begins!", failures, waited_ms, outage AS "outage: Json<Outage>",
+                  taken.started_at AS "started_at!", job_id, object_uid, team, now() AS "now!", job.*,
+                  EXISTS (SELECT FROM secret_copies WHERE object_uid = taken.object_uid OFFSET 0) AS "has_secrets!",
+                  set_config('synchronous_commit', 'off', true)
+           FROM taken JOIN due USING (id), LATERAL (
+               SELECT action AS "job_action: JobAction", finished_at IS NULL AS "job_is_live!",
+                      state = 'queued' AS "job_is_queued!", options AS "options: Json<JobOptions>", name AS object_name
+               FROM jobs WHERE id = job_id LIMIT 1) job"#,
+        i64::try_from(limit).unwrap_or(i64::MAX),
+        lease.as_secs_f64()
     );
-    let query = sqlx::query_as(query).bind(i64::try_from(limit).unwrap_or(i64::MAX)).bind(lease.as_secs_f64());
-    let claims: Vec<Claim> = query.fetch_all(db).await?;
-    Ok(claims.into_iter().map(|claim| Claim { lease, ..claim }).collect())
+    let query = query.map(|row| Claim {
+        step_id: row.id,
+        token: row.token,
+        step_name: row.name,
+        step_action: row.action,
+        task: row.task,
+        begins_attempt: row.begins,
+        failures: row.failures,
+        waited_ms: row.waited_ms,
+        outage: row.outage.map(Json::into_inner),
+        started_at: row.started_at,
+        job_id: JobId(row.job_id),
+        job_action: row.job_action,
+        job_is_live: row.job_is_live,
+        job_is_queued: row.job_is_queued,
+        options: row.options.0,
+        object_uid: ObjectUid(row.object_uid),
+        object_name: row.object_name,
+        team: row.team,
+        has_secrets: row.has_secrets,
+        claimed_at: row.now,
+        received: Instant::now(),
+        lease,
+    });
+    Ok(query.fetch_all(db).await?)
 }
 
 /// How long until the next step falls due, if any will.
 pub async fn next_due(db: impl PgExecutor<'_>) -> Result<Option<Duration>> {
-    let query = concat!(teams_in_queue!(), " SELECT extract(epoch FROM min(run_at) - now())::float8 FROM teams");
-    let seconds: Option<f64> = sqlx::query_scalar(query).fetch_one(db).await?;
-    Ok(seconds.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default()))
+    let query = with_teams!("SELECT extract(epoch FROM min(run_at) - now())::float8 AS seconds FROM teams");
+    Ok(query.fetch_one(db).await?.seconds.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default()))
 }
 
 /// Has a job's waiting steps look again now. One that is locked is about to anyway.
 pub async fn hurry(db: impl PgExecutor<'_>, job: JobId) -> Result<()> {
-    let query = "UPDATE steps SET run_at = now() WHERE id = ANY(ARRAY(
-                     SELECT id FROM steps WHERE job_id = $1 AND claim IS NULL AND run_at > now() AND failures = 0
-                     FOR NO KEY UPDATE SKIP LOCKED))";
-    sqlx::query(query).bind(job).execute(db).await?;
+    let query = sqlx::query!(
+        "UPDATE steps SET run_at = now() WHERE id = ANY(ARRAY(
+             SELECT id FROM steps WHERE job_id = $1 AND claim IS NULL AND run_at > now() AND failures = 0
+             FOR NO KEY UPDATE SKIP LOCKED))",
+        job.0
+    );
+    query.execute(db).await?;
     Ok(())
 }
 
 /// Renews leases. A row that is locked is being written by its worker or by a cancel, and can miss one beat.
 pub async fn renew(db: impl PgExecutor<'_>, held: &[(i64, Uuid)], lease: Duration) -> Result<()> {
     let (steps, tokens): (Vec<i64>, Vec<Uuid>) = held.iter().copied().unzip();
-    let query = "UPDATE steps SET run_at = now() + make_interval(secs => $3) WHERE id IN (
-                     SELECT id FROM steps WHERE id = ANY($1) AND claim = ANY($2) FOR NO KEY UPDATE SKIP LOCKED)";
-    sqlx::query(query).bind(steps).bind(tokens).bind(lease.as_secs_f64()).execute(db).await?;
+    let query = sqlx::query!(
+        "UPDATE steps SET run_at = now() + make_interval(secs => $3) WHERE id IN (
+             SELECT id FROM steps WHERE id = ANY($1) AND claim = ANY($2) FOR NO KEY UPDATE SKIP LOCKED)",
+        &steps,
+        &tokens,
+        lease.as_secs_f64()
+    );
+    query.execute(db).await?;
     Ok(())
 }

@@ -10,11 +10,10 @@ use serde::{Deserialize, Serialize};
 use sqlx::{PgConnection, PgExecutor};
 use utoipa::ToSchema;
 
-use crate::restores::is_original;
 use crate::{Result, locks, restores};
 
 /// All that is known of a token.
-#[derive(Clone, Debug, Serialize, sqlx::FromRow, ToSchema)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Token {
     pub id: TokenId,
@@ -59,30 +58,41 @@ pub struct NewToken {
     pub ttl: HumanDuration,
 }
 
-macro_rules! token_state {
-    () => {
-        concat!(
-            "CASE WHEN revoked_at IS NOT NULL THEN 'revoked' WHEN expires_at <= now() THEN 'expired'
-                  WHEN EXISTS (SELECT FROM token_epoch WHERE token_epoch.epoch IS NOT DISTINCT FROM tokens.epoch AND ",
-            is_original!(),
-            ") THEN 'active' ELSE 'unconfirmed' END"
+/// `sqlx::query!` on `tokens`, where each `STATE` stands for the token's state. An epoch counts only if its row
+/// [`restores::History::is_original`].
+macro_rules! query_tokens {
+    ($first:literal $(+ STATE + $next:literal)+ $(, $argument:expr)*) => {
+        sqlx::query!(
+            $first $(
+                + "CASE WHEN revoked_at IS NOT NULL THEN 'revoked' WHEN expires_at <= now() THEN 'expired'
+                        WHEN EXISTS (
+                            SELECT FROM token_epoch
+                            WHERE token_epoch.epoch IS NOT DISTINCT FROM tokens.epoch AND token_epoch.only_row
+                              AND token_epoch.xmin::text::bigint = written_by
+                              AND token_epoch.tableoid::bigint = written_to) THEN 'active'
+                        ELSE 'unconfirmed' END"
+                + $next
+            )+
+            $(, $argument)*
         )
     };
 }
 
-macro_rules! token_columns {
-    () => {
-        concat!(
-            "id, name, team, role, trusted, configured, created_by, created_at, expires_at, revoked_at, ",
-            token_state!(),
-            " AS state"
-        )
-    };
-}
-
-macro_rules! current_epoch {
-    () => {
-        "(SELECT epoch FROM token_epoch WHERE only_row)"
+macro_rules! token_from {
+    ($row:ident) => {
+        Token {
+            id: TokenId($row.id),
+            name: $row.name,
+            team: $row.team,
+            role: $row.role,
+            trusted: $row.trusted,
+            configured: $row.configured,
+            state: $row.state,
+            created_by: $row.created_by,
+            created_at: $row.created_at,
+            expires_at: $row.expires_at,
+            revoked_at: $row.revoked_at,
+        }
     };
 }
 
@@ -91,9 +101,7 @@ pub async fn lock(db: &mut PgConnection) -> Result<()> {
     locks::take(db, &["admin-token".to_owned()]).await
 }
 
-#[derive(sqlx::FromRow)]
 pub struct Authenticated {
-    #[sqlx(flatten)]
     pub token: Token,
     /// When any token last lost its access, as far as the database knows.
     pub tokens_revoked_at: DateTime<Utc>,
@@ -101,17 +109,28 @@ pub struct Authenticated {
 
 /// Finds a token in any state.
 pub async fn authenticate(db: impl PgExecutor<'_>, token: &str) -> Result<Option<Authenticated>> {
-    let query = concat!(
-        "SELECT ",
-        token_columns!(),
-        ", (SELECT tokens_revoked_at FROM installation WHERE only_row) FROM tokens WHERE digest = $1"
+    let query = query_tokens!(
+        r#"SELECT id, name, team, role AS "role: Role", trusted, configured, created_by, created_at, expires_at,
+                  revoked_at, "#
+            + STATE
+            + r#" AS "state!: TokenState",
+                  (SELECT tokens_revoked_at FROM installation WHERE only_row) AS "tokens_revoked_at!"
+           FROM tokens WHERE digest = $1"#,
+        digest(token)
     );
-    Ok(sqlx::query_as(query).bind(digest(token)).fetch_optional(db).await?)
+    let query = query.map(|row| Authenticated { token: token_from!(row), tokens_revoked_at: row.tokens_revoked_at });
+    Ok(query.fetch_optional(db).await?)
 }
 
 pub async fn get(db: impl PgExecutor<'_>, id: TokenId) -> Result<Option<Token>> {
-    let query = concat!("SELECT ", token_columns!(), " FROM tokens WHERE id = $1");
-    Ok(sqlx::query_as(query).bind(id).fetch_optional(db).await?)
+    let query = query_tokens!(
+        r#"SELECT id, name, team, role AS "role: Role", trusted, configured, created_by, created_at, expires_at,
+                  revoked_at, "#
+            + STATE
+            + r#" AS "state!: TokenState" FROM tokens WHERE id = $1"#,
+        id.0
+    );
+    Ok(query.map(|row| token_from!(row)).fetch_optional(db).await?)
 }
 
 /// The oldest first.
@@ -122,33 +141,46 @@ pub async fn list(
     after: Option<TokenId>,
     limit: u16,
 ) -> Result<Vec<Token>> {
-    let query = concat!(
-        "SELECT ",
-        token_columns!(),
-        " FROM tokens WHERE ($1::text IS NULL OR team = $1) AND ($2::uuid IS NULL OR id > $2)
-          AND ($4::text IS NULL OR $4 = ",
-        token_state!(),
-        ") ORDER BY id LIMIT $3"
+    let query = query_tokens!(
+        r#"SELECT id, name, team, role AS "role: Role", trusted, configured, created_by, created_at, expires_at,
+                  revoked_at, "#
+            + STATE
+            + r#" AS "state!: TokenState" FROM tokens
+           WHERE ($1::text IS NULL OR team = $1) AND ($2::uuid IS NULL OR id > $2) AND ($4::text IS NULL OR $4 = "#
+            + STATE
+            + ") ORDER BY id LIMIT $3",
+        team,
+        after.map(|token| token.0),
+        i64::from(limit),
+        state as _
     );
-    Ok(sqlx::query_as(query).bind(team).bind(after).bind(i64::from(limit)).bind(state).fetch_all(db).await?)
+    Ok(query.map(|row| token_from!(row)).fetch_all(db).await?)
 }
 
 pub async fn insert(db: impl PgExecutor<'_>, new: &NewToken, secret: &SecretString, maker: &str) -> Result<Token> {
-    let query = concat!(
-        "INSERT INTO tokens (id, digest, name, team, role, trusted, created_by, expires_at, epoch)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, now() + make_interval(secs => $8), ",
-        current_epoch!(),
-        ") RETURNING ",
-        token_columns!()
+    let query = query_tokens!(
+        r#"INSERT INTO tokens (id, digest, name, team, role, trusted, created_by, expires_at, epoch)
+           VALUES ($1, $2, $3, $4, $5, $6, $7, now() + make_interval(secs => $8),
+                   (SELECT epoch FROM token_epoch WHERE only_row))
+           RETURNING id, name, team, role AS "role: Role", trusted, configured, created_by, created_at, expires_at,
+                     revoked_at, "#
+            + STATE
+            + r#" AS "state!: TokenState""#,
+        TokenId::generate().0,
+        digest(secret.expose_secret()),
+        new.name,
+        new.team,
+        new.role as _,
+        new.trusted,
+        maker,
+        new.ttl.0.as_secs_f64()
     );
-    let query = sqlx::query_as(query).bind(TokenId::generate()).bind(digest(secret.expose_secret()));
-    let query = query.bind(&new.name).bind(&new.team).bind(new.role).bind(new.trusted);
-    Ok(query.bind(maker).bind(new.ttl.0.as_secs_f64()).fetch_one(db).await?)
+    Ok(query.map(|row| token_from!(row)).fetch_one(db).await?)
 }
 
 pub async fn revoke(db: &mut PgConnection, id: TokenId) -> Result<()> {
-    let query = "UPDATE tokens SET revoked_at = now() WHERE id = $1 AND revoked_at IS NULL";
-    if sqlx::query(query).bind(id).execute(&mut *db).await?.rows_affected() > 0 {
+    let query = sqlx::query!("UPDATE tokens SET revoked_at = now() WHERE id = $1 AND revoked_at IS NULL", id.0);
+    if query.execute(&mut *db).await?.rows_affected() > 0 {
         restores::note_revocation(db, None).await?;
     }
     Ok(())
@@ -157,35 +189,42 @@ pub async fn revoke(db: &mut PgConnection, id: TokenId) -> Result<()> {
 /// Confirms one token or all, and returns those that were unconfirmed. Only a replica's configuration can vouch for
 /// the configured one.
 pub async fn confirm(db: impl PgExecutor<'_>, id: Option<TokenId>) -> Result<Vec<Token>> {
-    let query = concat!(
-        "UPDATE tokens SET epoch = ",
-        current_epoch!(),
-        " WHERE ($1::uuid IS NULL OR id = $1) AND NOT configured AND 'unconfirmed' = ",
-        token_state!(),
-        " RETURNING ",
-        token_columns!()
+    let query = query_tokens!(
+        "UPDATE tokens SET epoch = (SELECT epoch FROM token_epoch WHERE only_row)
+         WHERE ($1::uuid IS NULL OR id = $1) AND NOT configured AND 'unconfirmed' = "
+            + STATE
+            + r#"
+           RETURNING id, name, team, role AS "role: Role", trusted, configured, created_by, created_at, expires_at,
+                     revoked_at, "#
+            + STATE
+            + r#" AS "state!: TokenState""#,
+        id.map(|token| token.0)
     );
-    Ok(sqlx::query_as(query).bind(id).fetch_all(db).await?)
+    Ok(query.map(|row| token_from!(row)).fetch_all(db).await?)
 }
 
 /// Makes `token` the admin token of the service's configuration, in the current epoch. The one before it stops working.
 /// The caller holds the [`lock`].
 pub async fn ensure_admin(db: &mut PgConnection, token: &SecretString) -> Result<()> {
     let digest = digest(token.expose_secret());
-    let others = sqlx::query("DELETE FROM tokens WHERE configured AND digest <> $1").bind(&digest);
+    let others = sqlx::query!("DELETE FROM tokens WHERE configured AND digest <> $1", digest);
     if others.execute(&mut *db).await?.rows_affected() > 0 {
         restores::note_revocation(&mut *db, None).await?;
     }
-    let query = concat!(
-        "INSERT INTO tokens (id, digest, name, team, role, configured, epoch) VALUES ($1, $2, 'admin', $3, $4, true, ",
-        current_epoch!(),
-        ") ON CONFLICT (digest) DO UPDATE SET epoch = excluded.epoch WHERE tokens.configured"
+    let query = sqlx::query!(
+        "INSERT INTO tokens (id, digest, name, team, role, configured, epoch)
+         VALUES ($1, $2, 'admin', $3, $4, true, (SELECT epoch FROM token_epoch WHERE only_row))
+         ON CONFLICT (digest) DO UPDATE SET epoch = excluded.epoch WHERE tokens.configured",
+        TokenId::generate().0,
+        digest,
+        DEFAULT_TEAM,
+        Role::Admin as _
     );
-    let query = sqlx::query(query).bind(TokenId::generate()).bind(&digest).bind(DEFAULT_TEAM).bind(Role::Admin);
     query.execute(db).await?;
     Ok(())
 }
 
 pub async fn has_configured_admin(db: impl PgExecutor<'_>) -> Result<bool> {
-    Ok(sqlx::query_scalar("SELECT EXISTS (SELECT FROM tokens WHERE configured)").fetch_one(db).await?)
+    let query = sqlx::query_scalar!(r#"SELECT EXISTS (SELECT FROM tokens WHERE configured) AS "exists!""#);
+    Ok(query.fetch_one(db).await?)
 }

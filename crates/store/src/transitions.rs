@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use sqlx::{PgConnection, PgPool};
 
 use crate::events::NewEvent;
-use crate::steps::{Claim, step_columns};
+use crate::parameters::uuids;
+use crate::steps::{Claim, query_steps, step_from};
 use crate::{Result, StoreError, events, jobs, steps};
 
 #[derive(Clone, Debug)]
@@ -86,15 +87,6 @@ impl Transition {
     }
 }
 
-#[derive(sqlx::FromRow)]
-struct Updated {
-    #[sqlx(flatten)]
-    step: Step,
-    dependants: Vec<String>,
-    /// A step that goes on waiting for the same reason is no news.
-    is_news: bool,
-}
-
 /// Records transitions of different steps in one transaction. Those whose claim was lost are dropped.
 pub async fn record(pool: &PgPool, batch: &[(Arc<Claim>, Transition)]) -> Result<()> {
     let mut tx = pool.begin().await?;
@@ -115,42 +107,49 @@ pub async fn record(pool: &PgPool, batch: &[(Arc<Claim>, Transition)]) -> Result
 
 /// Returns the steps that changed visibly. A step that was cancelled meanwhile only loses its claim.
 async fn update(db: &mut PgConnection, rows: Vec<Value>) -> Result<Vec<Step>> {
-    let query = concat!(
-        "WITH new AS (
-             SELECT t.*, old.state AS old_state, old.message AS old_message, old.state <> 'cancelled' AS open
-             FROM jsonb_to_recordset($1) AS t (id bigint, claim uuid, state text, message text, error jsonb,
-                                               pause float8, failures integer, counts boolean, again integer,
-                                               outage jsonb),
-                  LATERAL (SELECT state, message FROM steps WHERE id = t.id LIMIT 1) old)
-         UPDATE steps SET
-             state = CASE WHEN open THEN coalesce(new.state, old_state) ELSE old_state END,
-             message = CASE WHEN open AND new.state IS NOT NULL THEN new.message ELSE old_message END,
-             error = CASE WHEN open THEN new.error END,
-             claim = CASE WHEN new.state = 'running' THEN new.claim END,
-             run_at = CASE WHEN new.state = 'running' THEN run_at WHEN open THEN now() + make_interval(secs => pause) END,
-             failures = new.failures,
-             outage = new.outage,
-             attempts = attempts + again,
-             waited_ms = waited_ms + CASE WHEN counts THEN ceil(pause * 1000)::bigint ELSE 0 END,
-             finished_at = CASE WHEN open AND new.state IN ('succeeded', 'failed') THEN now() ELSE finished_at END
-         FROM new WHERE steps.id = new.id AND steps.claim = new.claim
-         RETURNING dependants, (steps.state, steps.message) IS DISTINCT FROM (old_state, old_message) AS is_news, ",
-        step_columns!()
+    let query = query_steps!(
+        r#"WITH new AS (
+               SELECT t.*, old.state AS old_state, old.message AS old_message, old.state <> 'cancelled' AS open
+               FROM jsonb_to_recordset($1) AS t (id bigint, claim uuid, state text, message text, error jsonb,
+                                                 pause float8, failures integer, counts boolean, again integer,
+                                                 outage jsonb),
+                    LATERAL (SELECT state, message FROM steps WHERE id = t.id LIMIT 1) old)
+           UPDATE steps SET
+               state = CASE WHEN open THEN coalesce(new.state, old_state) ELSE old_state END,
+               message = CASE WHEN open AND new.state IS NOT NULL THEN new.message ELSE old_message END,
+               error = CASE WHEN open THEN new.error END,
+               claim = CASE WHEN new.state = 'running' THEN new.claim END,
+               run_at = CASE WHEN new.state = 'running' THEN run_at
+                             WHEN open THEN now() + make_interval(secs => pause) END,
+               failures = new.failures,
+               outage = new.outage,
+               attempts = attempts + again,
+               waited_ms = waited_ms + CASE WHEN counts THEN ceil(pause * 1000)::bigint ELSE 0 END,
+               finished_at = CASE WHEN open AND new.state IN ('succeeded', 'failed') THEN now() ELSE finished_at END
+           FROM new WHERE steps.id = new.id AND steps.claim = new.claim
+           RETURNING dependants,
+                     (steps.state, steps.message) IS DISTINCT FROM (old_state, old_message) AS "is_news!", "#
+            + COLUMNS,
+        Value::Array(rows)
     );
-    let updated: Vec<Updated> = sqlx::query_as(query).bind(Value::Array(rows)).fetch_all(&mut *db).await?;
+    let updated = query.fetch_all(&mut *db).await?;
 
-    let succeeded = updated.iter().filter(|row| row.step.state == StepState::Succeeded);
-    let (jobs, names): (Vec<JobId>, Vec<&str>) =
-        succeeded.flat_map(|row| row.dependants.iter().map(|name| (row.step.job_id, name.as_str()))).unzip();
+    let succeeded = updated.iter().filter(|row| row.state == StepState::Succeeded);
+    let (jobs, names): (Vec<_>, Vec<_>) =
+        succeeded.flat_map(|row| row.dependants.iter().map(|name| (row.job_id, name.clone()))).unzip();
     if !names.is_empty() {
-        let query =
+        let query = sqlx::query!(
             "UPDATE steps SET blockers = blockers - freed.n, run_at = CASE WHEN blockers = freed.n THEN now() END
-                     FROM (SELECT job, name, count(*) AS n FROM unnest($1::uuid[], $2::text[]) AS d (job, name)
-                           GROUP BY job, name) freed
-                     WHERE job_id = freed.job AND steps.name = freed.name";
-        sqlx::query(query).bind(jobs).bind(names).execute(db).await?;
+             FROM (SELECT job, name, count(*) AS n FROM unnest($1::uuid[], $2::text[]) AS d (job, name)
+                   GROUP BY job, name) freed
+             WHERE job_id = freed.job AND steps.name = freed.name",
+            &jobs,
+            &names
+        );
+        query.execute(db).await?;
     }
-    Ok(updated.into_iter().filter(|row| row.is_news).map(|row| row.step).collect())
+    // A step that goes on waiting for the same reason is no news.
+    Ok(updated.into_iter().filter(|row| row.is_news).map(|row| step_from!(row)).collect())
 }
 
 /// A job with nothing left that can run has failed: one that succeeds is ended by its last review.
@@ -158,11 +157,13 @@ async fn end_stalled_jobs(db: &mut PgConnection, candidates: BTreeSet<JobId>) ->
     if candidates.is_empty() {
         return Ok(());
     }
-    let query = "SELECT job FROM unnest($1::uuid[]) AS job
-                 WHERE NOT EXISTS (SELECT FROM steps WHERE job_id = job AND run_at IS NOT NULL OFFSET 0)";
-    let stalled: Vec<JobId> = sqlx::query_scalar(query).bind(Vec::from_iter(candidates)).fetch_all(&mut *db).await?;
-    for job in stalled {
-        jobs::end(db, job, JobState::Failed, "not run, as a step before it failed").await?;
+    let stalled = sqlx::query_scalar!(
+        r#"SELECT job AS "job!" FROM unnest($1::uuid[]) AS job
+           WHERE NOT EXISTS (SELECT FROM steps WHERE job_id = job AND run_at IS NOT NULL OFFSET 0)"#,
+        &uuids(&candidates)
+    );
+    for job in stalled.fetch_all(&mut *db).await? {
+        jobs::end(db, JobId(job), JobState::Failed, "not run, as a step before it failed").await?;
     }
     Ok(())
 }

@@ -26,11 +26,14 @@ pub async fn start(db: &mut PgConnection, object: &Object, action: JobAction, wo
         "{work} waits, as it would also resume the last job, which failed or was cancelled; apply the spec again, \
          corrected if need be"
     );
-    let query = "UPDATE objects
-                 SET published = jsonb_set(published, '{warnings}',
-                                           coalesce(published->'warnings', '[]') || to_jsonb($2::text))
-                 WHERE uid = $1 AND NOT coalesce(published->'warnings', '[]') ? $2::text";
-    sqlx::query(query).bind(object.uid).bind(warning).execute(db).await?;
+    let query = sqlx::query!(
+        "UPDATE objects
+         SET published = jsonb_set(published, '{warnings}', coalesce(published->'warnings', '[]') || to_jsonb($2::text))
+         WHERE uid = $1 AND NOT coalesce(published->'warnings', '[]') ? $2::text",
+        object.uid.0,
+        warning
+    );
+    query.execute(db).await?;
     Ok(())
 }
 

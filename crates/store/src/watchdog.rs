@@ -128,19 +128,24 @@ async fn probe(connector: &Connector, connection: Option<PgConnection>) -> Resul
         Err(error) => return Err(error.into()),
     }
     // A real write also meets a full disk and a missing synchronous standby. This one waits for no other replica's.
-    let query = "WITH old AS (DELETE FROM write_probes
-                              WHERE ctid = ANY(ARRAY(SELECT ctid FROM write_probes FOR UPDATE SKIP LOCKED)))
-                 INSERT INTO write_probes DEFAULT VALUES";
-    sqlx::query(query).execute(&mut db).await?;
+    let query = sqlx::query!(
+        "WITH old AS (DELETE FROM write_probes
+                      WHERE ctid = ANY(ARRAY(SELECT ctid FROM write_probes FOR UPDATE SKIP LOCKED)))
+         INSERT INTO write_probes DEFAULT VALUES"
+    );
+    query.execute(&mut db).await?;
     Ok(db)
 }
 
 /// No timeout of PostgreSQL 14 ends a session that waits for the rest of a request, cannot send its answer, or waits for
 /// a standby, and it keeps its locks meanwhile. The replica that it belongs to has given it up by now.
-async fn end_abandoned_sessions(db: &mut PgConnection) -> sqlx::Result<u64> {
-    let query = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-                 WHERE datname = current_database() AND usename = session_user
-                   AND application_name = current_setting('application_name')
-                   AND state = 'active' AND state_change < now() - make_interval(secs => $1)";
-    Ok(sqlx::query(query).bind(SILENCE_LIMIT.as_secs_f64()).execute(db).await?.rows_affected())
+async fn end_abandoned_sessions(db: &mut PgConnection) -> sqlx::Result<usize> {
+    let query = sqlx::query_scalar!(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+         WHERE datname = current_database() AND usename = session_user
+           AND application_name = current_setting('application_name')
+           AND state = 'active' AND state_change < now() - make_interval(secs => $1)",
+        SILENCE_LIMIT.as_secs_f64()
+    );
+    Ok(query.fetch_all(db).await?.len())
 }

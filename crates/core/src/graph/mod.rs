@@ -19,9 +19,7 @@ pub use traits::{Impact, Role, Traits, covers};
 
 /// Names a resource within its object, such as `network/vpc`. Keys are stored: renaming one replaces the resource.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
-#[cfg_attr(feature = "sqlx", derive(sqlx::Type))]
 #[serde(transparent)]
-#[cfg_attr(feature = "sqlx", sqlx(transparent))]
 pub struct Key(String);
 
 impl Key {
