@@ -3,12 +3,33 @@
 use std::collections::BTreeMap;
 
 use meshwright_core::id::ObjectUid;
+use meshwright_core::inventory::{Entry, Inventory};
 use meshwright_core::object::Object;
 use meshwright_spec::{ClusterSpec, Spec};
 use sqlx::{PgConnection, PgExecutor};
 
-use crate::Result;
 use crate::objects::select_objects;
+use crate::{Result, inventory, leftovers};
+
+/// What meshes have stored about one cluster.
+pub struct MeshRecords {
+    /// The mesh that holds it, with its entries for this member.
+    pub mesh: Option<(Object, Inventory)>,
+    /// What meshes have left in it. Read only if it meets any need.
+    pub leftovers: Vec<Entry>,
+}
+
+pub async fn mesh_records(db: &mut PgConnection, cluster: &Object) -> Result<MeshRecords> {
+    let mut records = MeshRecords { mesh: None, leftovers: Vec::new() };
+    if !cluster.published.met_needs.is_empty() {
+        records.leftovers = leftovers::in_cluster(&mut *db, cluster.uid).await?;
+    }
+    if let Some(mesh) = mesh_of(&mut *db, cluster.uid).await? {
+        let entries = inventory::load_member(db, mesh.uid, &cluster.name).await?;
+        records.mesh = Some((mesh, entries));
+    }
+    Ok(records)
+}
 
 /// The mesh that holds `cluster`, which may be one that has not yet let go of it.
 pub async fn mesh_of(db: impl PgExecutor<'_>, cluster: ObjectUid) -> Result<Option<Object>> {
