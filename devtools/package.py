@@ -28,7 +28,8 @@ def _install_from_crates(root: Path, release: bool) -> None:
     """The sources are gone afterwards, so a binary that reads any of them at run time fails."""
     with tempfile.TemporaryDirectory(prefix="meshwright-crates-") as sources:
         # Installing them is the verification.
-        run("cargo", "package", "--workspace", "--locked", "--allow-dirty", "--no-verify", f"--target-dir={sources}")
+        published = ["--workspace", "--exclude=meshwright-testing"]
+        run("cargo", "package", *published, "--locked", "--allow-dirty", "--no-verify", f"--target-dir={sources}")
         unpacked = {}
         for crate in Path(sources, "package").glob("*.crate"):
             # A crate's files all have one old date, by which cargo would take the last run's build for this one's.
