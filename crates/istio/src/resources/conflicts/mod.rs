@@ -19,7 +19,7 @@ use meshwright_kube::ExternalCluster;
 use meshwright_kube::access::unless_gone;
 use meshwright_kube::connection::{Connection, PARALLEL_READS};
 use meshwright_provider::{Context, Health, Observed, ProviderError, Resource, Result, Services};
-use meshwright_spec::{ClusterSpec, Kind};
+use meshwright_spec::ClusterSpec;
 pub use own_member::require_own_member;
 use serde::{Deserialize, Serialize};
 pub use storage::{foreign_ebs_driver, lost_ebs_driver};

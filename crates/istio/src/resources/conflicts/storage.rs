@@ -5,7 +5,6 @@ use meshwright_kube::ObjectRef;
 use meshwright_kube::connection::{Connection, collection};
 use meshwright_kube::object::Fields;
 use meshwright_provider::{Result, Services};
-use meshwright_spec::Kind;
 
 const ADVICE: &str = "name a class in observability.storage.className, or set observability.storage.enabled to false";
 
