@@ -1,9 +1,10 @@
-"""`./dev lint` and `./dev test`. The quick checks come first."""
+"""`./dev lint`, `./dev unit` and `./dev test`. The quick checks come first."""
 
 import os
 
 from devtools import cargo, install
 from devtools.paths import BINARY, LINTERS, NODE, NODE_PACKAGES, PYTHON
+from devtools.postgres import throwaway
 from devtools.shell import run, run_on_harness, say
 
 _SHELL_SCRIPTS = (".ci/run", "examples/portal-and-ci/apply.sh")
@@ -33,13 +34,19 @@ def lint() -> None:
     cargo.cargo("clippy", "--locked", "--all-targets", "--", "--deny", "warnings")
 
 
+def unit(cargo_arguments: list[str]) -> None:
+    say("Rust tests")
+    install.for_sandbox()
+    with throwaway() as postgres:
+        cargo.cargo("test", "--locked", *cargo_arguments, env={"MESHWRIGHT_TEST_POSTGRES": postgres.url()})
+
+
 def test(pytest_arguments: list[str]) -> None:
     install.for_tests()
     lint()
     cargo.build()
     if not cargo.prebuilt():
-        say("Rust tests")
-        cargo.cargo("test", "--locked")
+        unit([])
     say("End-to-end tests")
     # Tests wait about as much as they compute, so there is one worker more than there are cores.
     workers = min((os.cpu_count() or 1) + 1, 6)

@@ -32,6 +32,7 @@ def make_parser() -> argparse.ArgumentParser:
     commands.add_parser("up", help="start PostgreSQL, the sandbox and the service, or those that have died")
     commands.add_parser("down", help="stop them and discard their data")
     commands.add_parser("test", help="run the linters and all tests; further arguments go to pytest")
+    commands.add_parser("unit", help="run the Rust tests; further arguments go to `cargo test`")
     soaking = commands.add_parser("soak", help="put the examples through every fault, and print the totals")
     soaking.add_argument("specs", nargs="*", metavar="SPEC", help="in examples/ or tests/faults/specs/ (default: all)")
     soaking.add_argument("--fault", action="append", default=[], metavar="NAME", help="only this fault")
@@ -58,7 +59,7 @@ def make_parser() -> argparse.ArgumentParser:
 def main(argv: list[str]) -> int:
     parser = make_parser()
     arguments, rest = parser.parse_known_args(argv)
-    if rest and arguments.command not in ("test", "conformance"):
+    if rest and arguments.command not in ("test", "unit", "conformance"):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     try:
         match arguments.command:
@@ -70,6 +71,8 @@ def main(argv: list[str]) -> int:
                 stack.down()
             case "test":
                 checks.test(rest)
+            case "unit":
+                checks.unit(rest)
             case "soak":
                 soak.soak(arguments.specs, arguments.fault, arguments.seed, arguments.jobs)
             case "conformance":

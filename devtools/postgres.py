@@ -3,14 +3,16 @@
 import csv
 import os
 import pwd
+import secrets
 import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from devtools.daemon import Daemon, local_environment
+from devtools.daemon import Daemon, free_port, local_environment
 from devtools.paths import POSTGRES
 from devtools.shell import DevError, write_private
 
@@ -152,3 +154,14 @@ class Postgres:
         if done.returncode != 0:
             raise DevError(f"{program} failed: {done.stderr.strip()}")
         return done.stdout
+
+
+@contextmanager
+def throwaway() -> Iterator[Postgres]:
+    with tempfile.TemporaryDirectory(prefix="meshwright-postgres-") as directory:
+        server = Postgres(Path(directory), free_port(), secrets.token_hex(), ["fsync=off", "max_connections=300"])
+        try:
+            server.start()
+            yield server
+        finally:
+            server.destroy()

@@ -1,14 +1,12 @@
 """`./dev sql`: has PostgreSQL describe the store's queries, so that a build can check them without a database."""
 
-import secrets
 import shutil
 import tempfile
 from pathlib import Path
 
 from devtools import cargo, install
-from devtools.daemon import free_port
 from devtools.paths import ROOT
-from devtools.postgres import Postgres
+from devtools.postgres import Postgres, throwaway
 from devtools.shell import say
 
 STORE = ROOT / "crates" / "store"
@@ -18,17 +16,12 @@ DESCRIPTIONS = STORE / ".sqlx"
 def write() -> None:
     """The descriptions are replaced only once the store has compiled."""
     install.for_sandbox()
-    with tempfile.TemporaryDirectory(prefix="meshwright-sql-") as directory:
+    with tempfile.TemporaryDirectory(prefix="meshwright-sql-") as directory, throwaway() as postgres:
         output = Path(directory, "descriptions")
         output.mkdir()
-        postgres = Postgres(Path(directory), free_port(), secrets.token_hex(), ["fsync=off"])
-        try:
-            postgres.start()
-            migrate(postgres, "postgres")
-            env = {"DATABASE_URL": postgres.url(), "MESHWRIGHT_SQL_OUTPUT": str(output)}
-            cargo.cargo("check", "--locked", "--package=meshwright-store", env=env)
-        finally:
-            postgres.destroy()
+        migrate(postgres, "postgres")
+        env = {"DATABASE_URL": postgres.url(), "MESHWRIGHT_SQL_OUTPUT": str(output)}
+        cargo.cargo("check", "--locked", "--package=meshwright-store", env=env)
         shutil.rmtree(DESCRIPTIONS, ignore_errors=True)
         shutil.move(output, DESCRIPTIONS)
     say(f"Described {len(list(DESCRIPTIONS.iterdir()))} queries in {DESCRIPTIONS.relative_to(ROOT)}")

@@ -5,18 +5,18 @@ their replica with `role="api"`, which provisions nothing.
 """
 
 import os
-import secrets
 from contextlib import contextmanager
 
 import pytest
 
 from devtools import cargo
-from devtools.daemon import free_port, local_environment, tail
+from devtools.daemon import local_environment, tail
 from devtools.paths import BINARY
-from devtools.postgres import Postgres
+from devtools.postgres import throwaway
 from harness import permissions
 from harness.cloud import Sandbox
 from harness.stack import Stack
+from sandbox.kube import pki
 
 _LOG_DIRECTORIES = pytest.StashKey[list]()
 # The files that take minutes begin first, or one worker would still be at them when the others have long been done.
@@ -62,28 +62,28 @@ def binary():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _no_real_cloud():
-    """boto3 in this process must not find the user's own profile or credentials."""
+def _no_real_cloud(tmp_path_factory):
+    """boto3 in this process must not find the user's own profile or credentials, and no program needs public roots."""
+    # Each client would load the system's roots anew, and some refuse to have none.
+    roots = tmp_path_factory.mktemp("roots") / "roots.pem"
+    roots.write_text(pki.new_authority("signs nothing").certificate_pem)
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             patch.delenv(name)
         patch.setenv("AWS_CONFIG_FILE", os.devnull)
         patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("SSL_CERT_FILE", str(roots))
+        patch.setenv("SSL_CERT_DIR", str(roots.parent))
         patch.delenv("SANDBOX_ISTIO", raising=False)
         patch.setenv("PATH", local_environment()["PATH"])
         yield
 
 
 @pytest.fixture(scope="session")
-def postgres(tmp_path_factory):
-    settings = ["fsync=off", "max_connections=300"]
-    server = Postgres(tmp_path_factory.mktemp("postgres"), free_port(), secrets.token_hex(), settings)
-    try:
-        server.start()
+def postgres():
+    with throwaway() as server:
         yield server
-    finally:
-        server.destroy()
 
 
 @pytest.fixture(scope="session")

@@ -3,9 +3,7 @@
 import json
 from pathlib import Path
 
-import httpx
-
-from harness.api import expect
+from harness.api import Api, expect
 from harness.waiting import eventually
 
 _BUSY = ("incompatible operation", "currently being created, deleted, updated or repaired")
@@ -31,16 +29,9 @@ class Google:
 
     def __init__(self, env):
         credentials = json.loads(Path(env["GOOGLE_APPLICATION_CREDENTIALS"]).read_text())
-        self.token = expect(httpx.post(credentials["token_uri"], json=credentials, trust_env=False), 200)[
-            "access_token"
-        ]
-        self.http = httpx.Client(
-            base_url=env["MESHWRIGHT_GKE_ENDPOINT"],
-            headers={"Authorization": f"Bearer {self.token}"},
-            timeout=60,
-            trust_env=False,
-            limits=httpx.Limits(max_keepalive_connections=0),
-        )
+        with Api(env["MESHWRIGHT_GKE_ENDPOINT"]) as anonymous:
+            self.token = expect(anonymous.post(credentials["token_uri"], json=credentials), 200)["access_token"]
+        self.http = Api(env["MESHWRIGHT_GKE_ENDPOINT"], self.token)
 
     def get(self, path, **query):
         return expect(self.http.get(path, params=query), 200)

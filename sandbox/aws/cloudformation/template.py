@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -74,11 +74,17 @@ class Template:
 
 
 @cache
-def _lint_errors(body: str, region: str) -> list[str]:
+def _linter() -> Callable[..., Any]:
     # Imported late: it is slow to load, and only clusters with self-managed nodes need it installed.
-    from cfnlint.api import lint  # type: ignore[import-untyped]
+    from cfnlint.api import ConfigMixIn, Runner, lint  # type: ignore[import-untyped]
 
-    matches = lint(body, regions=[region])
+    # Without them, each call would load the rules anew.
+    return partial(lint, rules=Runner(ConfigMixIn()).rules)
+
+
+@cache
+def _lint_errors(body: str, region: str) -> list[str]:
+    matches = _linter()(body, regions=[region])
     return [f"{match.rule.id} {match.message}" for match in matches if match.rule.id.startswith("E")]
 
 
