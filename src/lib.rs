@@ -14,5 +14,7 @@ mod reconcile;
 mod restore;
 mod scheduler;
 mod server;
+#[cfg(test)]
+mod tests;
 
 pub use cli::main;

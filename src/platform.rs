@@ -38,7 +38,7 @@ pub fn services(settings: Settings, store: Store) -> Arc<Services> {
     Services::new(settings, store, &CATALOG, Box::new(AllPlatforms), clients)
 }
 
-struct AllPlatforms;
+pub struct AllPlatforms;
 
 #[async_trait]
 impl Platforms for AllPlatforms {

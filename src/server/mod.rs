@@ -2,7 +2,7 @@
 
 mod http;
 mod keys;
-mod listener;
+pub mod listener;
 mod logging;
 mod options;
 mod postgres;

@@ -29,7 +29,8 @@ pub struct Database {
 
 impl Database {
     pub async fn new() -> Self {
-        let url = std::env::var(SERVER).unwrap_or_else(|_| panic!("{SERVER} is not set; run this test with ./dev unit"));
+        let url =
+            std::env::var(SERVER).unwrap_or_else(|_| panic!("{SERVER} is not set; run this test with ./dev unit"));
         let server: PgConnectOptions = url.parse().expect("the server's URL is valid");
         let name = format!("test_{}", Uuid::new_v4().simple());
         run(&server, format!("CREATE DATABASE {name}")).await;

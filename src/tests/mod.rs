@@ -1,0 +1,5 @@
+//! Admission and the routes, on PostgreSQL and without a cloud.
+
+mod app;
+mod client;
+mod specs;
