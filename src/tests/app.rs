@@ -37,6 +37,7 @@ impl TestApp {
         let (database, data_dir) = (Database::new().await, TempDir::new().unwrap());
         let mut settings = Settings {
             data_dir: data_dir.path().to_owned(),
+            default_account_teams: vec!["*".to_owned()],
             egress_cidrs: vec!["192.0.2.1/32".parse().unwrap()],
             ..Settings::for_tests()
         };

@@ -1,10 +1,14 @@
 //! Requests to a [`TestApp`](super::app::TestApp), and checks of their answers.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use http::{HeaderMap, Method};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
+
+/// It only turns a hang into a failure, so it is generous.
+const TIMEOUT: Duration = Duration::from_mins(1);
 
 #[derive(Clone)]
 pub struct Client {
@@ -16,7 +20,9 @@ pub struct Client {
 impl Client {
     pub fn new(url: &str, token: &str) -> Self {
         // Without roots of its own, the client would load the system's.
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT);
+        // A refusal that leaves a body unread closes its connection, and the next request could race with that.
+        let http = builder.pool_max_idle_per_host(0).build().unwrap();
         Self { http, url: url.to_owned(), token: Some(token.to_owned()) }
     }
 
@@ -93,14 +99,19 @@ pub trait Sending {
 
 impl Sending for RequestBuilder {
     async fn answer(self) -> Answer {
-        let response = self.send().await.unwrap();
+        let (http, built) = self.build_split();
+        let built = built.unwrap();
+        let request = format!("{} {}", built.method(), built.url());
+        let response = http.execute(built).await.unwrap();
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        Answer { status, headers, text: response.text().await.unwrap() }
+        Answer { request, status, headers, text: response.text().await.unwrap() }
     }
 }
 
 #[derive(Debug)]
 pub struct Answer {
+    /// The method and URL, so that a failed check names its request.
+    request: String,
     pub status: u16,
     pub headers: HeaderMap,
     pub text: String,
@@ -115,7 +126,7 @@ impl Answer {
     /// The JSON of an answer that must have this status.
     #[track_caller]
     pub fn expect(&self, status: u16) -> Value {
-        assert_eq!(self.status, status, "{}", self.text);
+        assert_eq!(self.status, status, "{}: {}", self.request, self.text);
         serde_json::from_str(&self.text).unwrap()
     }
 
@@ -124,7 +135,8 @@ impl Answer {
     pub fn problem(&self, status: u16) -> Value {
         let body = self.expect(status);
         assert!(self.header("content-type").starts_with("application/problem+json"), "{self:?}");
-        assert!(body["status"] == status && body["code"].is_string() && body["title"].is_string(), "{body}");
+        let has = |field: &str| body[field].as_str().is_some_and(|text| !text.is_empty());
+        assert!(body["status"] == status && has("code") && has("title"), "{self:?}");
         body
     }
 
