@@ -2,4 +2,5 @@
 
 mod app;
 mod client;
+mod routes;
 mod specs;

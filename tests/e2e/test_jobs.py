@@ -129,14 +129,3 @@ def test_a_mesh_waits_for_its_cluster_and_says_so(stack):
     api.wait(cluster_job)
     api.wait(mesh_job)
     assert stack.kube("east").releases()["istiod"]["status"] == "deployed"
-
-
-def test_a_jobs_first_events_are_the_job_and_its_steps_as_they_were_queued(light_stack):
-    api, cluster = light_stack.serve(role="api").api, specs.small_gke_cluster()
-    path = "/v1/clusters/shop"
-    for ask in (lambda: api.put(path, json=cluster), lambda: api.post(f"{path}/drift-check"), lambda: api.delete(path)):
-        job = expect(ask(), 202)["job"]["id"]
-        queued = [api.job(job), *api.steps(job)]
-        with closing(api.events(job)) as stream:
-            assert [event.data for event in islice(stream, len(queued))] == queued
-    assert problem(api.post(f"{path}/drift-check"), 409)["code"] == "deleting"

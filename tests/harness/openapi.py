@@ -4,7 +4,7 @@ import json
 
 from devtools.paths import ROOT
 
-# test_http.py shows that this is the document that the service serves.
+# src/tests/routes/conventions.rs shows that this is the document that the service serves.
 FILE = ROOT / "openapi" / "openapi.json"
 DOCUMENT = json.loads(FILE.read_text())
 SCHEMAS = DOCUMENT["components"]["schemas"]
