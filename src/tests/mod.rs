@@ -1,0 +1,6 @@
+//! Admission and the routes, on PostgreSQL and without a cloud.
+
+mod app;
+mod client;
+mod routes;
+mod specs;
