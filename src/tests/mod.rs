@@ -1,5 +1,6 @@
 //! Admission and the routes, on PostgreSQL and without a cloud.
 
+mod admission;
 mod app;
 mod client;
 mod specs;

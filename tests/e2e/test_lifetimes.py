@@ -1,11 +1,11 @@
-"""`spec.ttl`, extending it, and what happens when it runs out."""
+"""What the scheduler and the workers do when a `spec.ttl` runs out."""
 
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from harness import specs
-from harness.api import expect, path_of, problem
+from harness.api import expect, path_of
 from harness.servers import Receiver, config_file
 from harness.waiting import eventually
 
@@ -74,43 +74,6 @@ def expiries(response):
     assert all(it["impact"] == "destructive" for it in found)
     left = {(it["kind"], it["name"]): datetime.fromisoformat(it["at"]) - datetime.now(UTC) for it in found}
     return {target: round(time / timedelta(minutes=1)) for target, time in left.items()}
-
-
-def test_a_ttl_sets_the_expiry_and_only_an_extension_or_another_ttl_moves_it(api):
-    document, extend = cluster("lasting", ttl="8h"), "/v1/clusters/lasting/extend"
-    api.provision(document)
-    first = time(api, document)
-    assert first - time(api, document, "createdAt") == timedelta(hours=8)
-    expect(api.put(path_of(document), json=api.read(path_of(document))), 200)
-    api.provision(specs.merged(document, {"spec": {"driftPolicy": "repair"}}))
-    assert time(api, document) == first
-
-    def extended(**body):
-        answer = expect(api.post(extend, json=body or None), 200)
-        assert datetime.fromisoformat(answer["expiresAt"]) == time(api, document)
-        return time(api, document)
-
-    before = datetime.now(UTC)
-    assert before <= extended() - timedelta(hours=8) <= datetime.now(UTC)
-    assert before <= extended(ttl="2d") - timedelta(days=2) <= datetime.now(UTC)
-    date = (before + timedelta(days=5)).replace(microsecond=0)
-    assert extended(expiresAt=date.isoformat()) == date
-    assert extended(ttl="1h") == date
-    assert api.read(path_of(document))["metadata"]["generation"] == 2
-    for wrong in ({"ttl": "0s"}, {"ttl": "400000000y"}, {"by": "1h"}, {"expiresAt": "2001-01-01T00:00:00Z"}):
-        problem(api.post(extend, json=wrong), 422)
-    problem(api.post(extend, json={"ttl": "1h", "expiresAt": date.isoformat()}), 422)
-
-    api.provision(cluster("lasting", ttl="3h"))
-    assert time(api, document) - time(api, document, "updatedAt") == timedelta(hours=3)
-    api.provision(cluster("lasting"))
-    assert "expiresAt" not in api.read(path_of(document))["status"]
-    assert problem(api.post(extend), 409)["code"] == "no-lifetime"
-    for ttl in ("0s", "11y"):
-        (fault,) = problem(api.put(path_of(document), json=cluster("lasting", ttl=ttl)), 422)["errors"]
-        assert fault["path"] == "spec.ttl"
-    assert history(api, "lasting") == []
-    api.remove(document)
 
 
 def test_the_notice_comes_first_and_an_extension_takes_it_back(light_module_stack, api, receiver):

@@ -4,7 +4,7 @@ import jsonschema
 import pytest
 
 from harness import specs
-from harness.api import expect, path_of, problem
+from harness.api import expect, problem
 
 PARAMETERS = {
     "owner": {"type": "string", "title": "Owner", "pattern": "[a-z]+|nobody-else"},
@@ -81,33 +81,6 @@ def test_a_few_values_become_objects_of_the_callers_team(stack, team):
     ]
 
 
-def test_an_instance_takes_over_nothing(stack, team):
-    team.submit(specs.small_gke_cluster("live-east"))
-    expect(team.post(INSTANTIATE, json={"name": "ours", "values": {"owner": "ada"}}), 202)
-    for client, name in [(team, "live"), (stack.api.as_role("operator", "other"), "ours")]:
-        answer = client.post(INSTANTIATE, json={"name": name, "values": {"owner": "eve"}})
-        assert problem(answer, 409)["code"] == "already-exists"
-    problem(team.get("/v1/meshes/live"), 404)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        'x"\n    deletionProtection: true\n---\nkind: Team',
-        '", "team": "other',
-        "${params.owner}",
-        "a ${instance.name}",
-        "{a: [1]}",
-        "null",
-        "1.10",
-    ],
-)
-def test_a_value_stays_the_data_that_it_was(team, text):
-    expect(team.post(INSTANTIATE, json={"name": "data", "values": {"owner": "ada", "note": text}}), 202)
-    assert team.read("/v1/clusters/data-east")["metadata"]["annotations"]["note"] == text
-    assert team.read("/v1/meshes/data")["spec"]["values"] == {"istiod": {"share": 0.25, "note": text}}
-
-
 @pytest.mark.parametrize(
     ("name", "value"),
     [
@@ -139,42 +112,6 @@ def test_the_served_schema_and_the_service_refuse_the_same_values(team, name, va
     bad = specs.merged(good, {name: value})
     assert not jsonschema.Draft7Validator(schema).is_valid(bad)
     assert paths(team.post(INSTANTIATE, json={"name": "bad", "values": bad})) == [f"values.{name}"]
-
-
-def test_what_a_template_yields_is_validated_like_any_document(team):
-    assert paths(team.post(INSTANTIATE, json={"name": "Bad Name"})) == ["name", "values.owner"]
-    assert paths(team.post(INSTANTIATE, json={"name": "long", "values": {"owner": "a" * 64}})) == ["spec.tags.owner"]
-    assert (
-        "NUL"
-        in problem(team.post(INSTANTIATE, json={"name": "nul", "values": {"owner": "a", "note": "\0"}}), 422)["errors"][
-            0
-        ]["message"]
-    )
-
-
-@pytest.mark.parametrize(
-    ("parameters", "cluster", "path"),
-    [
-        ({}, {"spec": {"cloudName": "x-${params.owner}"}}, "documents[0].spec.cloudName"),
-        ({}, {"spec": {"tags": {"${params.owner}": "x"}}}, "documents[0].spec.tags.${params.owner}"),
-        ({}, {"spec": {"cloudName": "${params.unknown}"}}, "documents[0].spec.cloudName"),
-        ({}, {"spec": {"gke": {"nodePools": {"main": {"machineTyp": "x"}}}}},
-         "documents[0].spec.gke.nodePools.main.machineTyp"),
-        ({}, {"metadata": {"name": "fixed"}}, "documents[0].metadata.name"),
-        ({}, {"metadata": {"name": "${instance.name}1"}}, "documents[0].metadata.name"),
-        ({}, {"metadata": {"team": "other"}}, "documents[0].metadata.team"),
-        ({}, {"kind": "Team"}, "documents[0].kind"),
-        ({"zone": {"enum": None, "default": "nowhere"}}, {}, "documents[0].spec.gke.location"),
-        ({"nodes": {"default": 9}}, {}, "parameters.nodes.default"),
-        ({"nodes": {"pattern": "x"}}, {}, "parameters.nodes.pattern"),
-        ({"owner": {"pattern": "a)|(b"}}, {}, "parameters.owner.pattern"),
-        ({"owner": {"enum": [1]}}, {}, "parameters.owner.enum[0]"),
-    ],
-)  # fmt: skip
-def test_a_mistake_in_a_template_shows_when_it_is_stored(stack, parameters, cluster, path):
-    spec = {"parameters": specs.merged(PARAMETERS, parameters), "documents": [specs.merged(CLUSTER, cluster)]}
-    template = specs.document("Template", "flawed", spec)
-    assert paths(stack.api.put(path_of(template), json=template)) == [f"spec.{path}"]
 
 
 def test_the_client_gives_each_value_its_parameters_type(stack):

@@ -1,4 +1,4 @@
-"""Users' text stays text. test_templates.py shows it for templates, and test_cli.py for Helm values and user data."""
+"""Users' text stays text. src/tests/ shows it for templates, and test_cli.py for Helm values and user data."""
 
 import pytest
 
