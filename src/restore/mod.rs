@@ -38,10 +38,15 @@ const CHECKS_TO_VOUCH: u32 = 5;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 enum Sign {
+    /// A row records where and by which transaction it was written, and its copy differs.
     LoadedFromDump,
+    /// The replica remembers a later revocation than the database does.
     RevocationLost,
+    /// The replica has seen this database upgraded from 0.1.0 already.
     BeforeUpgrade,
+    /// PostgreSQL's timeline is higher than when a replica last looked.
     NewTimeline,
+    /// PostgreSQL has started since a replica last looked, and none can say that nothing was lost.
     UnwitnessedRestart,
     RestoredFlag,
 }

@@ -1,4 +1,6 @@
 //! A primary's running istiod: restarting it, and asking it what it knows.
+//!
+//! It is asked through a port forward, so no firewall has to open, and a gateway's hostname need not resolve here.
 
 use meshwright_core::access::ClusterAccess;
 use meshwright_kube::ObjectRef;
