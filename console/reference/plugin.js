@@ -33,7 +33,8 @@ export function plugin({ React: { createElement, Fragment } }) {
   };
 
   return {
-    components: { CurlPreview, FilterContainer: () => null },
+    // The command that Swagger UI shows beside a response holds the token itself.
+    components: { CurlPreview, FilterContainer: () => null, curl: () => null },
     wrapComponents: { Markdown: () => Markdown, execute: withCurl },
     fn: { opsFilter },
   };

@@ -74,6 +74,7 @@ impl IntoResponses for Planned {
 }
 
 /// Check a {kind} for drift
+///
 /// The job changes nothing in the cloud, and lists what differs in `status.drift`.
 #[utoipa::path(post, path = "/{name}/drift-check", operation_id = "check{Kind}Drift", params(Named), responses(Queued))]
 pub async fn check_drift(Order { app, caller, kind, name }: Order, _: NoParameters) -> Result<Answer<Receipt>> {

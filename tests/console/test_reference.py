@@ -105,5 +105,6 @@ def test_a_request_is_sent_with_a_token_that_is_not_stored(tab, service):
     command = try_out(tab, "getCaller")
     tab.button("Execute").click()
     expect(page.locator(".live-responses-table")).to_contain_text('"team": "readers"')
-    expect(command).not_to_contain_text(token)
+    expect(command).to_contain_text("$MESHWRIGHT_TOKEN")
+    expect(page.locator("#viewer")).not_to_contain_text(token)
     assert page.evaluate("[sessionStorage.length, localStorage.length, document.cookie]") == [0, 0, ""]
