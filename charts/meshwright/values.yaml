@@ -7,7 +7,7 @@ image:
   # Names of Secrets.
   pullSecrets: []
 
-# Each replica opens up to 21 connections to PostgreSQL, and an upgrade runs one replica more.
+# Each replica opens up to 20 connections to PostgreSQL, and an upgrade runs one replica more.
 replicas: 2
 
 # Where in your own Secrets each value is. The chart takes no secret itself.

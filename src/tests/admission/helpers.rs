@@ -8,7 +8,6 @@ use futures::FutureExt;
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::tests::app::TestApp;
 use crate::tests::client::{Answer, Client, Sending};
 use crate::tests::specs::{document, gke_cluster, merged};
 
