@@ -1,5 +1,7 @@
 //! Gives each Rust test a database of its own, whose clock the test can put forward.
 
+mod fixtures;
+
 use std::time::{Duration, Instant};
 
 use meshwright_core::crypto::Cipher;
@@ -8,19 +10,25 @@ use sqlx::postgres::PgConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor};
 use uuid::Uuid;
 
+pub use self::fixtures::{cluster, mesh};
+
 /// Names a throwaway server. Its databases go with it.
 const SERVER: &str = "MESHWRIGHT_TEST_POSTGRES";
 /// It only turns a hang into a failure, so it is generous.
 const TIMEOUT: Duration = Duration::from_mins(1);
 
 /// The service takes every time from these two functions. With `pg_catalog` last in the search path, it finds ours.
+///
+/// PostgreSQL dates its sessions by the real clock, so the store's watchdog would take them all for abandoned once ours
+/// is ahead. The last function keeps it from ending them.
 const CLOCK: &str = "
     CREATE TABLE test_clock (ahead interval NOT NULL);
     INSERT INTO test_clock VALUES ('0');
     CREATE FUNCTION public.now() RETURNS timestamptz STABLE
         RETURN (SELECT pg_catalog.now() + ahead FROM test_clock);
     CREATE FUNCTION public.clock_timestamp() RETURNS timestamptz
-        RETURN (SELECT pg_catalog.clock_timestamp() + ahead FROM test_clock);";
+        RETURN (SELECT pg_catalog.clock_timestamp() + ahead FROM test_clock);
+    CREATE FUNCTION public.pg_terminate_backend(integer) RETURNS boolean RETURN false;";
 
 pub struct Database {
     /// Migrated.
@@ -29,7 +37,8 @@ pub struct Database {
 
 impl Database {
     pub async fn new() -> Self {
-        let url = std::env::var(SERVER).unwrap_or_else(|_| panic!("{SERVER} is not set; run this test with ./dev unit"));
+        let url =
+            std::env::var(SERVER).unwrap_or_else(|_| panic!("{SERVER} is not set; run this test with ./dev unit"));
         let server: PgConnectOptions = url.parse().expect("the server's URL is valid");
         let name = format!("test_{}", Uuid::new_v4().simple());
         run(&server, format!("CREATE DATABASE {name}")).await;
