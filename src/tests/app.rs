@@ -7,6 +7,7 @@ use std::time::Duration;
 use http::Extensions;
 use meshwright_core::settings::Settings;
 use meshwright_provider::Services;
+use meshwright_store::keys;
 use meshwright_store::signals::Signals;
 use meshwright_testing::Database;
 use tempfile::TempDir;
@@ -43,6 +44,7 @@ impl TestApp {
         };
         configure(&mut settings);
         let store = database.store.clone();
+        keys::take_over(store.pool(), &store.cipher().key_ids()).await.unwrap();
         let restores = RestoreDetector::start(store.clone(), &settings, Some(ADMIN_TOKEN.into())).await.unwrap();
         let listener = Listener::bind("127.0.0.1:0", None, &settings).await.unwrap();
         let (signals, listening) = Signals::listen(&store);

@@ -19,7 +19,6 @@ const MESH: &str = "/v1/meshes/shop";
 
 async fn start() -> TestApp {
     TestApp::with(|settings| {
-        settings.default_account_teams = vec!["*".to_owned()];
         // The service reaches private endpoints from the first, and public ones from the second.
         settings.egress_cidrs = vec!["10.9.0.0/16".parse().unwrap(), "192.0.2.1/32".parse().unwrap()];
     })
