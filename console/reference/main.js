@@ -39,6 +39,8 @@ function start(api) {
     spec: { ...api, servers: [{ url: new URL(".", location.href).href.replace(/\/$/, "") }] },
     plugins: [plugin],
     deepLinking: true,
+    // Drawing all schemas at once makes the page slow.
+    defaultModelsExpandDepth: 0,
     syntaxHighlight: false,
     validatorUrl: null,
     queryConfigEnabled: false,

@@ -45,6 +45,7 @@ def test_the_reference_shows_every_operation_and_schema_without_a_token(tab, ser
     shown = page.locator(".opblock-summary-description")
     expect(shown).to_have_count(len(summaries))
     assert sorted(shown.all_text_contents()) == sorted(summaries)
+    page.locator(".models-control").click()
     schemas = page.locator(".models article")
     expect(schemas.locator(".json-schema-2020-12__title")).to_have_text(list(document["components"]["schemas"]))
 

@@ -69,7 +69,7 @@ def test_controllers_take_down_their_own_and_what_they_would_leave_goes_too(stac
     assert len(cloud.inventory("compute:forwardingRule")) == 4
 
     job = api.start_deleting(in_users_network())
-    awaited = "of MultiClusterIngress default/slow, ServiceAttachment default/slow to go"
+    awaited = "of MultiClusterIngress default/slow, ServiceAttachment default/slow to be deleted"
     api.wait_for_step(job, lambda step: awaited in (step.get("message") or ""), "the last two objects")
     left = {item["type"] for item in cloud.inventory() if item["type"].startswith("compute:")}
     assert left == {"compute:instanceGroupManager", "compute:networkEndpointGroup", "compute:sslCertificate"}

@@ -116,8 +116,9 @@ def test_an_add_ons_secret_stays_hidden_after_a_restore_and_in_an_adoption(light
     assert list(refused) == [f"spec.eks.addons.{THEIRS}.configuration.key"]
 
     api.wait(api.start_deleting(plain, orphan="true"))
-    values = json.dumps({"tolerations": [{"key": NUMBER}]})
-    light_stack.cloud.aws("eks").create_addon(clusterName="shop", addonName=THEIRS, configurationValues=values)
+    aws, addon = light_stack.cloud.aws("eks"), {"clusterName": "shop", "addonName": THEIRS}
+    aws.create_addon(**addon, configurationValues=json.dumps({"tolerations": [{"key": NUMBER}]}))
+    eventually(lambda: aws.describe_addon(**addon)["addon"]["status"] == "ACTIVE", "the add-on")
     found = expect(api.post(f"{CLUSTER}/adopt?dryRun=true", json={"eks": {"region": "us-west-2"}}), 200)
     assert found["document"]["spec"]["eks"]["addons"] == EKS["addons"]
     assert [warning for warning in found["warnings"] if THEIRS in warning and "a secret of the team" in warning]

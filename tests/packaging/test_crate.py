@@ -80,6 +80,14 @@ def test_the_client_needs_no_sdk_the_core_no_runtime_and_the_engine_no_platform(
     assert found("meshwright-engine", "meshwright-(aws|gcp|kube|istio)") == set()
 
 
+def test_no_platform_can_reach_the_database_by_itself():
+    def uses_it(crate):
+        manifest = tomllib.loads((ROOT / "crates" / crate / "Cargo.toml").read_text())
+        return bool({"meshwright-store", "sqlx"} & set(manifest["dependencies"]))
+
+    assert [crate for crate in ("provider", "kube", "aws", "gcp", "istio") if uses_it(crate)] == ["provider"]
+
+
 def test_the_chart_is_of_the_crates_version():
     version = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]["version"]
     assert yaml.safe_load((ROOT / "charts" / "meshwright" / "Chart.yaml").read_text())["appVersion"] == version
