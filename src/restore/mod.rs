@@ -343,8 +343,11 @@ mod tests {
     #[test]
     fn after_a_boot_only_a_replica_that_had_stopped_vouches_for_a_restart() {
         let restarted = History { has_restarted: Some(true), ..history() };
-        for (has_stopped, sign) in [(true, None), (false, Some(Sign::UnwitnessedRestart))] {
-            let witness = Witness { boot_id: Some(uuid::Uuid::nil()), has_stopped, ..Witness::of(&history()) };
+        let (another, unwitnessed) = (Some(uuid::Uuid::nil()), Some(Sign::UnwitnessedRestart));
+        for (boot_id, has_stopped, sign) in
+            [(another, true, None), (another, false, unwitnessed), (None, false, unwitnessed)]
+        {
+            let witness = Witness { boot_id, has_stopped, ..Witness::of(&history()) };
             let observer = Observer { witness: Some(witness), ..NEW };
             assert_eq!(observer.sign_of_restore(&restarted), sign);
             assert_eq!(observer.sign_of_restore(&history()), None, "PostgreSQL is on another machine");

@@ -14,7 +14,7 @@ const FILE: &str = "last-revocation";
 /// How long a replica may be away, and still vouch for a restart. A machine reboots in less.
 const LONGEST_ABSENCE: TimeDelta = TimeDelta::minutes(15);
 
-/// Linux draws it anew at each boot.
+/// Linux draws it anew at each boot. Elsewhere, every start may follow a boot.
 static BOOT_ID: LazyLock<Option<Uuid>> =
     LazyLock::new(|| std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().parse().ok());
 
@@ -46,7 +46,7 @@ impl Witness {
     pub fn can_vouch(&self, history: &History) -> bool {
         self.installed_at == history.installed_at
             && history.now - self.seen_at <= LONGEST_ABSENCE
-            && (self.has_stopped || self.boot_id == *BOOT_ID)
+            && (self.has_stopped || self.boot_id.is_some_and(|id| *BOOT_ID == Some(id)))
     }
 
     pub fn load(data_dir: &Path) -> Option<Self> {

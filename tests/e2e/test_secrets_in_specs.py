@@ -125,3 +125,27 @@ def test_an_add_ons_secret_stays_hidden_after_a_restore_and_in_an_adoption(light
     assert "preflight" not in found
     api.provision(found["document"])
     assert_never_shown(light_stack, [NUMBER], found, api=api)
+
+
+def test_a_group_that_is_held_behind_its_cluster_is_not_planned_to_be_replaced(light_stack):
+    api = light_stack.serve().api
+
+    def cluster(version, **group):
+        main = EKS["managedNodeGroups"]["main"] | {"version": "1.34"} | group
+        eks = {"region": "us-west-2", "network": {"defaultVpc": {}}, "managedNodeGroups": {"main": main}}
+        return specs.document("Cluster", "shop", {"version": version, "eks": eks})
+
+    def refused(document):
+        return [it["path"] for it in plan(api, document).get("preflight", [])]
+
+    expect(api.put("/v1/secrets/script", json={"value": FIRST}), 200)
+    api.provision(cluster("1.34"))
+    assert refused(cluster("1.34", instanceTypes=["t3.medium"])) == []
+    api.provision(cluster("1.35"))
+    version = ["spec.eks.managedNodeGroups.main.version"]
+    assert refused(cluster("1.35", labels={"tier": "web"})) == []
+    assert refused(cluster("1.35", instanceTypes=["t3.medium"])) == version
+    expect(api.put("/v1/secrets/script", json={"value": SECOND}), 200)
+    assert refused(cluster("1.35")) == version
+    follows = {"spec": {"eks": {"managedNodeGroups": {"main": {"version": None}}}}}
+    assert refused(specs.merged(cluster("1.35"), follows)) == []

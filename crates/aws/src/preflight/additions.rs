@@ -3,6 +3,7 @@
 use meshwright_core::blueprint::Blueprint;
 use meshwright_core::graph::Key;
 use meshwright_core::inventory::{Entry, EntryState};
+use meshwright_core::plan::changes_immutable;
 use meshwright_provider::Resource;
 use meshwright_provider::preflight::Subject;
 use serde_json::Value;
@@ -40,6 +41,10 @@ impl Wanted<'_> {
     /// Whether a job will create it, as opposed to finding it or taking it over.
     pub fn is_new(&self) -> bool {
         self.made.is_none() && self.settings["adopted"] != true
+    }
+
+    pub fn is_replaced<R: Resource>(&self) -> bool {
+        self.made.is_some_and(|entry| changes_immutable(&R::TRAITS, &entry.config, &self.settings))
     }
 
     pub fn changes(&self, setting: &str) -> bool {

@@ -10,6 +10,7 @@ use meshwright_spec::{EksSpec, ValidationError};
 use super::additions::Wanted;
 use super::network::Subnets;
 use super::{Write, disk_keys, is_managed, node_groups};
+use crate::ec2::LaunchTemplate;
 use crate::eks::NodeGroup;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,6 +56,7 @@ impl<'a> Write<'a> {
         checks.add_if_asked(self.newly(images), |asked| self.images(asked));
         checks.add_if_asked(self.newly(key_pairs), |asked| self.key_pairs(asked));
         checks.add("spec.eks.managedNodeGroups", std::future::ready(Ok(self.releases())));
+        checks.add("spec.eks.managedNodeGroups", std::future::ready(Ok(self.held_replacements())));
         for (path, arn) in self.newly(disk_keys) {
             checks.add_optional(&path, self.disk_key(path.clone(), arn));
         }
@@ -127,6 +129,23 @@ impl<'a> Write<'a> {
             (!fits).then(|| ValidationError::new(format!("{}.release", wanted.field()), message))
         };
         groups.filter_map(fault).collect()
+    }
+
+    /// A group that is held behind the control plane cannot be replaced, as its successor would be a new group.
+    fn held_replacements(&self) -> Vec<ValidationError> {
+        let is_replaced = |group: &&Wanted<'_>| {
+            let key = format!("{}/launch-template", group.key);
+            let template = self.wanted.iter().find(|it| it.key.as_str() == key);
+            group.is_replaced::<NodeGroup>() || template.is_some_and(Wanted::is_replaced::<LaunchTemplate>)
+        };
+        let error = |group: &Wanted<'_>| {
+            let held = self.eks.managed_node_groups.get(&group.text("name")?)?.version?;
+            let running = self.subject.cluster_version().filter(|running| held < *running)?;
+            let message =
+                format!("must be {running}: this change replaces the group, and EKS makes groups only at that version");
+            Some(ValidationError::new(format!("{}.version", group.field()), message))
+        };
+        self.wanted.iter().filter(|group| group.is::<NodeGroup>()).filter(is_replaced).filter_map(error).collect()
     }
 
     async fn images(&self, asked: Asked<(&str, &str)>) -> Result<Vec<ValidationError>> {

@@ -146,7 +146,7 @@ impl HelmRelease {
         // Each revision holds its values. Until the new one is ready, someone may need `helm rollback`.
         let is_done = cx.purpose == Purpose::Converge && differences.is_empty() && matches!(health, Health::Ready(()));
         if is_done && secrets::has_outdated(cx) {
-            differences.extend(Difference::between(EARLIER_REVISIONS, [0; 0], history.earlier_revisions()));
+            differences.extend(Difference::between(EARLIER_REVISIONS, [0; 0], history.earlier_revisions(cx)));
         }
         Ok(Observed::found(self.id(), health).with_differences(differences))
     }

@@ -67,13 +67,17 @@ impl History {
         Ok(())
     }
 
-    /// The numbers of all revisions but the latest.
-    pub fn earlier_revisions(&self) -> Vec<u32> {
-        self.revisions.iter().rev().skip(1).map(number).collect()
+    /// All revisions but the latest. None while that lacks our label, as the release would no longer be ours.
+    fn earlier(&self, cx: &Context) -> &[Value] {
+        if self.latest().is_ours(cx) { &self.revisions[..self.revisions.len() - 1] } else { &[] }
+    }
+
+    pub fn earlier_revisions(&self, cx: &Context) -> Vec<u32> {
+        self.earlier(cx).iter().map(number).collect()
     }
 
     pub async fn delete_earlier_revisions(&self, cx: &Context, api: &Connection) -> Result<()> {
-        for revision in &self.revisions[..self.revisions.len() - 1] {
+        for revision in self.earlier(cx) {
             cx.checkpoint().await?;
             api.delete(&of_kind("v1", "Secret", revision.clone())).await?;
         }
