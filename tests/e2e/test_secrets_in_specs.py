@@ -149,3 +149,20 @@ def test_a_group_that_is_held_behind_its_cluster_is_not_planned_to_be_replaced(l
     assert refused(cluster("1.35")) == version
     follows = {"spec": {"eks": {"managedNodeGroups": {"main": {"version": None}}}}}
     assert refused(specs.merged(cluster("1.35"), follows)) == []
+
+
+def test_running_nodes_roll_to_a_new_template_when_their_script_changes(stack):
+    api, ec2 = stack.serve().api, stack.cloud.aws("ec2")
+    group = GROUP | {"size": {"min": 1, "max": 2}}
+    eks = {"region": "us-west-2", "network": {"defaultVpc": {}}, "selfManagedNodeGroups": {"own": group}}
+    document = specs.document("Cluster", "shop", {"version": "1.35", "eks": eks})
+
+    def with_script(text):
+        expect(api.put("/v1/secrets/script", json={"value": f"login {text}"}), 200)
+        api.settle(document)
+        running = ec2.describe_instances(Filters=[{"Name": "instance-state-name", "Values": ["running"]}])
+        (instance,) = (it["InstanceId"] for each in running["Reservations"] for it in each["Instances"])
+        (template,) = (it["LaunchTemplateId"] for it in ec2.describe_launch_templates()["LaunchTemplates"])
+        return {instance, template}
+
+    assert with_script(FIRST).isdisjoint(with_script(SECOND))
